@@ -1,0 +1,1 @@
+libam_la_SOURCES += am/boot/boot.h

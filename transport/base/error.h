@@ -1,0 +1,24 @@
+/* The text behind am_last_error. */
+#ifndef TRANSPORT_BASE_ERROR_H
+#define TRANSPORT_BASE_ERROR_H
+
+#define ERROR_TEXT_MAX 512
+
+/* Sets this thread's error text. The arguments may include am_last_error(), and %m works. */
+void ami_set_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* A macro, so that compilers and analysers see which status comes back. */
+#define ami_fail(status, ...) (ami_set_error(__VA_ARGS__), (status))
+
+/* "what: errno's text", as AM_ERR_NOMEM, AM_ERR_LIMIT (naming the limit) or AM_ERR_SYSTEM. */
+int ami_errno_status(const char *what) __attribute__((cold));
+
+static inline int ami_fail_errno(const char *what)
+{
+    int status = ami_errno_status(what);
+    if (status >= 0)
+        __builtin_unreachable();
+    return status;
+}
+
+#endif

@@ -1,0 +1,29 @@
+#include "transport/base/loader.h"
+
+#include "transport/base/error.h"
+
+#include <am/am.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+int ami_load_library(const char *directory, const char *soname, const struct symbol *symbols,
+                     size_t count)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s%s", directory, *directory ? "/" : "", soname);
+    /* Global, because these libraries load plug-ins of their own that refer back to them. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    if (!library)
+        return ami_fail(AM_ERR_CONFIG, "cannot load %s; install it, or set LD_LIBRARY_PATH",
+                        dlerror());
+    for (size_t i = 0; i < count; i++) {
+        void *address = dlsym(library, symbols[i].name);
+        if (!address)
+            return ami_fail(AM_ERR_CONFIG, "%s has no %s; install a newer version", path,
+                            symbols[i].name);
+        memcpy(symbols[i].pointer, &address, sizeof address);
+    }
+    return AM_OK;
+}

@@ -1,0 +1,114 @@
+/*
+ * A single-producer, single-consumer ring of packets, inlined into the core's fast paths.
+ *
+ * A packet starts on a cache line with a header word, stored last. The word's lowest byte is the
+ * lap's tag, which says "ready", and its top bits are the size of what follows the first 16 bytes.
+ */
+#ifndef TRANSPORT_RING_H
+#define TRANSPORT_RING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define RING_LINE 64
+#define PACKET_HEADER_SIZE 16
+#define PACKET_SIZE_SHIFT 44
+#define RING_WRAP 0xff00U /* in a header: no packet; go on at the start */
+
+/* Shared by both ends, in front of the packets. Lines come in pairs, as prefetchers fetch them. */
+struct ring_control {
+    _Alignas(2 * RING_LINE) _Atomic uint64_t consumed; /* bytes since the first lap began */
+    _Atomic uint32_t writer_waits;
+    _Alignas(2 * RING_LINE) _Atomic uint32_t watched; /* 0: the reader must be told of packets */
+};
+
+struct ring_writer {
+    char *cursor;
+    uint64_t tag;
+    struct ring_control *control;
+    char *limit; /* packets may end here: the line at limit is free too */
+    char *base;
+    size_t capacity;
+    uint64_t lap_start; /* bytes written before this lap */
+    void (*alert)(struct ring_writer *writer);
+};
+
+struct ring_reader {
+    char *cursor;
+    uint8_t tag;
+    bool active;
+    int rank;
+    struct ring_reader *next;
+    char *report_at;
+    char *base;
+    size_t capacity;
+    uint64_t lap_start;
+    struct ring_control *control;
+    void (*wake_writer)(struct ring_reader *reader);
+};
+
+struct ring_set {
+    struct ring_reader *active;
+    const _Atomic uint32_t *bell; /* non-zero: a transport's poll has rings to activate */
+};
+
+static inline _Atomic uint64_t *ring_word(char *line)
+{
+    return (_Atomic uint64_t *)(void *)line;
+}
+
+static inline size_t ring_span(size_t packet_size)
+{
+    return (packet_size + RING_LINE - 1) & ~(size_t)(RING_LINE - 1);
+}
+
+/* Makes sure that what an earlier lap left at line cannot pass for a header with this tag. */
+static inline void ring_scrub(char *line, uint64_t tag)
+{
+    /* Relaxed: only this writer stores here, and the next header's release publishes it. */
+    if (unlikely((uint8_t)atomic_load_explicit(ring_word(line), memory_order_relaxed) ==
+                 (uint8_t)tag))
+        atomic_store_explicit(ring_word(line), 0, memory_order_relaxed);
+}
+
+/* Publishes the span bytes at the cursor. Returns whether the caller must call alert. */
+static inline bool ring_publish(struct ring_writer *writer, uint64_t header, size_t span)
+{
+    char *packet = writer->cursor;
+    uint64_t tag = writer->tag;
+    struct ring_control *control = writer->control;
+    writer->cursor = packet + span;
+    ring_scrub(packet + span, tag);
+    /* Release: pairs with the acquire in ring_peek. */
+    atomic_store_explicit(ring_word(packet), header | tag, memory_order_release);
+    /* The membarrier of a reader that stops watching turns this into a full fence. */
+    atomic_signal_fence(memory_order_seq_cst);
+    return !atomic_load_explicit(&control->watched, memory_order_relaxed);
+}
+
+static inline bool ring_peek(const struct ring_reader *reader, uint64_t *header)
+{
+    /* Acquire: pairs with the release in ring_publish. */
+    *header = atomic_load_explicit(ring_word(reader->cursor), memory_order_acquire);
+    return (uint8_t)*header == reader->tag;
+}
+
+/* The memory is zeroed, line-aligned, and starts with the control block. */
+void ami_ring_init_writer(struct ring_writer *writer, void *memory, size_t size);
+void ami_ring_init_reader(struct ring_reader *reader, void *memory, size_t size, int rank);
+/* The largest packet that always fits an idle ring of this size. */
+size_t ami_ring_packet_max(size_t size);
+/* Tries to make room for size bytes between cursor and limit. */
+bool ami_ring_make_room(struct ring_writer *writer, size_t size);
+/* Gives back what lies before the cursor. Due when the cursor reaches report_at. */
+void ami_ring_report(struct ring_reader *reader);
+/* Follows a RING_WRAP header. */
+void ami_ring_wrap(struct ring_reader *reader);
+void ami_ring_activate(struct ring_set *set, struct ring_reader *reader);
+
+#endif

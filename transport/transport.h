@@ -1,0 +1,164 @@
+/*
+ * A transport moves packets and bytes between ranks. It knows nothing of names, batches or
+ * collectives. Packets on a link arrive once, whole and in order. No operation waits for a peer.
+ * Operations that return a status set the error text with ami_fail.
+ */
+#ifndef TRANSPORT_TRANSPORT_H
+#define TRANSPORT_TRANSPORT_H
+
+#include "transport/base/error.h"
+#include "transport/ring.h"
+
+#include <am/am.h>
+#include <stdbool.h>
+
+#define SETTING_TEXT_MAX 128
+#define KEY_SECTION_MAX 1024  /* a transport's part of a memory key */
+#define PACKET_MAX_FLOOR 4096 /* every transport takes packets of this size */
+
+struct transport_settings {
+    size_t ring_size; /* 0: by the number of ranks on the host */
+    size_t timeout_s; /* until a silent network peer is dead */
+    size_t cma;
+    char ucx_devices[SETTING_TEXT_MAX];  /* empty: choose */
+    char verbs_device[SETTING_TEXT_MAX]; /* NAME or NAME:PORT; empty: the nearest active port */
+    char verbs_gid[SETTING_TEXT_MAX];    /* an index; empty: choose */
+};
+
+struct span {
+    const void *data;
+    size_t size;
+};
+
+/* The way to one rank. The core owns it; the transport fills in ring or state. */
+struct link {
+    struct ring_writer ring; /* a non-NULL cursor lets the core write packets itself */
+    struct transport *via;
+    void *state;
+    int rank;
+};
+
+enum transfer_kind { TRANSFER_PUT, TRANSFER_GET, TRANSFER_ATOMIC };
+enum { TRANSFER_DONE = 0, TRANSFER_STARTED = 1, TRANSFER_DECLINED = 2 };
+
+/* A one-sided operation of at least one byte. The core has checked its range. */
+struct transfer {
+    enum transfer_kind kind;
+    int rank;
+    void *local;        /* atomics: size bytes for the old value, never NULL */
+    void *registration; /* from register_memory, if it covers local; else NULL */
+    void *key;          /* from import_key */
+    uint64_t address;   /* in the owner's address space */
+    size_t size;        /* any size; atomics: 4 or 8 */
+    am_atomic_op_t op;
+    uint64_t operand, expected;
+    struct transfer *next; /* these two are the transport's until it finishes */
+    uint64_t scratch[4];
+};
+
+/* What a transport may use. It outlives the transport. */
+struct transport_env {
+    int rank, size;
+    const struct transport_settings *settings;
+    struct ring_set *rings; /* the rings that the core scans */
+    void *core;
+    /*
+     * From poll only. The packet is 8-byte aligned and is the transport's again on return. Handlers
+     * run inside, so any operation but poll, tick, arm and close may be re-entered.
+     */
+    void (*deliver)(void *core, int rank, const void *packet, size_t size);
+    /* From poll or tick only. A finished put is visible to the target's CPU. */
+    void (*finished)(void *core, struct transfer *transfer, int status);
+    /*
+     * From poll or tick only, once for a rank. why says what happened and what to change; NULL
+     * means that the rank closed in good order. The core then uses the link no more, apart from
+     * drop_key. The transport still finishes the transfers that it started, with AM_ERR_PEER.
+     */
+    void (*lost)(void *core, int rank, const char *why);
+};
+
+/* The start of each transport's own structure. open fills in all but ops. */
+struct transport {
+    const struct transport_ops *ops;
+    struct span address; /* what peers need to reach this rank */
+    size_t packet_max;   /* a multiple of 8, under 1 MiB; join may change it */
+    int fd;              /* readable, after arm, when poll or tick has work; -1 if none */
+    bool atomics;        /* start takes every atomic, also on the link to one's own rank */
+    bool passive;        /* transfers finish without the target's help */
+    bool puts_precede;   /* a packet published after a put has started arrives after its bytes */
+    char detail[256];    /* the device or mechanism in use */
+};
+
+/* A region as the transport that allocated it knows it. */
+struct allocation {
+    void *base;
+    size_t size;
+    uint64_t offset;
+};
+
+struct imported {
+    void *key;    /* passed back in transfers and to drop_key */
+    void *mapped; /* the region in this address space, or NULL */
+    bool usable;  /* false: start would decline */
+};
+
+struct transport_ops {
+    const char *name;
+    bool network; /* reaches other hosts; else only ranks on this one */
+
+    int (*open)(const struct transport_env *env, struct transport **transport);
+    /*
+     * Both arrays have one entry per rank, and last only for the call. Links with via equal to
+     * this transport are its own. A network transport may also get transfers and keys for the link
+     * to one's own rank. Links connect on first use, so a silent peer costs next to nothing.
+     */
+    int (*join)(struct transport *transport, const struct span *addresses, struct link **links);
+    /* After open, whatever else happened. Memory and keys are gone; transfers are abandoned. */
+    void (*close)(struct transport *transport);
+
+    /*
+     * An 8-byte aligned buffer of at least least <= packet_max bytes, with its size in *room.
+     * AM_AGAIN if the link is full or still connecting: poll, or fd, tells when to try again. The
+     * buffer stays the link's current one, across polls, until publish or the next acquire.
+     */
+    int (*acquire)(struct link *link, size_t least, void **buffer, size_t *room);
+    /*
+     * Sends the first size >= 16 bytes of the buffer, with header as their first word. The header's
+     * lowest byte is the transport's. A failure is reported later, through lost.
+     */
+    void (*publish)(struct link *link, uint64_t header, size_t size);
+    /* Does a bounded amount of work. Returns whether anything moved. */
+    bool (*poll)(struct transport *transport);
+    /* About ten times a second while the rank calls the library: looks for dead peers. */
+    void (*tick)(struct transport *transport, uint64_t now_ns);
+    /* Before a sleep on fd. Returns the longest safe sleep in ms: -1 for any, 0 for none. */
+    int (*arm)(struct transport *transport);
+    /* Whether a published packet still needs calls from this rank to reach a live peer. Optional.
+     */
+    bool (*sending)(struct transport *transport);
+
+    /* Zeroed pages that peers can map. Optional. */
+    int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
+    void (*deallocate)(struct transport *transport, const struct allocation *allocation);
+    /* size > 0. Writes up to KEY_SECTION_MAX bytes of key. own is set for its own allocation. */
+    int (*register_memory)(struct transport *transport, void *base, size_t size,
+                           const struct allocation *own, void **registration, void *key,
+                           size_t *key_size);
+    void (*deregister_memory)(struct transport *transport, void *registration);
+    /* key is an unaligned section of a key for size bytes at address in link's rank. */
+    int (*import_key)(struct transport *transport, struct link *link, struct span key,
+                      uint64_t address, size_t size, struct imported *imported);
+    void (*drop_key)(struct transport *transport, const struct imported *imported, size_t size);
+    /*
+     * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),
+     * TRANSFER_DECLINED (the core moves the bytes in packets; never for an atomic), or a failure.
+     */
+    int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
+};
+
+extern const struct transport_ops ami_self_transport;
+extern const struct transport_ops ami_shm_transport;
+extern const struct transport_ops ami_ucx_transport;   /* if HAVE_UCX */
+extern const struct transport_ops ami_verbs_transport; /* if HAVE_VERBS */
+
+#endif
