@@ -13,6 +13,7 @@ LT_INIT
 PKG_CHECK_MODULES([URCU], [liburcu-bp >= 0.11])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.10])
+LIBAM_CRITERION
 
 AC_CONFIG_FILES([Makefile libam.pc])
 AC_OUTPUT

@@ -1,0 +1,18 @@
+# One Criterion binary. Each area adds its files to tests_suite_SOURCES, and the programs that they
+# launch to check_PROGRAMS. Run some of it with: make check SUITE_FLAGS="--filter 'area/*'"
+tests_suite_SOURCES = tests/support/support.h tests/support/process.c tests/support/files.c \
+	tests/support/needs.c tests/support/support_test.c
+tests_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) $(JANSSON_CFLAGS) \
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'
+tests_suite_LDADD = $(CRITERION_LIBS) $(JANSSON_LIBS) -lm
+
+if HAVE_CRITERION
+check_PROGRAMS += tests/suite
+check-local:
+	tests/suite --jobs 1 --verbose $(SUITE_FLAGS)
+else
+check-local:
+	@echo "make check needs Criterion (Debian: libcriterion-dev): install it and configure again" >&2
+	@exit 1
+endif
+
