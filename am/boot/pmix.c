@@ -1,0 +1,154 @@
+/*
+ * The PMIx client: Open MPI's mpirun, 'srun --mpi=pmix' and jsrun. Structures are filled by hand,
+ * because the macros of newer headers call into the library, which is not linked.
+ */
+#include "am/boot/launcher.h"
+#include "transport/base/error.h"
+#include "transport/base/loader.h"
+
+#include <am/am.h>
+#include <pmix.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct {
+    __typeof__(PMIx_Init) *init;
+    __typeof__(PMIx_Finalize) *finalize;
+    __typeof__(PMIx_Put) *put;
+    __typeof__(PMIx_Commit) *commit;
+    __typeof__(PMIx_Fence) *fence;
+    __typeof__(PMIx_Get) *get;
+    __typeof__(PMIx_Error_string) *error_string;
+    pmix_proc_t self;
+    int size;
+} pmix;
+
+static int load_pmix(void)
+{
+    const struct symbol symbols[] = {
+        {"PMIx_Init", &pmix.init},
+        {"PMIx_Finalize", &pmix.finalize},
+        {"PMIx_Put", &pmix.put},
+        {"PMIx_Commit", &pmix.commit},
+        {"PMIx_Fence", &pmix.fence},
+        {"PMIx_Get", &pmix.get},
+        {"PMIx_Error_string", &pmix.error_string},
+    };
+    return ami_load_library(AM_PMIX_LIBDIR, "libpmix.so.2", symbols,
+                            sizeof symbols / sizeof *symbols);
+}
+
+/* PMIx starts a thread, which must not receive the signals that are meant for the program. */
+static pmix_status_t init_with_signals_blocked(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pmix_status_t result = pmix.init(&pmix.self, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+static pmix_status_t get_value(pmix_rank_t rank, const pmix_key_t key, pmix_value_t **value)
+{
+    pmix_proc_t owner = pmix.self;
+    owner.rank = rank;
+    return pmix.get(&owner, key, NULL, 0, value);
+}
+
+static pmix_status_t learn_job_size(void)
+{
+    /* Without a server, some versions succeed and make up a job of one. */
+    const char *job = getenv("PMIX_NAMESPACE");
+    if (!job || strcmp(job, pmix.self.nspace) != 0)
+        return PMIX_ERR_UNREACH;
+    pmix_value_t *value;
+    pmix_status_t result = get_value(PMIX_RANK_WILDCARD, (pmix_key_t){PMIX_JOB_SIZE}, &value);
+    if (result != PMIX_SUCCESS)
+        return result;
+    pmix.size = (int)value->data.uint32;
+    free(value);
+    return PMIX_SUCCESS;
+}
+
+static int pmix_connect(int *rank, int *size)
+{
+    /* PMIx counts a failed start as a start, and would report success the next time. */
+    static pmix_status_t result = PMIX_SUCCESS;
+    int status = load_pmix();
+    if (status < 0)
+        return ami_fail(status, "started by a PMIx launcher, but %s, or use 'srun --mpi=pmi2'",
+                        am_last_error());
+    if (result == PMIX_SUCCESS)
+        result = init_with_signals_blocked();
+    if (result == PMIX_SUCCESS)
+        result = learn_job_size();
+    if (result != PMIX_SUCCESS)
+        return ami_fail(AM_ERR_CONFIG,
+                        "PMIX_RANK is set, but the PMIx server cannot be joined (%s); configure "
+                        "libam --with-pmix=DIR of the launcher's PMIx, use 'srun --mpi=pmi2' or "
+                        "am_init_mpi, or unset PMIX_RANK to run alone",
+                        pmix.error_string(result));
+    *rank = (int)pmix.self.rank;
+    *size = pmix.size;
+    return AM_OK;
+}
+
+static pmix_status_t publish(const pmix_key_t key, const void *mine, size_t size)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, size}};
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                           .value = {.type = PMIX_BOOL, .data.flag = true}};
+    pmix_proc_t everyone = pmix.self;
+    everyone.rank = PMIX_RANK_WILDCARD;
+    pmix_status_t result = pmix.put(PMIX_GLOBAL, key, &value);
+    if (result == PMIX_SUCCESS)
+        result = pmix.commit();
+    return result == PMIX_SUCCESS ? pmix.fence(&everyone, 1, &collect, 1) : result;
+}
+
+static int fetch(int rank, const pmix_key_t key, void *bytes, size_t size)
+{
+    pmix_value_t *value;
+    pmix_status_t result = get_value((pmix_rank_t)rank, key, &value);
+    if (result != PMIX_SUCCESS)
+        return ami_fail(AM_ERR_PEER, "no start-up data from rank %d: PMIx says %s", rank,
+                        pmix.error_string(result));
+    bool is_bytes = value->type == PMIX_BYTE_OBJECT;
+    bool fits = is_bytes && value->data.bo.size == size;
+    if (fits)
+        memcpy(bytes, value->data.bo.bytes, size);
+    if (is_bytes)
+        free(value->data.bo.bytes);
+    free(value);
+    if (!fits)
+        return ami_fail(
+            AM_ERR_CONFIG,
+            "rank %d's start-up data has another size; run one libam version throughout", rank);
+    return AM_OK;
+}
+
+static int pmix_allgather(unsigned round, const void *mine, void *all, size_t size)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "am-%u", round);
+    pmix_status_t result = publish(key, mine, size);
+    if (result != PMIX_SUCCESS)
+        return ami_fail(AM_ERR_PEER, "a rank or the launcher left during start-up: PMIx says %s",
+                        pmix.error_string(result));
+    int status = AM_OK;
+    for (int rank = 0; rank < pmix.size && status == AM_OK; rank++)
+        status = fetch(rank, key, (char *)all + size * (size_t)rank, size);
+    return status;
+}
+
+static void pmix_finalize(void)
+{
+    pmix.finalize(NULL, 0);
+}
+
+const struct launcher ami_pmix = {pmix_connect, pmix_allgather, pmix_finalize};
