@@ -1,0 +1,311 @@
+#include "tools/amrun/server.h"
+
+#include "am/boot/pmi_wire.h"
+#include "tools/amrun/must.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { EVENTS_AT_ONCE = 64, NOBODY = -1 };
+
+struct span {
+    char *next;
+    size_t left;
+};
+
+struct client {
+    int fd;
+    uint32_t watched;
+    char request[PMI_LINE_MAX];
+    size_t request_length;
+    char *share; /* its part of an allgather */
+    size_t share_size;
+    struct span incoming;      /* what is missing of share */
+    const char *awaited_reply; /* while it waits in a barrier or an allgather */
+    char reply[PMI_LINE_MAX];
+    struct span outgoing[2]; /* the reply, then the gathered bytes */
+};
+
+static struct {
+    int epoll;
+    int ranks, waiting;
+    int gone; /* the first rank to leave */
+    struct client *clients;
+    json_t *store;
+    /* The last allgather's result. Every rank has read it before the next one can finish. */
+    char *gathered;
+    server_abort_t *on_abort;
+} server;
+
+static int rank_of(const struct client *client)
+{
+    return (int)(client - server.clients);
+}
+
+static bool owes_reply(const struct client *client)
+{
+    return client->outgoing[0].left || client->outgoing[1].left;
+}
+
+/* A client is in lock-step: it is not read while it waits or is being answered. */
+static void watch(struct client *client)
+{
+    uint32_t wanted = owes_reply(client) ? EPOLLOUT : client->awaited_reply ? 0 : EPOLLIN;
+    if (client->fd < 0 || wanted == client->watched)
+        return;
+    struct epoll_event event = {.events = wanted, .data.ptr = client};
+    must(epoll_ctl(server.epoll, EPOLL_CTL_MOD, client->fd, &event), "watch a rank");
+    client->watched = wanted;
+}
+
+__attribute__((format(printf, 2, 3))) static void reply(struct client *client, const char *format,
+                                                        ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(client->reply, sizeof client->reply, format, arguments);
+    va_end(arguments);
+    client->outgoing[0] = (struct span){client->reply, strlen(client->reply)};
+}
+
+static void release_waiters(const char *outcome, size_t gathered_size)
+{
+    for (struct client *client = server.clients; client < server.clients + server.ranks; client++) {
+        if (!client->awaited_reply)
+            continue;
+        reply(client, "cmd=%s %s\n", client->awaited_reply, outcome);
+        client->outgoing[1] = (struct span){server.gathered, gathered_size};
+        client->awaited_reply = NULL;
+        watch(client);
+    }
+    server.waiting = 0;
+}
+
+static void fail_waiters(void)
+{
+    char outcome[32];
+    snprintf(outcome, sizeof outcome, "rc=-1 gone=%d", server.gone);
+    release_waiters(outcome, 0);
+}
+
+static void finish_collective(void)
+{
+    size_t size = server.clients[0].share_size;
+    for (int rank = 1; rank < server.ranks; rank++) {
+        if (server.clients[rank].share_size != size) {
+            release_waiters("rc=-1 msg=ranks_differ_in_libam_version_or_in_the_order_of_calls", 0);
+            return;
+        }
+    }
+    if (size > 0) {
+        free(server.gathered);
+        server.gathered = must_allocate((size_t)server.ranks, size);
+        for (int rank = 0; rank < server.ranks; rank++)
+            memcpy(server.gathered + size * (size_t)rank, server.clients[rank].share, size);
+    }
+    release_waiters("rc=0", size * (size_t)server.ranks);
+}
+
+static void arrive(struct client *client, const char *awaited_reply)
+{
+    client->awaited_reply = awaited_reply;
+    server.waiting++;
+    if (server.gone != NOBODY)
+        fail_waiters();
+    else if (server.waiting == server.ranks)
+        finish_collective();
+}
+
+static void disconnect(struct client *client)
+{
+    if (client->fd < 0)
+        return;
+    epoll_ctl(server.epoll, EPOLL_CTL_DEL, client->fd, NULL);
+    close(client->fd);
+    client->fd = -1;
+    if (server.gone == NOBODY)
+        server.gone = rank_of(client);
+    if (server.waiting > 0)
+        fail_waiters();
+}
+
+static void refuse(struct client *client, const char *line)
+{
+    warnx("rank %d sent a request that amrun does not serve: %.80s", rank_of(client), line);
+    disconnect(client);
+}
+
+static void serve_put(struct client *client, const char *line)
+{
+    char key[PMI_KEY_MAX + 1];
+    char value[PMI_VALUE_MAX + 1];
+    bool stored = pmi_field(line, "key", key, sizeof key) &&
+                  pmi_field(line, "value", value, sizeof value) &&
+                  json_object_set_new_nocheck(server.store, key, json_string_nocheck(value)) == 0;
+    reply(client, "cmd=put_result %s\n", stored ? "rc=0" : "rc=-1 msg=bad_key_or_value");
+}
+
+static void serve_get(struct client *client, const char *line)
+{
+    char key[PMI_KEY_MAX + 1];
+    const char *value = NULL;
+    if (pmi_field(line, "key", key, sizeof key))
+        value = json_string_value(json_object_get(server.store, key));
+    if (value)
+        reply(client, "cmd=get_result rc=0 value=%s\n", value);
+    else
+        reply(client, "cmd=get_result rc=-1 msg=no_such_key\n");
+}
+
+static void begin_allgather(struct client *client, const char *line)
+{
+    int size = pmi_int_field(line, "size", 0);
+    if (size <= 0 || size > PMI_ALLGATHER_MAX) {
+        refuse(client, line);
+        return;
+    }
+    free(client->share);
+    client->share_size = (size_t)size;
+    client->share = must_allocate(1, client->share_size);
+    client->incoming = (struct span){client->share, client->share_size};
+}
+
+static void serve_request(struct client *client, const char *line)
+{
+    if (pmi_is_command(line, "get")) {
+        serve_get(client, line);
+    } else if (pmi_is_command(line, "put")) {
+        serve_put(client, line);
+    } else if (pmi_is_command(line, "am_allgather")) {
+        begin_allgather(client, line);
+    } else if (pmi_is_command(line, "barrier_in")) {
+        client->share_size = 0;
+        arrive(client, "barrier_out");
+    } else if (pmi_is_command(line, "init")) {
+        reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d am_allgather=1\n",
+              pmi_int_field(line, "pmi_version", 1) == 1 ? 0 : -1);
+    } else if (pmi_is_command(line, "get_maxes")) {
+        reply(client, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n", PMI_NAME_MAX,
+              PMI_KEY_MAX, PMI_VALUE_MAX);
+    } else if (pmi_is_command(line, "get_my_kvsname")) {
+        reply(client, "cmd=my_kvsname kvsname=amrun-%d\n", (int)getpid());
+    } else if (pmi_is_command(line, "get_appnum")) {
+        reply(client, "cmd=appnum appnum=0\n");
+    } else if (pmi_is_command(line, "get_universe_size")) {
+        reply(client, "cmd=universe_size size=%d\n", server.ranks);
+    } else if (pmi_is_command(line, "finalize")) {
+        /* The rank has not gone: a script may run another program on the same connection. */
+        reply(client, "cmd=finalize_ack\n");
+    } else if (pmi_is_command(line, "abort")) {
+        server.on_abort(rank_of(client), pmi_int_field(line, "exitcode", EXIT_RUN_FAILED));
+    } else {
+        refuse(client, line);
+    }
+}
+
+/* Whether a transfer moved anything. A closed or broken connection is dropped. */
+static bool moved_some(struct client *client, ssize_t result)
+{
+    if (result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR))
+        disconnect(client);
+    return result > 0;
+}
+
+static bool advance(struct client *client, struct span *span, ssize_t result)
+{
+    if (!moved_some(client, result))
+        return false;
+    span->next += result;
+    span->left -= (size_t)result;
+    return span->left == 0;
+}
+
+static void read_request(struct client *client)
+{
+    char *next = client->request + client->request_length;
+    size_t room = sizeof client->request - 1 - client->request_length;
+    /* Takes no more than the line, because an allgather's bytes follow it. */
+    ssize_t length = recv(client->fd, next, room, MSG_PEEK | MSG_DONTWAIT);
+    if (!moved_some(client, length))
+        return;
+    const char *end = memchr(next, '\n', (size_t)length);
+    length = recv(client->fd, next, (size_t)(end ? end + 1 - next : length), MSG_DONTWAIT);
+    if (!moved_some(client, length))
+        return;
+    client->request_length += (size_t)length;
+    if (end) {
+        next[length - 1] = '\0';
+        client->request_length = 0;
+        serve_request(client, client->request);
+    } else if ((size_t)length == room) {
+        next[length] = '\0';
+        refuse(client, client->request);
+    }
+}
+
+static void read_client(struct client *client)
+{
+    struct span *share = &client->incoming;
+    if (share->left == 0)
+        read_request(client);
+    else if (advance(client, share, recv(client->fd, share->next, share->left, MSG_DONTWAIT)))
+        arrive(client, "am_allgather_result");
+}
+
+static void write_client(struct client *client)
+{
+    for (struct span *span = client->outgoing; span < client->outgoing + 2; span++)
+        if (span->left > 0 &&
+            !advance(client, span,
+                     send(client->fd, span->next, span->left, MSG_DONTWAIT | MSG_NOSIGNAL)))
+            return;
+}
+
+void server_serve(void)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int ready = epoll_wait(server.epoll, events, EVENTS_AT_ONCE, 0);
+    for (int i = 0; i < ready; i++) {
+        struct client *client = events[i].data.ptr;
+        if (events[i].events & EPOLLIN)
+            read_client(client);
+        else if (events[i].events & (EPOLLHUP | EPOLLERR))
+            disconnect(client);
+        if (client->fd >= 0)
+            write_client(client);
+        watch(client);
+    }
+}
+
+void server_rank_gone(int rank)
+{
+    disconnect(&server.clients[rank]);
+}
+
+int server_connect(int rank)
+{
+    int ends[2];
+    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "open a socket for a rank");
+    struct client *client = &server.clients[rank];
+    client->fd = ends[0];
+    client->watched = EPOLLIN;
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = client};
+    must(epoll_ctl(server.epoll, EPOLL_CTL_ADD, client->fd, &event), "watch a rank");
+    return ends[1];
+}
+
+int server_prepare(int ranks, server_abort_t *on_abort)
+{
+    server.ranks = ranks;
+    server.gone = NOBODY;
+    server.on_abort = on_abort;
+    server.clients = must_allocate((size_t)ranks, sizeof *server.clients);
+    /* Tells MPICH programs that all ranks share one host. */
+    server.store =
+        json_pack("{so}", "PMI_process_mapping", json_sprintf("(vector,(0,1,%d))", ranks));
+    server.epoll = must(epoll_create1(EPOLL_CLOEXEC), "watch the ranks");
+    return server.epoll;
+}

@@ -1,0 +1,16 @@
+/* The PMI-1 server, with the allgather that am/boot/pmi_wire.h describes. It never blocks. */
+#ifndef TOOLS_AMRUN_SERVER_H
+#define TOOLS_AMRUN_SERVER_H
+
+/* Called when a rank sends "abort", as MPI_Abort does. */
+typedef void server_abort_t(int rank, int status);
+
+/* Returns a descriptor that is readable when server_serve has work. */
+int server_prepare(int ranks, server_abort_t *on_abort);
+/* Returns the rank's end of its connection, which the caller closes. */
+int server_connect(int rank);
+void server_serve(void);
+/* Fails the barrier in progress, and all later ones. */
+void server_rank_gone(int rank);
+
+#endif
