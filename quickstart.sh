@@ -1,0 +1,198 @@
+#!/bin/bash
+# From a fresh clone to a running libam.
+set -euo pipefail
+
+usage() {
+    cat <<'TEXT'
+usage: ./quickstart.sh             build, run BFS and a matrix multiply, and compare with MPI
+       ./quickstart.sh test        build and run the tests
+       ./quickstart.sh test --all  the same, with several hosts, Soft-RoCE in a guest, and Slurm
+       ./quickstart.sh build       only build
+       ./quickstart.sh packages [--all] [PACKAGE]...  only install what is missing
+
+Missing Debian packages are installed first, and no daemon is started. On other systems they are
+listed. The build goes to build/. SUITE_FLAGS="--filter 'launch/*'" runs some of the tests.
+TEXT
+}
+
+basic_packages=(
+    autoconf
+    automake
+    g++
+    gcc
+    libc6-dev
+    libcriterion-dev
+    libhwloc-dev
+    libibverbs-dev
+    libjansson-dev
+    libmpich-dev
+    libopenblas-dev
+    libopenmpi-dev
+    libpmix-dev
+    libtool
+    libucx-dev
+    liburcu-dev
+    make
+    mpich
+    openmpi-bin
+    pkg-config
+    python3
+    util-linux
+)
+
+# Only for "test --all".
+extra_packages=(
+    busybox-static
+    cpio
+    hostname
+    ibverbs-providers
+    iproute2
+    kmod
+    nftables
+    qemu-system-x86
+    slurm-client
+    slurmctld
+    slurmd
+    xz-utils
+)
+
+say() { printf '\n== %s\n' "$*"; }
+
+die() {
+    echo "quickstart.sh: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+not_installed() {
+    local package
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            echo "$package"
+    done
+}
+
+# Debian starts a package's daemon unless policy-rc.d forbids it, and enables it for the next boot.
+apt_install() (
+    policy=/usr/sbin/policy-rc.d
+    mapfile -t daemons < <(not_installed munge slurmctld slurmd)
+    if [[ ! -e $policy ]]; then
+        trap 'as_root rm -f "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root tee "$policy" >/dev/null
+        as_root chmod +x "$policy"
+    fi
+    apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+    "${apt[@]}" update || echo "apt-get update failed; trying the package lists as they are" >&2
+    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null ||
+        die "could not install: $*"
+    for daemon in "${daemons[@]}"; do
+        if [[ -d /run/systemd/system && -z $(not_installed "$daemon") ]]; then
+            as_root systemctl --quiet disable "$daemon"
+        fi
+    done
+)
+
+provide() {
+    local missing
+    if ! command -v apt-get >/dev/null; then
+        say "This is not Debian. Install your system's equivalents of these, if you lack them:"
+        echo "$*" | fold -s
+        return
+    fi
+    mapfile -t missing < <(not_installed "$@")
+    ((${#missing[@]})) || return 0
+    if ((EUID == 0)) || { command -v sudo >/dev/null && sudo true; }; then
+        say "Installing ${missing[*]}"
+        apt_install "${missing[@]}"
+    else
+        say "Going on without some packages. As root: apt-get install ${missing[*]}"
+    fi
+    rm -f build/Makefile # configure must look again
+}
+
+logged() {
+    "$@" >>"$log" 2>&1 || {
+        tail -n 30 "$log" >&2
+        die "'$*' failed; the whole log is $log"
+    }
+}
+
+build() {
+    local log=$PWD/build/quickstart.log
+    say "Building in build/"
+    [[ ! -e config.status ]] || die "the source tree is configured in place; run 'make distclean'"
+    mkdir -p build
+    : >"$log"
+    [[ -x configure && -e Makefile.in && -e build-aux/ltmain.sh ]] || logged autoreconf -fi
+    # A checkout that was moved has a Makefile full of its old path.
+    if ! grep -qsxF "abs_top_builddir = $PWD/build" build/Makefile; then
+        (cd build && logged ../configure && logged make clean)
+    fi
+    logged make -C build -j "$(nproc)"
+}
+
+demonstrate() {
+    say "Graph500 breadth-first search: amrun -n 2 am-bfs --scale 16"
+    build/amrun -n 2 build/am-bfs --scale 16
+    say "Matrix multiply: amrun -n 2 am-matmul --size 2048"
+    build/amrun -n 2 build/am-matmul --size 2048
+    say "Beside MPI: make bench BENCH_FLAGS=--quick"
+    make -s -C build bench BENCH_FLAGS=--quick
+}
+
+summarise() {
+    local passed failed skipped
+    passed=$(grep '^ok' "$results" | grep -vc '# SKIP' || :)
+    failed=$(grep -c '^not ok' "$results" || :)
+    skipped=$(grep -c '^ok.*# SKIP' "$results" || :)
+    if ((skipped)); then
+        say "Left out"
+        sed -n 's/^ok - \([^:]*\)::.*# SKIP *\(.*\)/\1: \2/p' "$results" | sort | uniq -c
+    fi
+    if ((failed)); then
+        say "Failed"
+        sed -n 's/^not ok - //p' "$results"
+    elif (($1 != 0 || passed == 0)); then
+        say "The tests could not be built, or did not run to their end"
+        failed=1
+    fi
+    printf '\n%d passed, %d failed, %d skipped\n' "$passed" "$failed" "$skipped"
+    ((failed == 0))
+}
+
+run_tests() {
+    local results=build/tests.tap status=0
+    say "Testing"
+    : >"$results"
+    make -s -C build -j "$(nproc)" check SUITE_FLAGS="--tap=tests.tap ${SUITE_FLAGS-}" || status=$?
+    summarise "$status"
+}
+
+cd "$(dirname "$(readlink -f "$0")")"
+case "$*" in
+"" | build)
+    provide "${basic_packages[@]}"
+    build
+    [[ $* == build ]] || demonstrate
+    ;;
+test)
+    provide "${basic_packages[@]}"
+    build
+    run_tests
+    ;;
+"test --all")
+    provide "${basic_packages[@]}" "${extra_packages[@]}"
+    build
+    LIBAM_TEST_ALL=1 run_tests
+    ;;
+"packages --all"*) provide "${basic_packages[@]}" "${extra_packages[@]}" "${@:3}" ;;
+packages | "packages "*) provide "${basic_packages[@]}" "${@:2}" ;;
+-h | --help) usage ;;
+*)
+    usage >&2
+    exit 2
+    ;;
+esac
