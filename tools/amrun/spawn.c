@@ -101,7 +101,7 @@ static void await_exec(int report)
 pid_t spawn_rank(int rank)
 {
     int streams[2];
-    int report[2];
+    int report[2] = {-1, -1};
     output_open(streams);
     int connection = server_connect(rank);
     if (rank == 0)
