@@ -49,7 +49,7 @@ struct transfer {
     void *registration; /* from register_memory, if it covers local; else NULL */
     void *key;          /* from import_key */
     uint64_t address;   /* in the owner's address space */
-    size_t size;        /* any size; atomics: 4 or 8 */
+    size_t size;        /* any size; atomics: 8 */
     am_atomic_op_t op;
     uint64_t operand, expected;
     struct transfer *next; /* these two are the transport's until it finishes */
@@ -75,6 +75,8 @@ struct transport_env {
      * drop_key. The transport still finishes the transfers that it started, with AM_ERR_PEER.
      */
     void (*lost)(void *core, int rank, const char *why);
+    /* Start-up is over and no death of the rank is known, so its silence may be computation. */
+    bool (*vouches)(void *core, int rank);
 };
 
 /* The start of each transport's own structure. open fills in all but ops. */
@@ -83,7 +85,7 @@ struct transport {
     struct span address; /* what peers need to reach this rank */
     size_t packet_max;   /* a multiple of 8, under 1 MiB; join may change it */
     int fd;              /* readable, after arm, when poll or tick has work; -1 if none */
-    bool atomics;        /* start takes every atomic, also on the link to one's own rank */
+    bool atomics;        /* start takes 8-byte atomics, also on the link to one's own rank */
     bool passive;        /* transfers finish without the target's help */
     bool puts_precede;   /* a packet published after a put has started arrives after its bytes */
     char detail[256];    /* the device or mechanism in use */
@@ -156,7 +158,17 @@ struct transport_ops {
     int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
 };
 
-extern const struct transport_ops ami_self_transport;
+/* acquire for a link with a ring. Such a transport needs no publish: the core does it. */
+static inline int ring_acquire(struct link *link, size_t least, void **buffer, size_t *room)
+{
+    if (!ami_ring_make_room(&link->ring, ring_span(least)))
+        return AM_AGAIN;
+    *buffer = link->ring.cursor;
+    *room = (size_t)(link->ring.limit - link->ring.cursor);
+    return AM_OK;
+}
+
+extern const struct transport_ops ami_self_transport; /* only open, close and acquire */
 extern const struct transport_ops ami_shm_transport;
 extern const struct transport_ops ami_ucx_transport;   /* if HAVE_UCX */
 extern const struct transport_ops ami_verbs_transport; /* if HAVE_VERBS */
