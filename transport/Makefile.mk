@@ -4,3 +4,5 @@ libam_la_SOURCES += \
 	transport/base/loader.c transport/base/loader.h \
 	transport/ring.h \
 	transport/transport.h
+
+include transport/ucx/Makefile.mk

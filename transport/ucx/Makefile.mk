@@ -1,0 +1,15 @@
+# A library of its own, so that --with-ucx=DIR puts DIR's headers in front of these files alone.
+if HAVE_UCX
+noinst_LTLIBRARIES += transport/ucx/libucx.la
+libam_la_LIBADD += transport/ucx/libucx.la
+transport_ucx_libucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
+transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS)
+transport_ucx_libucx_la_SOURCES = \
+	transport/ucx/devices.c transport/ucx/devices.h \
+	transport/ucx/library.c transport/ucx/library.h \
+	transport/ucx/lifeline.c transport/ucx/lifeline.h \
+	transport/ucx/packets.c \
+	transport/ucx/peers.c \
+	transport/ucx/transfers.c \
+	transport/ucx/ucx.c transport/ucx/ucx.h
+endif

@@ -1,0 +1,221 @@
+#include "transport/ucx/library.h"
+
+#include "transport/base/clock.h"
+#include "transport/base/error.h"
+#include "transport/base/loader.h"
+
+#include <am/am.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucs/debug/log_def.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+struct ucp_calls ami_ucp;
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool loaded;
+
+/* UCX logs from a thread of its own too. */
+static struct {
+    pthread_mutex_t lock;
+    int engines;
+    bool wanted; /* the user set UCX_LOG_LEVEL */
+    uint64_t when_ns;
+    char text[256];
+} complaint = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool complaint_is_fresh(void)
+{
+    return complaint.text[0] && coarse_now_ns() - complaint.when_ns < NS_PER_S;
+}
+
+/* Keeps the first error of a burst, which names the cause; the rest are its consequences. */
+static ucs_log_func_rc_t keep_complaint(const char *file, unsigned line, const char *function,
+                                        ucs_log_level_t level,
+                                        const ucs_log_component_config_t *component,
+                                        const char *format, va_list arguments)
+{
+    (void)file, (void)line, (void)function, (void)component;
+    pthread_mutex_lock(&complaint.lock);
+    bool ours = complaint.engines > 0 && level != UCS_LOG_LEVEL_FATAL;
+    if (ours && level == UCS_LOG_LEVEL_ERROR && !complaint_is_fresh()) {
+        vsnprintf(complaint.text, sizeof complaint.text, format, arguments);
+        complaint.text[strcspn(complaint.text, "\n")] = '\0';
+        complaint.when_ns = coarse_now_ns();
+    }
+    bool silence = ours && !complaint.wanted;
+    pthread_mutex_unlock(&complaint.lock);
+    return silence ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+static void count_engines(int change)
+{
+    pthread_mutex_lock(&complaint.lock);
+    complaint.engines += change;
+    complaint.wanted = getenv("UCX_LOG_LEVEL") != NULL;
+    pthread_mutex_unlock(&complaint.lock);
+}
+
+const char *ami_ucx_explain(ucs_status_t status)
+{
+    static _Thread_local char text[sizeof complaint.text + 64];
+    pthread_mutex_lock(&complaint.lock);
+    snprintf(text, sizeof text, "%s",
+             complaint_is_fresh() ? complaint.text : ami_ucp.status_string(status));
+    complaint.text[0] = '\0';
+    pthread_mutex_unlock(&complaint.lock);
+    return text;
+}
+
+int ami_ucx_fail(const char *what, ucs_status_t status)
+{
+    const char *why = ami_ucx_explain(status);
+    if (strstr(why, "ulimit -l") || strstr(why, "locked memory"))
+        return ami_fail(AM_ERR_LIMIT, "ucx: %s: %s; raise RLIMIT_MEMLOCK with 'ulimit -l'", what,
+                        why);
+    if (strstr(why, "Too many open files"))
+        return ami_fail(AM_ERR_LIMIT, "ucx: %s: %s; raise the limit with 'ulimit -n'", what, why);
+    if (status == UCS_ERR_NO_DEVICE || status == UCS_ERR_INVALID_PARAM)
+        return ami_fail(AM_ERR_CONFIG, "ucx: %s: %s; check AM_UCX_DEVICES and the UCX_* variables",
+                        what, why);
+    return ami_fail(status == UCS_ERR_NO_MEMORY ? AM_ERR_NOMEM : AM_ERR_SYSTEM, "ucx: %s: %s", what,
+                    why);
+}
+
+static int load(void)
+{
+    __typeof__(ucs_log_push_handler) *push_log_handler;
+    const struct symbol symbols[] = {{"ucs_log_push_handler", &push_log_handler},
+                                     {"ucs_status_string", &ami_ucp.status_string},
+#define RESOLVE(name) {"ucp_" #name, &ami_ucp.name},
+                                     UCP_CALLS(RESOLVE)
+#undef RESOLVE
+    };
+    if (loaded)
+        return AM_OK;
+    int status = ami_load_library(UCX_LIBDIR, "libucp.so.0", symbols, COUNT(symbols));
+    if (status != AM_OK)
+        return status;
+    push_log_handler(keep_complaint);
+    loaded = true;
+    return AM_OK;
+}
+
+/*
+ * The caller's environment followed by libam's defaults for UCX, or NULL. UCX reads some of these
+ * while it loads, and its call to change the others takes different names in different versions.
+ * Another thread may still be inside getenv afterwards, so the arrays are kept.
+ */
+static char **environment_with_defaults(size_t timeout_s)
+{
+    static char keepalive[64];
+    static char *const defaults[] = {
+        "UCX_HANDLE_ERRORS=none",
+        "UCX_DEBUG_SIGNO=0",
+        "UCX_MEM_EVENTS=n", /* no hooks in mmap or malloc, and so no registration cache */
+        "UCX_MEMTYPE_CACHE=n",
+        "UCX_VFS_ENABLE=n",
+        "UCX_WARN_UNUSED_ENV_VARS=n",
+        "UCX_MM_ERROR_HANDLING=y", /* or endpoints that report failure avoid shared memory */
+        "UCX_TCP_CONN_NB=y",       /* or connecting to a silent host blocks for minutes */
+        "UCX_TCP_TX_SEG_SIZE=64K", /* a whole packet in one system call */
+        "UCX_TCP_MAX_NUM_EPS=inf",
+        "UCX_TCP_BRIDGE_ENABLE=y", /* devices.c has already chosen */
+        keepalive,
+    };
+    static struct environment {
+        struct environment *outgrown;
+        size_t capacity;
+        char *entries[];
+    } * kept;
+
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    if (!kept || kept->capacity <= count + COUNT(defaults)) {
+        size_t capacity = 2 * (count + COUNT(defaults));
+        struct environment *larger = malloc(sizeof *larger + capacity * sizeof(char *));
+        if (!larger)
+            return NULL;
+        *larger = (struct environment){kept, capacity};
+        kept = larger;
+    }
+    snprintf(keepalive, sizeof keepalive, "UCX_KEEPALIVE_INTERVAL=%zums", timeout_s * 1000 / 4);
+    for (size_t i = 0; i < count; i++)
+        kept->entries[i] = environ[i];
+    /* getenv takes the first match, so the user's own values win. */
+    memcpy(kept->entries + count, defaults, sizeof defaults);
+    kept->entries[count + COUNT(defaults)] = NULL;
+    return kept->entries;
+}
+
+static int create(const struct engine_options *options, struct engine *engine)
+{
+    const ucp_params_t context = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 |
+                    UCP_FEATURE_WAKEUP,
+        .request_size = options->request_size,
+        .estimated_num_eps = (size_t)options->ranks,
+    };
+    const ucp_worker_params_t worker = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_EVENT_FD,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+        .event_fd = options->epoll_fd,
+    };
+    ucp_config_t *config;
+    ucs_status_t status = ami_ucp.config_read(NULL, NULL, &config);
+    if (status != UCS_OK)
+        return ami_ucx_fail("cannot read its settings", status);
+    status = ami_ucp.config_modify(config, "NET_DEVICES", options->devices);
+    if (status == UCS_OK)
+        status =
+            ami_ucp.init_version(UCP_API_MAJOR, UCP_API_MINOR, &context, config, &engine->context);
+    ami_ucp.config_release(config);
+    if (status != UCS_OK)
+        return ami_ucx_fail("cannot start", status);
+    status = ami_ucp.worker_create(engine->context, &worker, &engine->worker);
+    if (status == UCS_OK)
+        return AM_OK;
+    engine->worker = NULL;
+    ami_ucp.cleanup(engine->context);
+    return ami_ucx_fail("cannot create a worker", status);
+}
+
+int ami_ucx_start(const struct engine_options *options, struct engine *engine)
+{
+    pthread_mutex_lock(&start_lock);
+    count_engines(1);
+    char **callers = environ;
+    char **ours = environment_with_defaults(options->timeout_s);
+    int status = ours ? AM_OK : ami_fail_errno("ucx: malloc");
+    if (ours) {
+        environ = ours;
+        status = load();
+        if (status == AM_OK)
+            status = create(options, engine);
+        environ = callers;
+    }
+    if (status != AM_OK)
+        count_engines(-1);
+    pthread_mutex_unlock(&start_lock);
+    return status;
+}
+
+void ami_ucx_stop(struct engine *engine)
+{
+    if (!engine->worker)
+        return;
+    ami_ucp.worker_destroy(engine->worker);
+    ami_ucp.cleanup(engine->context);
+    pthread_mutex_lock(&start_lock);
+    count_engines(-1);
+    pthread_mutex_unlock(&start_lock);
+}

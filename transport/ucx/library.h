@@ -1,0 +1,48 @@
+/* Loads and starts UCX so that it takes no signal, hooks no allocator and prints nothing. */
+#ifndef TRANSPORT_UCX_LIBRARY_H
+#define TRANSPORT_UCX_LIBRARY_H
+
+#include <ucp/api/ucp.h>
+
+/* clang-format off */
+#define UCP_CALLS(X)                                                                               \
+    X(am_data_release) X(am_recv_data_nbx) X(am_send_nbx) X(atomic_op_nbx) X(cleanup)              \
+    X(config_modify) X(config_read) X(config_release) X(ep_close_nbx) X(ep_create)                 \
+    X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx) X(get_version_string) X(init_version) X(mem_map)  \
+    X(mem_unmap) X(put_nbx) X(request_check_status) X(request_free) X(rkey_buffer_release)         \
+    X(rkey_destroy) X(rkey_pack) X(worker_arm) X(worker_create) X(worker_destroy)                  \
+    X(worker_get_address) X(worker_progress) X(worker_release_address)                             \
+    X(worker_set_am_recv_handler)
+/* clang-format on */
+
+/* ami_ucp.NAME is ucp_NAME, once ami_ucx_start has succeeded. */
+extern struct ucp_calls {
+#define DECLARE(name) __typeof__(ucp_##name) *(name);
+    UCP_CALLS(DECLARE)
+#undef DECLARE
+    __typeof__(ucs_status_string) *status_string;
+} ami_ucp;
+
+struct engine {
+    ucp_context_h context;
+    ucp_worker_h worker;
+};
+
+struct engine_options {
+    const char *devices;
+    size_t timeout_s;
+    size_t request_size; /* bytes for the caller's use at the start of each request */
+    int ranks;
+    int epoll_fd; /* UCX adds its descriptors to this, with NULL as their data */
+};
+
+int ami_ucx_start(const struct engine_options *options, struct engine *engine);
+/* Does nothing if ami_ucx_start failed. */
+void ami_ucx_stop(struct engine *engine);
+
+/* status in words, with what UCX has just logged. Lasts until this thread's next call. */
+const char *ami_ucx_explain(ucs_status_t status);
+/* Sets the error text to "ucx: what: explanation", and returns libam's status for it. */
+int ami_ucx_fail(const char *what, ucs_status_t status) __attribute__((cold));
+
+#endif

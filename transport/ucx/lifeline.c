@@ -1,0 +1,144 @@
+#include "transport/ucx/lifeline.h"
+
+#include "transport/base/error.h"
+
+#include <am/am.h>
+#include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define KEEPALIVE_INTERVAL_MAX_S 32767 /* the kernel's limit */
+
+static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t anchors_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, anchor) anchors;
+
+static void close_sockets(struct anchor *anchor)
+{
+    while (anchor->held_count > 0)
+        close(anchor->held[--anchor->held_count]);
+    close(anchor->fd);
+    anchor->fd = -1;
+    LIST_REMOVE(anchor, open);
+}
+
+static void lock_anchors(void)
+{
+    pthread_mutex_lock(&anchors_lock);
+}
+
+static void unlock_anchors(void)
+{
+    pthread_mutex_unlock(&anchors_lock);
+}
+
+/* A forked child that kept an anchor would hide its parent's death. */
+static void drop_anchors_in_child(void)
+{
+    while (!LIST_EMPTY(&anchors))
+        close_sockets(LIST_FIRST(&anchors));
+    unlock_anchors();
+}
+
+static void add_fork_handlers(void)
+{
+    pthread_atfork(lock_anchors, unlock_anchors, drop_anchors_in_child);
+}
+
+static int open_socket(const union ip_address *ip)
+{
+    return socket(ip->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+int ami_anchor_open(struct anchor *anchor, union ip_address *ip)
+{
+    socklen_t size = sizeof *ip;
+    int fd = open_socket(ip);
+    if (fd < 0)
+        return ami_fail_errno("ucx: socket");
+    if (bind(fd, &ip->any, size) != 0 || listen(fd, INT_MAX) != 0 ||
+        getsockname(fd, &ip->any, &size) != 0) {
+        int status = ami_fail_errno("ucx: cannot listen on the interface (see AM_UCX_DEVICES)");
+        close(fd);
+        return status;
+    }
+    pthread_once(&fork_handlers_once, add_fork_handlers);
+    lock_anchors();
+    anchor->fd = fd;
+    LIST_INSERT_HEAD(&anchors, anchor, open);
+    unlock_anchors();
+    return AM_OK;
+}
+
+/* Lifelines normally stay in the queue of connections to accept, where they need no descriptor. */
+void ami_anchor_tend(struct anchor *anchor)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    if (getsockopt(anchor->fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)
+        return;
+    size_t queued = info.tcpi_unacked, capacity = info.tcpi_sacked; /* as listeners report them */
+    if (queued <= capacity / 2)
+        return;
+    lock_anchors();
+    int *held = realloc(anchor->held, (anchor->held_count + queued) * sizeof *held);
+    if (held)
+        anchor->held = held;
+    for (; held && queued > capacity / 2; queued--) {
+        int fd = accept4(anchor->fd, NULL, NULL, SOCK_CLOEXEC);
+        if (fd >= 0)
+            held[anchor->held_count++] = fd;
+    }
+    unlock_anchors();
+}
+
+void ami_anchor_close(struct anchor *anchor)
+{
+    lock_anchors();
+    if (anchor->fd >= 0)
+        close_sockets(anchor);
+    unlock_anchors();
+    free(anchor->held);
+}
+
+static bool set_option(int fd, int level, int name, size_t value)
+{
+    int number = value < INT_MAX ? (int)value : INT_MAX;
+    return setsockopt(fd, level, name, &number, sizeof number) == 0;
+}
+
+int ami_lifeline_throw(const union ip_address *to, size_t timeout_s)
+{
+    /* The kernel gives up at the first probe after its time-out, and its timers run late. */
+    size_t give_up_ms = timeout_s * 1000 * 5 / 8;
+    size_t interval_s = timeout_s < 8 ? 1 : timeout_s / 8;
+    if (interval_s > KEEPALIVE_INTERVAL_MAX_S)
+        interval_s = KEEPALIVE_INTERVAL_MAX_S;
+    /* Closing resets, so that no port is left waiting. */
+    const struct linger reset = {.l_onoff = 1, .l_linger = 0};
+    int fd = open_socket(to);
+    if (fd < 0)
+        return -1;
+    if (set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval_s) &&
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval_s) &&
+        set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, give_up_ms) &&
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) == 0 &&
+        (connect(fd, &to->any, sizeof *to) == 0 || errno == EINPROGRESS))
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+int ami_lifeline_check(int fd)
+{
+    char byte;
+    if (recv(fd, &byte, 1, 0) >= 0)
+        return ECONNRESET;
+    return errno == EAGAIN ? 0 : errno;
+}

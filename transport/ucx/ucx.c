@@ -1,0 +1,206 @@
+/* The ucx transport's life and progress. */
+#include "transport/ucx/ucx.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static uint64_t network_stack_id(void)
+{
+    char boot[64] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, boot, sizeof boot) <= 0)
+        gethostname(boot, sizeof boot);
+    if (fd >= 0)
+        close(fd);
+    struct stat namespace;
+    uint64_t id = stat("/proc/self/ns/net", &namespace) == 0 ? namespace.st_ino : 0;
+    for (size_t i = 0; i < sizeof boot; i++)
+        id = id * 131 + (unsigned char)boot[i];
+    return id;
+}
+
+static int make_address(struct ucx *ucx)
+{
+    ucp_address_t *worker;
+    size_t size;
+    ucs_status_t status = ami_ucp.worker_get_address(ucx->engine.worker, &worker, &size);
+    if (status != UCS_OK)
+        return ami_ucx_fail("cannot get its address", status);
+    char *address = malloc(sizeof ucx->card + size);
+    if (address) {
+        memcpy(address, &ucx->card, sizeof ucx->card);
+        memcpy(address + sizeof ucx->card, worker, size);
+        ucx->base.address = (struct span){address, sizeof ucx->card + size};
+    }
+    ami_ucp.worker_release_address(ucx->engine.worker, worker);
+    return address ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
+}
+
+int ami_ucx_receive(struct ucx *ucx, enum message_id id, ucp_am_recv_callback_t callback)
+{
+    const ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = id,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = callback,
+        .arg = ucx,
+    };
+    ucs_status_t status = ami_ucp.worker_set_am_recv_handler(ucx->engine.worker, &handler);
+    return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
+}
+
+static int start_up(struct ucx *ucx)
+{
+    const struct transport_env *env = ucx->env;
+    if (env->size > 1 << UCX_RANK_BITS)
+        return ami_fail(AM_ERR_LIMIT, "ucx takes at most %d ranks", 1 << UCX_RANK_BITS);
+    struct devices devices;
+    int status = ami_ucx_choose_devices(env->settings->ucx_devices, &devices);
+    if (status != AM_OK)
+        return status;
+    ucx->card = (struct card){network_stack_id(), devices.ip, devices.rdma};
+    ucx->base.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (ucx->base.fd < 0)
+        return ami_fail_errno("ucx: epoll_create1");
+    const struct engine_options options = {
+        .devices = devices.names,
+        .timeout_s = env->settings->timeout_s,
+        .request_size = sizeof(struct transfer *),
+        .ranks = env->size,
+        .epoll_fd = ucx->base.fd,
+    };
+    if (devices.ip.any.sa_family != AF_UNSPEC)
+        status = ami_anchor_open(&ucx->anchor, &ucx->card.anchor);
+    if (status == AM_OK)
+        status = ami_ucx_start(&options, &ucx->engine);
+    if (status == AM_OK)
+        status = ami_ucx_open_packets(ucx);
+    if (status != AM_OK)
+        return status;
+    snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
+             ami_ucp.get_version_string(), devices.names);
+    return make_address(ucx);
+}
+
+static void close_ucx(struct transport *transport)
+{
+    struct ucx *ucx = ucx_of(transport);
+    ucx->closing = true;
+    ami_ucx_disconnect_all(ucx);
+    ami_ucx_stop(&ucx->engine);
+    ami_anchor_close(&ucx->anchor);
+    ami_ucx_close_packets(ucx);
+    while (ucx->all) {
+        struct peer *peer = ucx->all;
+        ucx->all = peer->next;
+        free(peer->why);
+        free(peer);
+    }
+    if (ucx->base.fd >= 0)
+        close(ucx->base.fd);
+    free((void *)ucx->base.address.data);
+    free(ucx->addresses);
+    free(ucx->address_at);
+    free(ucx->peers);
+    free(ucx);
+}
+
+static int open_ucx(const struct transport_env *env, struct transport **transport)
+{
+    struct ucx *ucx = malloc(sizeof *ucx);
+    if (!ucx)
+        return ami_fail_errno("ucx: malloc");
+    *ucx = (struct ucx){
+        .base = {.packet_max = UCX_PACKET_MAX, .fd = -1, .atomics = true},
+        .env = env,
+        .anchor.fd = -1,
+    };
+    int status = start_up(ucx);
+    if (status == AM_OK)
+        *transport = &ucx->base;
+    else
+        close_ucx(&ucx->base);
+    return status;
+}
+
+static int join(struct transport *transport, const struct span *addresses, struct link **links)
+{
+    struct ucx *ucx = ucx_of(transport);
+    size_t ranks = (size_t)ucx->env->size, total = sizeof(struct card);
+    for (size_t rank = 0; rank < ranks; rank++) {
+        if (links[rank]->via == transport && addresses[rank].size <= sizeof(struct card))
+            return ami_fail(AM_ERR_CONFIG, "rank %zu has no ucx address", rank);
+        total += addresses[rank].size;
+    }
+    ucx->addresses = malloc(total);
+    ucx->address_at = calloc(ranks, sizeof *ucx->address_at);
+    ucx->peers = calloc(ranks, sizeof(struct peer *));
+    if (!ucx->addresses || !ucx->address_at || !ucx->peers)
+        return ami_fail(AM_ERR_NOMEM, "ucx: no memory for the addresses of %zu ranks", ranks);
+    for (size_t rank = 0, at = 0; rank < ranks; at += addresses[rank++].size) {
+        ucx->address_at[rank] = at;
+        if (addresses[rank].size > 0)
+            memcpy(ucx->addresses + at, addresses[rank].data, addresses[rank].size);
+    }
+    return AM_OK;
+}
+
+static bool has_news(const struct ucx *ucx)
+{
+    return ucx->to_flush || ucx->finished.first || ucx->failing;
+}
+
+static bool poll_ucx(struct transport *transport)
+{
+    struct ucx *ucx = ucx_of(transport);
+    bool moved = ami_ucp.worker_progress(ucx->engine.worker);
+    if (likely(!has_news(ucx)))
+        return moved;
+    ami_ucx_flush_puts(ucx);
+    if (ucx->failing)
+        ami_ucx_report_failures(ucx, !moved && !ami_ucp.worker_progress(ucx->engine.worker));
+    ami_ucx_report_transfers(ucx);
+    return true;
+}
+
+static void tick(struct transport *transport, uint64_t now)
+{
+    (void)now;
+    ami_ucx_check_lifelines(ucx_of(transport));
+    ami_anchor_tend(&ucx_of(transport)->anchor);
+}
+
+static int arm(struct transport *transport)
+{
+    struct ucx *ucx = ucx_of(transport);
+    ami_ucx_check_lifelines(ucx);
+    if (has_news(ucx) || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
+        return 0;
+    /* Over shared memory, nothing wakes a sender when room appears. */
+    return ucx->unfinished ? 1 : -1;
+}
+
+const struct transport_ops ami_ucx_transport = {
+    .name = "ucx",
+    .network = true,
+    .open = open_ucx,
+    .join = join,
+    .close = close_ucx,
+    .acquire = ami_ucx_acquire,
+    .publish = ami_ucx_publish,
+    .poll = poll_ucx,
+    .tick = tick,
+    .arm = arm,
+    .sending = ami_ucx_sending,
+    .register_memory = ami_ucx_register,
+    .deregister_memory = ami_ucx_deregister,
+    .import_key = ami_ucx_import_key,
+    .drop_key = ami_ucx_drop_key,
+    .start = ami_ucx_start_transfer,
+};
