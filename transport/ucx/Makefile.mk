@@ -5,6 +5,7 @@ libam_la_LIBADD += transport/ucx/libucx.la
 transport_ucx_libucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS)
 transport_ucx_libucx_la_SOURCES = \
+	transport/ucx/bulk.c \
 	transport/ucx/devices.c transport/ucx/devices.h \
 	transport/ucx/library.c transport/ucx/library.h \
 	transport/ucx/lifeline.c transport/ucx/lifeline.h \

@@ -6,6 +6,7 @@
 
 #include <am/am.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -122,9 +123,10 @@ static char **environment_with_defaults(size_t timeout_s)
         "UCX_MEMTYPE_CACHE=n",
         "UCX_VFS_ENABLE=n",
         "UCX_WARN_UNUSED_ENV_VARS=n",
-        "UCX_MM_ERROR_HANDLING=y", /* or endpoints that report failure avoid shared memory */
-        "UCX_TCP_CONN_NB=y",       /* or connecting to a silent host blocks for minutes */
-        "UCX_TCP_TX_SEG_SIZE=64K", /* a whole packet in one system call */
+        "UCX_MM_ERROR_HANDLING=y",     /* or endpoints that report failure avoid shared memory */
+        "UCX_CMA_MEMORY_INVALIDATE=y", /* or they avoid its single-copy reads */
+        "UCX_TCP_CONN_NB=y",           /* or connecting to a silent host blocks for minutes */
+        "UCX_TCP_TX_SEG_SIZE=64K",     /* a whole packet in one system call */
         "UCX_TCP_MAX_NUM_EPS=inf",
         "UCX_TCP_BRIDGE_ENABLE=y", /* devices.c has already chosen */
         keepalive,
@@ -197,11 +199,16 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine)
     char **ours = environment_with_defaults(options->timeout_s);
     int status = ours ? AM_OK : ami_fail_errno("ucx: malloc");
     if (ours) {
+        /* UCX's thread inherits this mask, and so never takes a signal meant for the caller. */
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
         environ = ours;
         status = load();
         if (status == AM_OK)
             status = create(options, engine);
         environ = callers;
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     if (status != AM_OK)
         count_engines(-1);

@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define UCP_CALLS(X)                                                                               \
-    X(am_data_release) X(am_recv_data_nbx) X(am_send_nbx) X(atomic_op_nbx) X(cleanup)              \
+    X(am_recv_data_nbx) X(am_send_nbx) X(atomic_op_nbx) X(cleanup)                                 \
     X(config_modify) X(config_read) X(config_release) X(ep_close_nbx) X(ep_create)                 \
     X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx) X(get_version_string) X(init_version) X(mem_map)  \
     X(mem_unmap) X(put_nbx) X(request_check_status) X(request_free) X(rkey_buffer_release)         \

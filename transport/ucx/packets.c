@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define UNFINISHED_MAX 8 /* on a link */
+#define BUFFERS_MAX 8 /* that UCX may hold for one link */
 #define SPARE_MAX 16
 #define TRAILER_SIZE sizeof(uint32_t)
 
@@ -46,7 +46,7 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
     if (unlikely(!peer))
         return AM_ERR_NOMEM;
     if (!peer->current) {
-        if (unlikely(peer->unfinished >= UNFINISHED_MAX))
+        if (unlikely(peer->buffers >= BUFFERS_MAX))
             return AM_AGAIN;
         if (likely(ucx->spare)) {
             peer->current = ucx->spare;
@@ -70,19 +70,13 @@ static bool count_if_unfinished(struct peer *peer, ucs_status_ptr_t request)
         ami_ucx_condemn(peer, ami_ucx_explain(UCS_PTR_STATUS(request)));
         return false;
     }
-    peer->unfinished++;
-    peer->ucx->unfinished++;
+    begin_work(peer);
     return true;
 }
 
-static void send_finished(void *request, ucs_status_t status, void *user)
+static void send_finished(void *request, ucs_status_t status, void *peer)
 {
-    struct peer *peer = user;
-    peer->unfinished--;
-    if (peer->health != PEER_LOST)
-        peer->ucx->unfinished--;
-    if (status != UCS_OK)
-        ami_ucx_condemn(peer, ami_ucx_explain(status));
+    ami_ucx_end_work(peer, status);
     ami_ucp.request_free(request);
 }
 
@@ -91,6 +85,7 @@ static void packet_sent(void *request, ucs_status_t status, void *user)
     struct buffer *buffer = user;
     struct peer *peer = buffer->peer;
     release_buffer(peer->ucx, buffer);
+    peer->buffers--;
     send_finished(request, status, peer);
 }
 
@@ -117,14 +112,13 @@ void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
     how.cb.send = packet_sent;
     how.user_data = buffer;
     buffer->peer = peer;
-    if (!count_if_unfinished(peer, ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0,
-                                                       buffer->packet, size + TRAILER_SIZE, &how)))
+    ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0,
+                                                   buffer->packet, size + TRAILER_SIZE, &how);
+    if (count_if_unfinished(peer, request))
+        peer->buffers++;
+    else
         release_buffer(ucx, buffer);
-    if (unlikely(!peer->unfenced)) {
-        peer->unfenced = true;
-        peer->next_unfenced = ucx->unfenced;
-        ucx->unfenced = peer;
-    }
+    want_fence(peer);
 }
 
 /*
@@ -174,8 +168,8 @@ static void deliver(struct peer *peer, const void *packet, size_t size)
     env->deliver(env->core, peer->rank, packet, size);
 }
 
-static ucs_status_t packet_arrived(void *user, const void *unused, size_t unused_size, void *packet,
-                                   size_t size, const ucp_am_recv_param_t *how)
+ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unused_size,
+                                    void *packet, size_t size, const ucp_am_recv_param_t *how)
 {
     (void)unused, (void)unused_size;
     struct ucx *ucx = user;
@@ -192,13 +186,8 @@ static ucs_status_t packet_arrived(void *user, const void *unused, size_t unused
     if (unlikely(rank >= ucx->env->size))
         return UCS_OK;
 
-    struct peer *peer = peer_of(ucx, rank);
-    if (unlikely(!peer)) {
-        /* The packet cannot be counted, so the link can never be in order again. */
-        ucx->env->lost(ucx->env->core, rank, "this rank ran out of memory while connecting to it");
-        return UCS_OK;
-    }
-    if (unlikely(peer->health == PEER_LOST))
+    struct peer *peer = ami_ucx_heard_from(ucx, rank);
+    if (unlikely(!peer))
         return UCS_OK;
     if (unlikely(sequence != peer->next_in)) {
         keep_early(peer, sequence, packet, size);
@@ -214,8 +203,8 @@ static ucs_status_t packet_arrived(void *user, const void *unused, size_t unused
     return UCS_OK;
 }
 
-static ucs_status_t fence_arrived(void *user, const void *header, size_t header_size, void *data,
-                                  size_t size, const ucp_am_recv_param_t *how)
+ucs_status_t ami_ucx_fence_arrived(void *user, const void *header, size_t header_size, void *data,
+                                   size_t size, const ucp_am_recv_param_t *how)
 {
     (void)user, (void)header, (void)header_size, (void)data, (void)size, (void)how;
     return UCS_OK;
@@ -230,15 +219,6 @@ void ami_ucx_drop_early_packets(struct peer *peer)
     }
 }
 
-int ami_ucx_open_packets(struct ucx *ucx)
-{
-    ucx->aligned = malloc(UCX_PACKET_MAX);
-    if (!ucx->aligned)
-        return ami_fail_errno("ucx: malloc");
-    int status = ami_ucx_receive(ucx, MESSAGE_PACKET, packet_arrived);
-    return status == AM_OK ? ami_ucx_receive(ucx, MESSAGE_FENCE, fence_arrived) : status;
-}
-
 void ami_ucx_close_packets(struct ucx *ucx)
 {
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
@@ -250,5 +230,4 @@ void ami_ucx_close_packets(struct ucx *ucx)
         ucx->spare = buffer->next_spare;
         free(buffer);
     }
-    free(ucx->aligned);
 }

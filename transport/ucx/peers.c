@@ -16,7 +16,7 @@
 #define PARTING_NS (2 * NS_PER_S)
 #define EVENTS_MAX 64
 
-struct card ami_ucx_card_of(const struct ucx *ucx, int rank)
+static struct card card_of(const struct ucx *ucx, int rank)
 {
     struct card card;
     memcpy(&card, ucx->addresses + ucx->address_at[rank], sizeof card);
@@ -45,7 +45,7 @@ void ami_ucx_condemn(struct peer *peer, const char *cause)
     if (peer->health != PEER_LIVE)
         return;
     struct ucx *ucx = peer->ucx;
-    struct card card = ami_ucx_card_of(ucx, peer->rank);
+    struct card card = card_of(ucx, peer->rank);
     char ip[INET6_ADDRSTRLEN];
     if (asprintf(&peer->why,
                  "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
@@ -66,15 +66,9 @@ static void endpoint_failed(void *user, ucp_ep_h ep, ucs_status_t status)
 }
 
 /* RDMA adapters probe each other, so between them a lifeline that cannot be tied is no loss. */
-static bool needs_ip(const struct ucx *ucx, const struct card *card)
-{
-    return !ucx->card.rdma || !card->rdma;
-}
-
 static void lifeline_broke(struct peer *peer, int error)
 {
-    struct card card = ami_ucx_card_of(peer->ucx, peer->rank);
-    if (peer->lifeline_held || needs_ip(peer->ucx, &card))
+    if (peer->lifeline_held || !peer->rdma)
         ami_ucx_condemn(peer, error == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
                                               : strerror(error));
     drop_lifeline(peer);
@@ -93,9 +87,9 @@ static bool leads_back_here(const struct ucx *ucx, const struct card *card)
 static void tie_lifeline(struct peer *peer)
 {
     struct ucx *ucx = peer->ucx;
-    struct card card = ami_ucx_card_of(ucx, peer->rank);
+    struct card card = card_of(ucx, peer->rank);
     if (leads_back_here(ucx, &card)) {
-        if (needs_ip(ucx, &card))
+        if (!peer->rdma)
             ami_ucx_condemn(peer, "this host has that address too");
         return;
     }
@@ -113,6 +107,7 @@ struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
         return NULL;
     }
     *peer = (struct peer){.ucx = ucx, .rank = rank, .lifeline = -1, .next = ucx->all};
+    peer->rdma = ucx->card.rdma && card_of(ucx, rank).rdma;
     ucx->all = ucx->peers[rank] = peer;
 
     ucp_ep_params_t endpoint = {
@@ -135,6 +130,25 @@ struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
         ami_ucx_condemn(peer, ami_ucx_explain(status));
     }
     return peer;
+}
+
+struct peer *ami_ucx_heard_from(struct ucx *ucx, int rank)
+{
+    struct peer *peer = peer_of(ucx, rank);
+    if (likely(peer))
+        return likely(peer->health != PEER_LOST) ? peer : NULL;
+    /* The message cannot even be counted, so the link can never be in order again. */
+    ucx->env->lost(ucx->env->core, rank, "this rank ran out of memory while connecting to it");
+    return NULL;
+}
+
+void ami_ucx_end_work(struct peer *peer, ucs_status_t status)
+{
+    peer->unfinished--;
+    if (peer->health != PEER_LOST)
+        peer->ucx->unfinished--;
+    if (status != UCS_OK && peer->health == PEER_LIVE)
+        ami_ucx_condemn(peer, ami_ucx_explain(status));
 }
 
 void ami_ucx_check_lifelines(struct ucx *ucx)
@@ -192,6 +206,7 @@ void ami_ucx_report_failures(struct ucx *ucx, bool drained)
         *place = peer->next_failing;
         close_endpoint(peer);
         ami_ucx_drop_early_packets(peer);
+        ami_ucx_give_up_bulk(peer);
         ucx->env->lost(ucx->env->core, peer->rank, peer->why ? peer->why : "ucx lost it");
     }
 }
@@ -218,7 +233,7 @@ void ami_ucx_disconnect_all(struct ucx *ucx)
 {
     const ucp_request_param_t plain = {0};
     for (struct peer *peer = ucx->all; peer; peer = peer->next)
-        if (peer->health != PEER_LIVE || peer->transfers > 0)
+        if (peer->health != PEER_LIVE || peer->transfers > 0 || peer->unfinished > peer->buffers)
             close_endpoint(peer);
         else
             keep_until_done(peer, ami_ucp.ep_flush_nbx(peer->ep, &plain));

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define BULK_MIN (128 * 1024)
+
 /* What a transfer's scratch words hold. */
 enum { WAITS, FAILED };
 
@@ -72,22 +74,14 @@ void ami_ucx_drop_key(struct transport *transport, const struct imported *import
         ami_ucp.rkey_destroy(imported->key);
 }
 
-static void enqueue(struct transfer_queue *queue, struct transfer *transfer)
+static void begin_waits(struct peer *peer, struct transfer *transfer, unsigned count)
 {
-    transfer->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = transfer;
-    queue->last = transfer;
+    peer->transfers++;
+    transfer->scratch[WAITS] = count;
+    transfer->scratch[FAILED] = false;
 }
 
-static struct transfer *dequeue(struct transfer_queue *queue)
-{
-    struct transfer *transfer = queue->first;
-    if (transfer)
-        queue->first = transfer->next;
-    return transfer;
-}
-
-static void end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t status)
+void ami_ucx_end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t status)
 {
     if (status != UCS_OK) {
         transfer->scratch[FAILED] = true;
@@ -104,7 +98,7 @@ static void request_finished(void *request, ucs_status_t status, void *user)
 {
     struct peer *peer = user;
     if (!peer->ucx->closing)
-        end_wait(peer, *(struct transfer **)request, status);
+        ami_ucx_end_wait(peer, *(struct transfer **)request, status);
     ami_ucp.request_free(request);
 }
 
@@ -117,7 +111,7 @@ static void want_flush(struct peer *peer)
 static void end_flush(struct peer *peer, ucs_status_t status)
 {
     for (struct transfer *put; (put = dequeue(&peer->flushing));)
-        end_wait(peer, put, status);
+        ami_ucx_end_wait(peer, put, status);
     if (peer->unflushed.first)
         want_flush(peer);
 }
@@ -197,13 +191,16 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
     if (!peer)
         return AM_ERR_NOMEM;
     bool put = transfer->kind == TRANSFER_PUT;
+    if (transfer->size >= BULK_MIN && !peer->rdma && peer->health == PEER_LIVE) {
+        begin_waits(peer, transfer, 2);
+        ami_ucx_start_bulk(peer, transfer);
+        return TRANSFER_STARTED;
+    }
     ucs_status_ptr_t request = post(peer, transfer);
     if (!request && !put)
         return TRANSFER_DONE;
 
-    peer->transfers++;
-    transfer->scratch[WAITS] = put ? 2 : 1; /* the request, and a put's flush */
-    transfer->scratch[FAILED] = false;
+    begin_waits(peer, transfer, put ? 2 : 1); /* the request, and a put's flush */
     if (put) {
         if (!peer->unflushed.first && !peer->flushing.first)
             want_flush(peer);
@@ -212,7 +209,7 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
     if (UCS_PTR_IS_PTR(request))
         *(struct transfer **)request = transfer;
     else
-        end_wait(peer, transfer, UCS_PTR_STATUS(request));
+        ami_ucx_end_wait(peer, transfer, UCS_PTR_STATUS(request));
     return TRANSFER_STARTED;
 }
 

@@ -41,18 +41,27 @@ static int make_address(struct ucx *ucx)
     return address ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
 }
 
-int ami_ucx_receive(struct ucx *ucx, enum message_id id, ucp_am_recv_callback_t callback)
+static int set_handlers(struct ucx *ucx)
 {
-    const ucp_am_handler_param_t handler = {
-        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
-                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
-        .id = id,
-        .flags = UCP_AM_FLAG_WHOLE_MSG,
-        .cb = callback,
-        .arg = ucx,
+    static arrival_t *const handlers[] = {
+        [MESSAGE_PACKET] = ami_ucx_packet_arrived,
+        [MESSAGE_FENCE] = ami_ucx_fence_arrived,
+        [MESSAGE_BULK] = ami_ucx_note_arrived,
     };
-    ucs_status_t status = ami_ucp.worker_set_am_recv_handler(ucx->engine.worker, &handler);
-    return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
+    for (unsigned id = 0; id < sizeof handlers / sizeof *handlers; id++) {
+        const ucp_am_handler_param_t handler = {
+            .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                          UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+            .id = id,
+            .flags = UCP_AM_FLAG_WHOLE_MSG,
+            .cb = handlers[id],
+            .arg = ucx,
+        };
+        ucs_status_t status = ami_ucp.worker_set_am_recv_handler(ucx->engine.worker, &handler);
+        if (status != UCS_OK)
+            return ami_ucx_fail("cannot set a message handler", status);
+    }
+    return AM_OK;
 }
 
 static int start_up(struct ucx *ucx)
@@ -80,7 +89,7 @@ static int start_up(struct ucx *ucx)
     if (status == AM_OK)
         status = ami_ucx_start(&options, &ucx->engine);
     if (status == AM_OK)
-        status = ami_ucx_open_packets(ucx);
+        status = set_handlers(ucx);
     if (status != AM_OK)
         return status;
     snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
@@ -113,7 +122,7 @@ static void close_ucx(struct transport *transport)
 
 static int open_ucx(const struct transport_env *env, struct transport **transport)
 {
-    struct ucx *ucx = malloc(sizeof *ucx);
+    struct ucx *ucx = malloc(sizeof *ucx + UCX_PACKET_MAX);
     if (!ucx)
         return ami_fail_errno("ucx: malloc");
     *ucx = (struct ucx){

@@ -9,7 +9,7 @@
 #define UCX_PACKET_MAX (63 * 1024) /* with UCX's headers, one TCP segment buffer */
 #define UCX_RANK_BITS 24
 
-enum message_id { MESSAGE_PACKET, MESSAGE_FENCE };
+enum message_id { MESSAGE_PACKET, MESSAGE_FENCE, MESSAGE_BULK };
 
 /* The front of a rank's address. Its UCX worker's address follows. */
 struct card {
@@ -22,6 +22,21 @@ struct transfer_queue {
     struct transfer *first, *last;
 };
 
+static inline void enqueue(struct transfer_queue *queue, struct transfer *transfer)
+{
+    transfer->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = transfer;
+    queue->last = transfer;
+}
+
+static inline struct transfer *dequeue(struct transfer_queue *queue)
+{
+    struct transfer *transfer = queue->first;
+    if (transfer)
+        queue->first = transfer->next;
+    return transfer;
+}
+
 /* A rank that this one has sent to or heard from. */
 struct peer {
     struct ucx *ucx;
@@ -30,13 +45,16 @@ struct peer {
     enum { PEER_LIVE, PEER_FAILING, PEER_LOST } health;
 
     uint16_t next_out, next_in; /* sequence numbers */
-    unsigned unfinished;        /* sends that UCX has not completed */
+    unsigned unfinished;        /* sends and receives that UCX has not completed */
+    unsigned buffers;           /* that those hold */
     bool unfenced;              /* UCX may hold the end of a send that it called complete */
     struct buffer *current;
     struct early_packet *early; /* in sequence order */
 
     unsigned transfers;                        /* that UCX is working on */
     struct transfer_queue unflushed, flushing; /* puts */
+    struct transfer_queue unanswered;          /* in bulk.c */
+    bool rdma;                                 /* both ends have it */
 
     int lifeline; /* -1 if none */
     bool lifeline_held;
@@ -63,18 +81,16 @@ struct ucx {
     unsigned unfinished; /* of live peers, together */
     struct buffer *spare;
     unsigned spare_count;
-    uint64_t *aligned; /* for a packet that UCX hands over unaligned */
-
     struct transfer_queue finished;
+
+    /* For a packet that UCX hands over unaligned. */
+    _Alignas(8) char aligned[];
 };
 
 static inline struct ucx *ucx_of(struct transport *transport)
 {
     return (struct ucx *)transport;
 }
-
-/* ucx.c */
-int ami_ucx_receive(struct ucx *ucx, enum message_id id, ucp_am_recv_callback_t callback);
 
 /* peers.c */
 /* Connects on first use. NULL if memory ran out; any other failure shows in the peer's health. */
@@ -84,15 +100,35 @@ void ami_ucx_condemn(struct peer *peer, const char *cause) __attribute__((cold))
 void ami_ucx_check_lifelines(struct ucx *ucx);
 void ami_ucx_report_failures(struct ucx *ucx, bool drained);
 void ami_ucx_disconnect_all(struct ucx *ucx);
-struct card ami_ucx_card_of(const struct ucx *ucx, int rank);
+void ami_ucx_end_work(struct peer *peer, ucs_status_t status);
+/* The sender of a message that has just arrived; NULL if it is to be ignored. */
+struct peer *ami_ucx_heard_from(struct ucx *ucx, int rank);
 
 static inline struct peer *peer_of(struct ucx *ucx, int rank)
 {
     return likely(ucx->peers[rank]) ? ucx->peers[rank] : ami_ucx_connect(ucx, rank);
 }
 
+static inline void begin_work(struct peer *peer)
+{
+    peer->unfinished++;
+    peer->ucx->unfinished++;
+}
+
+static inline void want_fence(struct peer *peer)
+{
+    if (likely(peer->unfenced))
+        return;
+    peer->unfenced = true;
+    peer->next_unfenced = peer->ucx->unfenced;
+    peer->ucx->unfenced = peer;
+}
+
+typedef ucs_status_t arrival_t(void *ucx, const void *header, size_t header_size, void *data,
+                               size_t size, const ucp_am_recv_param_t *how);
+
 /* packets.c */
-int ami_ucx_open_packets(struct ucx *ucx);
+arrival_t ami_ucx_packet_arrived, ami_ucx_fence_arrived;
 void ami_ucx_close_packets(struct ucx *ucx);
 void ami_ucx_drop_early_packets(struct peer *peer);
 int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room);
@@ -110,6 +146,13 @@ void ami_ucx_drop_key(struct transport *transport, const struct imported *import
 int ami_ucx_start_transfer(struct transport *transport, struct link *link,
                            struct transfer *transfer);
 void ami_ucx_flush_puts(struct ucx *ucx);
+void ami_ucx_end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t status);
 void ami_ucx_report_transfers(struct ucx *ucx);
+
+/* bulk.c */
+arrival_t ami_ucx_note_arrived;
+/* Ends two waits: one when its note has left, and one with the answer. */
+void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer);
+void ami_ucx_give_up_bulk(struct peer *peer);
 
 #endif
