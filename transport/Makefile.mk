@@ -6,3 +6,4 @@ libam_la_SOURCES += \
 	transport/transport.h
 
 include transport/ucx/Makefile.mk
+include transport/verbs/Makefile.mk

@@ -1,0 +1,339 @@
+/* The verbs transport's operations table, and its receiving, polling and sleeping. */
+#include "transport/base/clock.h"
+#include "transport/verbs/state.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define INLINE_REQUEST 220 /* with its headers, one 256-byte write to a ConnectX */
+#define TICK_MS 100
+
+static void verbs_close(struct transport *transport)
+{
+    struct verbs *verbs = as_verbs(transport);
+    ami_verbs_disconnect_all(verbs);
+    ami_verbs_return_loans(verbs);
+    ami_verbs_close_device(verbs);
+    free(verbs->addresses);
+    free(verbs->peers);
+    free(verbs);
+}
+
+static int verbs_open(const struct transport_env *env, struct transport **transport)
+{
+    int status = ami_verbs_load();
+    if (status != AM_OK)
+        return status;
+    struct verbs *verbs = calloc(1, sizeof *verbs);
+    if (!verbs)
+        return ami_fail_errno("verbs: allocating its state");
+    verbs->env = env;
+    verbs->inline_request = INLINE_REQUEST;
+    STAILQ_INIT(&verbs->busy);
+    verbs->transport = (struct transport){
+        .address = {&verbs->address, sizeof verbs->address},
+        .packet_max = BUFFER_SIZE,
+        .fd = -1,
+        .passive = true,
+        .puts_precede = true, /* one queue pair carries both, and packets wait for queued puts */
+    };
+    status = ami_verbs_open_device(verbs);
+    if (status != AM_OK) {
+        verbs_close(&verbs->transport);
+        return status;
+    }
+    verbs->transport.atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
+    ami_verbs_describe_port(&verbs->port, verbs->transport.detail, sizeof verbs->transport.detail);
+    *transport = &verbs->transport;
+    return AM_OK;
+}
+
+static int take_address(struct verbs *verbs, int rank, struct span address)
+{
+    if (address.size != sizeof(struct address))
+        return ami_fail(AM_ERR_CONFIG,
+                        "rank %d has a different kind of verbs address; run one version of libam",
+                        rank);
+    memcpy(&verbs->addresses[rank], address.data, address.size);
+    if (verbs->addresses[rank].is_roce != verbs->address.is_roce)
+        return ami_fail(AM_ERR_CONFIG,
+                        "verbs: rank %d uses %s, but this rank uses %s; choose ports on one "
+                        "network with AM_VERBS_DEVICE",
+                        rank, verbs->address.is_roce ? "InfiniBand" : "RoCE",
+                        verbs->transport.detail);
+    return AM_OK;
+}
+
+static int verbs_join(struct transport *transport, const struct span *addresses,
+                      struct link **links)
+{
+    struct verbs *verbs = as_verbs(transport);
+    int size = verbs->env->size;
+    verbs->addresses = calloc(size, sizeof *verbs->addresses);
+    verbs->peers = calloc(size, sizeof(struct peer *));
+    if (!verbs->addresses || !verbs->peers)
+        return ami_fail(AM_ERR_NOMEM, "verbs: no memory for the addresses of %d ranks", size);
+    verbs->addresses[verbs->env->rank] = verbs->address;
+    unsigned senders = 0;
+    for (int rank = 0; rank < size; rank++) {
+        if (links[rank]->via != transport)
+            continue;
+        int status = take_address(verbs, rank, addresses[rank]);
+        if (status != AM_OK)
+            return status;
+        senders++;
+    }
+    /*
+     * A share also covers two credit messages. Among many senders the windows add up to more than
+     * there is; should all send at once, their NICs try again until buffers are free.
+     */
+    unsigned share = verbs->receive_buffer_count / (senders ? senders : 1);
+    verbs->window = (clamped(share, 16 + 2, SEND_DEPTH + 2) - 2) & ~1U;
+    verbs->last_tick_ns = coarse_now_ns();
+    return AM_OK;
+}
+
+/* The peer that sent a packet or credits, or NULL if they are not wanted. */
+static struct peer *sender_of(const struct verbs *verbs, const struct ibv_wc *completion)
+{
+    uint32_t rank = be32toh(completion->imm_data);
+    if (completion->status != IBV_WC_SUCCESS || rank >= (uint32_t)verbs->env->size)
+        return NULL;
+    struct peer *peer = verbs->peers[rank];
+    if (!peer || !peer->qp || peer->qp->qp_num != completion->qp_num ||
+        peer->state == PEER_REPORTED)
+        return NULL;
+    return peer;
+}
+
+static void receive(struct verbs *verbs, const struct ibv_wc *completion, char *buffer)
+{
+    struct peer *peer = sender_of(verbs, completion);
+    if (unlikely(peer && peer->state == PEER_HEARD))
+        peer->state = PEER_READY; /* its last greeting is late or lost */
+    bool is_packet = peer && completion->byte_len >= PACKET_HEADER_SIZE;
+    if (is_packet) {
+        peer->credits += *(const uint64_t *)(void *)buffer & CREDIT_MASK;
+        verbs->env->deliver(verbs->env->core, peer->rank, buffer, completion->byte_len);
+    } else if (peer) {
+        peer->credits += peer->credit_batch;
+    }
+    ami_verbs_post_receive(verbs, buffer);
+    if (is_packet && ++peer->credits_owed >= verbs->window / 2)
+        mark_busy(verbs, peer);
+}
+
+static const char *advice_for(const struct verbs *verbs, enum ibv_wc_status status)
+{
+    if (verbs->port_down)
+        return "this host's port is down";
+    switch (status) {
+    case IBV_WC_RETRY_EXC_ERR:
+        return "it has died or is cut off; if the network is only slow, raise AM_TIMEOUT";
+    case IBV_WC_REM_ACCESS_ERR:
+        return "it has died, or has released memory that was still in use";
+    default:
+        return "it has died or dropped the connection, or the device has a fault";
+    }
+}
+
+static void complete(struct verbs *verbs, const struct ibv_wc *completion)
+{
+    void *subject = (void *)(uintptr_t)(completion->wr_id & ~(uint64_t)ID_KIND_MASK);
+    bool succeeded = completion->status == IBV_WC_SUCCESS;
+    switch (completion->wr_id & ID_KIND_MASK) {
+    case ID_RECEIVE:
+        receive(verbs, completion, subject);
+        break;
+    case ID_PEER: {
+        struct peer *peer = subject;
+        if (unlikely(!succeeded))
+            ami_verbs_fail_peer(verbs, peer, "verbs reports \"%s\": %s",
+                                ami_ibv.wc_status_str(completion->status),
+                                advice_for(verbs, completion->status));
+        else if (peer->state != PEER_REPORTED)
+            ami_verbs_retire(verbs, peer);
+        break;
+    }
+    case ID_DATAGRAM_SEND:
+        verbs->datagrams_retired++;
+        break;
+    default:
+        if (succeeded)
+            ami_verbs_take_datagram(verbs, subject, completion->byte_len);
+        /* A queue pair that has failed would flush the buffer straight back. */
+        if (completion->status != IBV_WC_WR_FLUSH_ERR)
+            ami_verbs_post_datagram_receive(verbs, subject);
+    }
+}
+
+static int take_completions(struct verbs *verbs)
+{
+    int count = ibv_poll_cq(verbs->cq, POLL_BATCH, verbs->completions);
+    if (unlikely(count < 0)) {
+        verbs->broken = "its completion queue cannot be read";
+        return 0;
+    }
+    return count;
+}
+
+static bool has_waiting_work(const struct verbs *verbs, const struct peer *peer)
+{
+    if (peer->state >= PEER_FAILED)
+        return peer->state == PEER_FAILED;
+    return peer->parked_size || peer->queued.first || peer->wants_fence || peer->owes_greeting ||
+           peer->credits_owed >= verbs->window / 2;
+}
+
+/* Those that moved go to the back, so that peers take turns at the shared buffers. */
+static bool serve_busy_peers(struct verbs *verbs, bool may_report)
+{
+    struct peer_queue stuck = STAILQ_HEAD_INITIALIZER(stuck);
+    struct peer_queue served = STAILQ_HEAD_INITIALIZER(served);
+    bool any_moved = false;
+    struct peer *peer;
+    while ((peer = STAILQ_FIRST(&verbs->busy))) {
+        STAILQ_REMOVE_HEAD(&verbs->busy, busy_entry);
+        bool greeted = ami_verbs_greet(verbs, peer);
+        bool moved = ami_verbs_push(verbs, peer) || greeted || peer->state == PEER_FAILED;
+        if (peer->state == PEER_FAILED && may_report) {
+            peer->state = PEER_REPORTED;
+            ami_verbs_abandon(verbs, peer);
+            if (peer->rank != verbs->env->rank)
+                verbs->env->lost(verbs->env->core, peer->rank, *peer->why ? peer->why : NULL);
+        }
+        any_moved |= moved;
+        peer->busy = has_waiting_work(verbs, peer);
+        if (peer->busy)
+            STAILQ_INSERT_TAIL(moved ? &served : &stuck, peer, busy_entry);
+    }
+    STAILQ_CONCAT(&verbs->busy, &stuck);
+    STAILQ_CONCAT(&verbs->busy, &served);
+    return any_moved;
+}
+
+/* Gives the core the news, and posts what waits. */
+static bool settle(struct verbs *verbs)
+{
+    bool moved = !STAILQ_EMPTY(&verbs->busy) && serve_busy_peers(verbs, true);
+    struct transfer *transfer;
+    while ((transfer = pop_transfer(&verbs->finished))) {
+        verbs->env->finished(verbs->env->core, transfer, (int)transfer->scratch[SCRATCH_STATUS]);
+        moved = true;
+    }
+    return moved;
+}
+
+static bool verbs_poll(struct transport *transport)
+{
+    struct verbs *verbs = as_verbs(transport);
+    int count = verbs->completions_held ? verbs->completions_held : take_completions(verbs);
+    verbs->completions_held = 0;
+    for (int i = 0; i < count; i++)
+        complete(verbs, &verbs->completions[i]);
+    verbs->backlog += count;
+    if (count < POLL_BATCH || verbs->backlog >= verbs->cq->cqe) {
+        verbs->caught_up = true;
+        verbs->backlog = 0;
+    }
+    return settle(verbs) || count > 0;
+}
+
+static void take_event(struct verbs *verbs, const struct ibv_async_event *event)
+{
+    const char *what = ami_ibv.event_type_str(event->event_type);
+    switch (event->event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+        if (event->element.qp == verbs->datagram_qp)
+            verbs->broken = what;
+        else
+            ami_verbs_fail_peer(verbs, event->element.qp->qp_context,
+                                "verbs reports \"%s\": it may have used the key of released memory",
+                                what);
+        break;
+    case IBV_EVENT_DEVICE_FATAL:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+        verbs->broken = what;
+        break;
+    case IBV_EVENT_PORT_ERR: /* links may yet outlast it */
+    case IBV_EVENT_PORT_ACTIVE:
+        if (event->element.port_num == verbs->port.number)
+            verbs->port_down = event->event_type == IBV_EVENT_PORT_ERR;
+        break;
+    default:
+        break;
+    }
+}
+
+static void take_events(struct verbs *verbs)
+{
+    struct ibv_async_event event;
+    while (ami_ibv.get_async_event(verbs->port.context, &event) == 0) {
+        take_event(verbs, &event);
+        ami_ibv.ack_async_event(&event);
+    }
+}
+
+static void verbs_tick(struct transport *transport, uint64_t now)
+{
+    struct verbs *verbs = as_verbs(transport);
+    uint64_t elapsed_ns = now > verbs->last_tick_ns ? now - verbs->last_tick_ns : 0;
+    verbs->last_tick_ns = now;
+    take_events(verbs);
+    struct peer *peer;
+    SLIST_FOREACH (peer, &verbs->all_peers, entry) {
+        if (verbs->broken)
+            ami_verbs_fail_peer(verbs, peer, "this host's RDMA device failed: %s; see 'dmesg'",
+                                verbs->broken);
+        ami_verbs_watch(verbs, peer, elapsed_ns);
+    }
+    verbs->caught_up = false;
+    settle(verbs);
+}
+
+static int verbs_arm(struct transport *transport)
+{
+    struct verbs *verbs = as_verbs(transport);
+    take_events(verbs);
+    struct ibv_cq *cq;
+    void *unused;
+    while (ami_ibv.get_cq_event(verbs->channel, &cq, &unused) == 0)
+        ami_ibv.ack_cq_events(cq, 1);
+    if (ibv_req_notify_cq(verbs->cq, 0) != 0)
+        return 1;
+    /* What completed before that request raises no event. */
+    if (!verbs->completions_held)
+        verbs->completions_held = take_completions(verbs);
+    if (verbs->completions_held || serve_busy_peers(verbs, false))
+        return 0;
+    return SLIST_EMPTY(&verbs->all_peers) ? -1 : TICK_MS;
+}
+
+static void verbs_drop_key(struct transport *transport, const struct imported *imported,
+                           size_t size)
+{
+    (void)transport, (void)imported, (void)size; /* the key is just a number */
+}
+
+const struct transport_ops ami_verbs_transport = {
+    .name = "verbs",
+    .network = true,
+    .open = verbs_open,
+    .join = verbs_join,
+    .close = verbs_close,
+    .acquire = ami_verbs_acquire,
+    .publish = ami_verbs_publish,
+    .poll = verbs_poll,
+    .tick = verbs_tick,
+    .arm = verbs_arm,
+    .sending = ami_verbs_sending,
+    .register_memory = ami_verbs_register,
+    .deregister_memory = ami_verbs_deregister,
+    .import_key = ami_verbs_import_key,
+    .drop_key = verbs_drop_key,
+    .start = ami_verbs_start,
+};
