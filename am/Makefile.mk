@@ -10,6 +10,31 @@ libam_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt
 libam_la_LIBADD = $(URCU_LIBS) $(HWLOC_LIBS) -ldl
 libam_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(top_srcdir)/am/libam.map
 EXTRA_libam_la_DEPENDENCIES = am/libam.map
-libam_la_SOURCES =
+libam_la_SOURCES = \
+	am/batch.c \
+	am/config.c am/config.h \
+	am/context.c am/context.h \
+	am/counter.c \
+	am/dispatch.c \
+	am/exchange.c \
+	am/held.c \
+	am/init.c \
+	am/introduce.c \
+	am/memory.c am/memory.h \
+	am/names.c am/names.h \
+	am/operation.c am/operation.h \
+	am/outbox.c am/outbox.h \
+	am/packet.h \
+	am/peers.c am/peers.h \
+	am/progress.c am/progress.h \
+	am/receive.c am/receive.h \
+	am/remote.c \
+	am/routes.c \
+	am/send.c am/send.h \
+	am/sleep.c \
+	am/threads.c \
+	am/throttle.c \
+	am/wait.c \
+	am/wiring.h
 
 include am/boot/Makefile.mk

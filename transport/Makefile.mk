@@ -2,7 +2,13 @@ libam_la_SOURCES += \
 	transport/base/clock.h \
 	transport/base/error.c transport/base/error.h \
 	transport/base/loader.c transport/base/loader.h \
-	transport/ring.h \
+	transport/base/topology.c transport/base/topology.h \
+	transport/ring.c transport/ring.h \
+	transport/self.c \
+	transport/shm/doorbell.c \
+	transport/shm/file.c \
+	transport/shm/memory.c \
+	transport/shm/shm.c transport/shm/shm.h \
 	transport/transport.h
 
 include transport/ucx/Makefile.mk

@@ -2,6 +2,8 @@
 
 #define REPORTS_PER_LAP 8
 
+const _Atomic uint32_t ami_silent_bell;
+
 static size_t report_interval(size_t capacity)
 {
     return ring_span(capacity / REPORTS_PER_LAP);

@@ -43,6 +43,7 @@ struct ring_reader {
     uint8_t tag;
     bool active;
     int rank;
+    unsigned wrapped_in_poll;
     struct ring_reader *next;
     char *report_at;
     char *base;
@@ -56,6 +57,8 @@ struct ring_set {
     struct ring_reader *active;
     const _Atomic uint32_t *bell; /* non-zero: a transport's poll has rings to activate */
 };
+
+extern const _Atomic uint32_t ami_silent_bell;
 
 static inline _Atomic uint64_t *ring_word(char *line)
 {

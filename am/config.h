@@ -1,0 +1,38 @@
+/* Settings. config.c has the one table that defines them. */
+#ifndef AM_CONFIG_H
+#define AM_CONFIG_H
+
+#include "am/boot/boot.h"
+#include "transport/transport.h"
+
+/* In order of preference. The transport setting has a bit for each; 0 allows them all. */
+enum { TRANSPORT_SHM, TRANSPORT_UCX, TRANSPORT_VERBS, TRANSPORT_KINDS };
+extern const char *const ami_transport_names[];
+
+enum { THREADS_SINGLE, THREADS_SHARED, THREADS_PROGRESS };
+
+struct settings {
+    size_t transports;
+    size_t threads;
+    size_t batch_size;
+    size_t window;
+    size_t backlog_limit;
+    size_t held_limit;
+    size_t zcopy_size;
+    size_t spin_us;
+    size_t connect_limit;
+    struct transport_settings transport;
+};
+
+struct am_config {
+    struct settings settings;
+    struct caller_boot boot;
+};
+
+/* Copies given, or if that is NULL reads the environment. config is usable even on failure. */
+int ami_config_resolve(const am_config_t *given, am_config_t *config);
+
+/* The settings that all ranks must share, as "NAME=value ...". */
+void ami_config_describe_shared(const struct settings *settings, char *text, size_t size);
+
+#endif

@@ -1,0 +1,295 @@
+/* One rank's state, and the guard that every public call starts with. */
+#ifndef AM_CONTEXT_H
+#define AM_CONTEXT_H
+
+#include "am/config.h"
+#include "am/packet.h"
+
+#include <sched.h>
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#define NAME_CACHE_SIZE 256
+#define HOST_NAME_SIZE 72
+#define NO_ORIGIN (-1)
+
+/* Reasons to leave the fast path of am_poll. */
+enum attention {
+    ATTEND_POLLING = 1 << 0, /* so the caller is a handler */
+    ATTEND_RESERVED = 1 << 1,
+    ATTEND_NETWORK = 1 << 2,
+    ATTEND_ARMED = 1 << 3,
+    ATTEND_BATCHES = 1 << 4,
+    ATTEND_OUTBOX = 1 << 5,
+    ATTEND_INBOX = 1 << 6,
+    ATTEND_HELD = 1 << 7,
+    ATTEND_COUNTERS = 1 << 8,
+    ATTEND_QUIESCE = 1 << 9,
+    ATTEND_LOSSES = 1 << 10,
+    ATTEND_DEATHS = 1 << 11, /* one that am_poll has yet to report */
+};
+
+/* Reasons for messages to go by way of the inbox. */
+enum detour { DETOUR_INBOX = 1, DETOUR_CONGESTED = 2, DETOUR_NO_HANDLERS = 4 };
+
+/* Measures a queue, and stops the origins that make it long. */
+struct throttle {
+    size_t bytes;
+    uint64_t left; /* bytes that have ever left */
+    uint64_t resume_when_left;
+    size_t resume_below;
+    struct parcel *resumes; /* one for each stopped origin, ready to be sent */
+};
+
+struct lane {
+    struct parcel *first, *last;
+};
+
+enum peer_state { PEER_ALIVE, PEER_LEFT, PEER_DEAD };
+
+struct peer {
+    /* Where the cursor must stay below for the inlined send. NULL forces the general path. */
+    _Alignas(RING_LINE) char *fast_limit;
+    struct link link;
+
+    struct batch {
+        char *cursor, *limit; /* one more message of this run fits while cursor < limit */
+        am_id_t id;
+        uint64_t key; /* the run's origin bits and size */
+        struct run *run;
+        char *start, *end;     /* start is NULL unless a batch is open */
+        struct parcel *parcel; /* if it is being built outside the transport */
+        const char *seen;
+        unsigned idle_polls;
+        bool listed;
+        struct peer *next;
+    } batch;
+
+    struct lane urgent, ordered;
+    uint64_t parcels_in, parcels_out, flush_goal; /* of the ordered lane */
+    struct throttle backlog, operations;
+
+    struct waiting_packet *inbox_first, *inbox_last;
+    struct throttle inbox;
+    struct assembly {
+        char *buffer;    /* NULL while total is not 0: the message is being dropped */
+        size_t capacity; /* 0 if the buffer is the user's */
+        size_t total, filled;
+    } assembly;
+    enum { FETCH_NONE, FETCH_RUNNING, FETCH_ENDED } fetch; /* of a lent message */
+    int fetch_status;
+
+    uint64_t team_phase, sent_phase, received_phase;
+
+    struct peer *next_fast, *next_outbox, *next_inbox, *next_lost;
+    bool in_fast_list, in_outbox_list;
+    bool used, greeted, said_hello, said_goodbye, heard_goodbye;
+    bool lost; /* reported by the transport; state follows once its packets have run */
+    bool died;
+    _Atomic unsigned char state;
+    int host;
+    char *cause_of_death;
+    uint64_t gone_at_ns;
+};
+
+struct binding {
+    am_handler_t *handler;
+    void *user;
+    am_placer_t *placer;
+    bool takes_runs;
+};
+
+struct cached_name {
+    _Alignas(RING_LINE) _Atomic am_id_t id;
+    struct binding binding;
+};
+
+struct failure {
+    int status;
+    char text[ERROR_TEXT_MAX];
+};
+
+/* Numbers objects so that a stale or forged number finds nothing. */
+struct slots {
+    struct slot {
+        void *object;
+        uint32_t generation, next_free;
+    } * all;
+    uint32_t count, first_free; /* first_free is an index plus one */
+};
+
+/* How the core reaches the protocols above it. */
+struct extensions {
+    struct protocol protocols[KIND_COUNT];
+    void (*tick)(am_t *am); /* also when a rank has gone */
+    void (*advance_quiesce)(am_t *am);
+};
+
+struct am {
+    /* The fast paths use the fields down to msg. */
+    unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and with threads */
+    unsigned attention;
+    unsigned detour;
+    unsigned polls, busy_polls;
+    struct peer *peers;
+    uint64_t origin; /* header bits: the rank whose outside send caused what now runs */
+    uint64_t own_origin;
+    uint64_t sent, received;   /* counted packets */
+    uint64_t events, reported; /* handlers run and operations finished */
+    struct ring_set rings;
+    uint64_t next_tick_ns;
+    bool crowded; /* more ranks than processors */
+    am_msg_t msg;
+
+    int rank, size;
+    pid_t pid;
+    uint64_t job;
+    struct settings settings;
+    const struct extensions *extensions;
+    struct transport_env env;
+    struct transport *self, *local, *network; /* the last two may be NULL */
+    bool nic_atomics;
+    bool started, parting;
+    char (*hosts)[HOST_NAME_SIZE];
+    cpu_set_t taken_cpus; /* by the ranks on this machine */
+
+    uint64_t moves; /* grows with whatever progress sent and events do not show */
+    unsigned idle_polls, network_skips, network_patience;
+    uint64_t network_polled_ns;
+    bool rings_moved_since;
+    int epoll_fd, wake_fd, timer_fd;
+    bool asleep, timer_runs;
+    am_wait_hook_t *wait_hook;
+    void *wait_hook_user;
+    struct threads *threads;
+
+    struct peer *fast_peers, *batches, *outboxes, *inboxes, *losses;
+    size_t backlog_bytes;
+    uint64_t bulk_bytes, window_end;
+    unsigned window_polls;
+    struct stop *stops; /* oldest first */
+    size_t stop_count, stop_capacity;
+    uint64_t stop_serial, stop_mark;
+    struct reservation {
+        struct peer *peer;
+        am_id_t id;
+        size_t size;
+        unsigned flags;
+        struct parcel *parcel;
+        struct packet *packet; /* with neither parcel nor packet, it is in the batch */
+    } reservation;
+
+    uint64_t phase;
+    unsigned synchronising; /* calls in progress that end a phase */
+    bool phases_diverged;
+    struct assembly spare;
+
+    struct names *names;
+    struct name *held;
+    size_t held_bytes;
+    unsigned held_generation;
+    struct name *discarded;
+    int discarded_source;
+
+    struct slots operations;
+    struct operation *free_operations;
+    size_t operation_count, operations_needing_calls;
+    am_counter_t *due_first, *due_last;
+    struct counter_waiter *counter_waiters;
+    struct failure counter_failure, unclaimed_failure;
+
+    struct slots mem_slots;
+    am_mem_t **mems; /* by address */
+    size_t mem_count;
+    LIST_HEAD(remotes, am_remote) remotes;
+    am_remote_t *borrowed[16]; /* recent lenders' memory */
+
+    const struct peer *dropped_for; /* the last rank that went while parcels waited for it */
+    int *dead;
+    size_t death_count, deaths_polled, deaths_awaited, gone_count;
+    struct collectives *collectives;
+
+    struct cached_name cache[NAME_CACHE_SIZE];
+};
+
+void ami_lock(am_t *am);
+void ami_unlock(am_t *am);
+/* The status, with its text, for a call that ENTER turned away. */
+int ami_refuse(am_t *am, const char *call) __attribute__((cold));
+
+static inline void leave(am_t **entered)
+{
+    if (*entered && unlikely((*entered)->threads))
+        ami_unlock(*entered);
+}
+
+static inline am_t *enter(am_t *am)
+{
+    if (am && unlikely(am->threads))
+        ami_lock(am);
+    return am;
+}
+
+/* Holds the lock, if there is one, to the end of the function. Returns if the call is misplaced. */
+#define ENTER_AS(am, call, forbidden)                                                              \
+    am_t *entered __attribute__((cleanup(leave), unused)) = enter(am);                             \
+    if (unlikely(!(am) || (am)->attention & (forbidden)))                                          \
+    return ami_refusal(am, call)
+#define ENTER(am) ENTER_AS(am, __func__, ATTEND_RESERVED)
+#define ENTER_TO_WAIT(am) ENTER_AS(am, __func__, ATTEND_RESERVED | ATTEND_POLLING)
+
+static inline int ami_refusal(am_t *am, const char *call)
+{
+    int status = ami_refuse(am, call);
+    if (status >= 0)
+        __builtin_unreachable();
+    return status;
+}
+
+static inline bool in_handler(const am_t *am)
+{
+    return am->attention & ATTEND_POLLING;
+}
+
+/* Whom to slow down for what is queued now. Outside calls wait by themselves. */
+static inline int cause(const am_t *am)
+{
+    return in_handler(am) ? header_origin(am->origin) : NO_ORIGIN;
+}
+
+static inline enum peer_state state_of(const struct peer *peer)
+{
+    /* Relaxed: am_rank_status may run on any thread, and nothing is published through this. */
+    return (enum peer_state)atomic_load_explicit(&peer->state, memory_order_relaxed);
+}
+
+static inline bool is_gone(const struct peer *peer)
+{
+    return state_of(peer) != PEER_ALIVE;
+}
+
+static inline size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Keeps this thread's error text for the next am_quiesce, unless an earlier one waits. */
+void ami_defer_failure(am_t *am, int status);
+/* Gives a kept failure to the caller, once. */
+int ami_claim_failure(struct failure *failure);
+
+/* Returns the object's number, or 0 if memory is short. */
+uint64_t ami_slots_add(struct slots *slots, void *object);
+void ami_slots_remove(struct slots *slots, uint64_t number);
+
+static inline void *slots_find(const struct slots *slots, uint64_t number)
+{
+    uint32_t index = (uint32_t)number;
+    return index < slots->count && slots->all[index].generation == number >> 32
+               ? slots->all[index].object
+               : NULL;
+}
+
+uint64_t ami_hash(const void *bytes, size_t size);
+
+#endif

@@ -1,0 +1,286 @@
+/* Makes and unmakes an am_t. This file alone wires the core, the handlers and the transports. */
+#include "am/memory.h"
+#include "am/names.h"
+#include "am/operation.h"
+#include "am/outbox.h"
+#include "am/peers.h"
+#include "am/progress.h"
+#include "am/receive.h"
+#include "am/wiring.h"
+#include "handlers/collective.h"
+#include "handlers/onesided.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ENDPOINTS_MAX 4096
+#define TEXT_OF(number) #number
+#define VERSION_TEXT(major, minor, patch) TEXT_OF(major) "." TEXT_OF(minor) "." TEXT_OF(patch)
+
+static const struct transport_ops *const transports[TRANSPORT_KINDS] = {
+    [TRANSPORT_SHM] = &ami_shm_transport,
+#ifdef HAVE_UCX
+    [TRANSPORT_UCX] = &ami_ucx_transport,
+#endif
+#ifdef HAVE_VERBS
+    [TRANSPORT_VERBS] = &ami_verbs_transport,
+#endif
+};
+
+static const struct extensions extensions = {
+    .protocols =
+        {
+            [KIND_MESSAGE] = {.run = ami_message_run},
+            [KIND_BATCH] = {.run = ami_batch_run},
+            [KIND_NOTIFY] = {sizeof(struct range_head), .run = ami_notify_run},
+            [KIND_CARRY] = {sizeof(struct range_head), ami_carry_arrive, ami_carry_run},
+            [KIND_LOAN] = {sizeof(struct range_head), .run = ami_loan_run},
+            [KIND_STOP] = {.arrive = ami_stop_arrive},
+            [KIND_RESUME] = {.arrive = ami_resume_arrive},
+            [KIND_NAME_QUERY] = {.arrive = ami_name_query_arrive},
+            [KIND_NAME_REPLY] = {.arrive = ami_name_reply_arrive},
+            [KIND_DEATH] = {.arrive = ami_death_arrive},
+            [KIND_HELLO] = {.arrive = ami_hello_arrive},
+            [KIND_GOODBYE] = {.arrive = ami_goodbye_arrive},
+            [KIND_PUT] = {sizeof(struct range_head), ami_put_arrive},
+            [KIND_GET] = {sizeof(struct range_head), ami_get_arrive},
+            [KIND_STRIDED_PUT] = {sizeof(struct strided_head), ami_strided_put_arrive},
+            [KIND_STRIDED_GET] = {sizeof(struct strided_head), ami_strided_get_arrive},
+            [KIND_ATOMIC] = {sizeof(struct atomic_head), ami_atomic_arrive},
+            [KIND_REPLY] = {sizeof(struct reply_head), ami_reply_arrive},
+            [KIND_COLLECTIVE] = {sizeof(struct collective_head), ami_collective_arrive},
+            [KIND_READY] = {sizeof(struct collective_head), ami_ready_arrive},
+            [KIND_ABORT] = {sizeof(struct collective_head), ami_abort_arrive},
+        },
+    .tick = ami_collectives_tick,
+    .advance_quiesce = ami_quiesce_advance,
+};
+
+static void destroy(am_t *am)
+{
+    if (!am)
+        return;
+    ami_threads_destroy(am);
+    am->parting = true;
+    for (int rank = 0; am->peers && rank < am->size; rank++)
+        ami_outbox_destroy(&am->peers[rank]);
+    ami_memory_destroy(am);
+    struct transport *open[] = {am->network, am->local, am->self};
+    for (size_t i = 0; i < sizeof open / sizeof(struct transport *); i++)
+        if (open[i])
+            open[i]->ops->close(open[i]);
+    ami_collectives_destroy(am);
+    ami_operations_destroy(am);
+    for (int rank = 0; am->peers && rank < am->size; rank++) {
+        ami_inbox_destroy(&am->peers[rank]);
+        free(am->peers[rank].cause_of_death);
+    }
+    ami_held_destroy(am);
+    ami_names_destroy(am);
+    ami_sleep_close(am);
+    free(am->spare.buffer);
+    free(am->stops);
+    free(am->dead);
+    free(am->hosts);
+    free(am->peers);
+    free(am);
+}
+
+static void *allocate_aligned(size_t size)
+{
+    void *memory = aligned_alloc(RING_LINE, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+static int create_peers(am_t *am, const struct group *group)
+{
+    am->peers = allocate_aligned((size_t)am->size * sizeof *am->peers);
+    am->dead = calloc((size_t)am->size, sizeof *am->dead);
+    am->hosts = calloc((size_t)group->host_count, HOST_NAME_SIZE);
+    if (!am->peers || !am->dead || !am->hosts)
+        return ami_fail_errno("allocating the table of peers");
+    memcpy(am->hosts, group->hosts, (size_t)group->host_count * HOST_NAME_SIZE);
+    for (int rank = 0, process = 0; rank < am->size; rank++) {
+        process += rank == group->first_ranks[process + 1];
+        am->peers[rank].link.rank = rank;
+        am->peers[rank].host = group->host_of[process];
+    }
+    int status = ami_self_transport.open(&am->env, &am->self);
+    if (status == AM_OK) {
+        am->self->ops = &ami_self_transport;
+        am->peers[am->rank].link.via = am->self;
+    }
+    return status;
+}
+
+static int create(const struct group *group, int rank, am_t **result)
+{
+    am_t *am = *result = allocate_aligned(sizeof *am);
+    if (!am)
+        return ami_fail_errno("allocating an am_t");
+    am->rank = rank;
+    am->size = group->size;
+    am->fast_ranks = (unsigned)am->size;
+    am->origin = am->own_origin = (uint64_t)rank << PACKET_ORIGIN_SHIFT;
+    am->rings.bell = &ami_silent_bell;
+    am->msg.count = 1;
+    am->window_polls = am->polls - 1;
+    am->pid = getpid();
+    am->job = group->job;
+    am->crowded = group->crowded;
+    am->taken_cpus = group->taken_cpus;
+    am->settings = *group->settings;
+    am->extensions = &extensions;
+    am->env = (struct transport_env){
+        .rank = rank,
+        .size = am->size,
+        .settings = &am->settings.transport,
+        .rings = &am->rings,
+        .core = am,
+        .deliver = ami_deliver_packet,
+        .finished = ami_transfer_finished,
+        .lost = ami_peer_lost,
+        .vouches = ami_peer_vouches,
+    };
+    int status = ami_sleep_open(am);
+    if (status == AM_OK)
+        status = create_peers(am, group);
+    if (status == AM_OK)
+        status = ami_names_create(am);
+    return status < 0 ? status : ami_collectives_create(am);
+}
+
+static int start(am_t *am)
+{
+    am->started = true;
+    int status = am->settings.threads == THREADS_SINGLE ? AM_OK : ami_threads_create(am);
+    return status == AM_OK && am->settings.threads == THREADS_PROGRESS ? ami_threads_start(am)
+                                                                       : status;
+}
+
+static int join_job(struct group *group, int status)
+{
+    status = ami_introduce(group, status);
+    if (status < 0)
+        return status;
+    for (int i = 0; i < group->count && status == AM_OK; i++)
+        status = create(group, group->first_rank + i, &group->ams[i]);
+    status = ami_agree(&group->boot, status);
+    if (status == AM_OK)
+        status = ami_choose_routes(group, transports);
+    if (status < 0)
+        return status;
+    for (int i = 0; i < group->count; i++)
+        group->ams[i]->attention |= group->ams[i]->network ? ATTEND_NETWORK : 0;
+    status = ami_connect(group->ams, group->count);
+    for (int i = 0; i < group->count && status == AM_OK; i++)
+        status = start(group->ams[i]);
+    return status;
+}
+
+int am_init_endpoints(am_t **ams, int count, const am_config_t *given)
+{
+    if (!ams || count < 1 || count > ENDPOINTS_MAX)
+        return ami_fail(AM_ERR_ARG, "am_init: am is NULL, or the count is not from 1 to %d",
+                        ENDPOINTS_MAX);
+    memset(ams, 0, (size_t)count * sizeof(am_t *));
+    /* A rank with a bad setting still joins, to tell the others. */
+    am_config_t config;
+    struct failure failure = {ami_config_resolve(given, &config), ""};
+    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    struct group group = {.settings = &config.settings, .ams = ams, .count = count};
+    int status = ami_boot_open(&config.boot, &group.boot);
+    if (status == AM_OK)
+        status = join_job(&group, ami_claim_failure(&failure));
+    free(group.first_ranks);
+    free(group.host_of);
+    free(group.hosts);
+    if (status == AM_OK) {
+        ami_boot_count_users(count);
+        return AM_OK;
+    }
+    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    for (int i = 0; i < count; i++) {
+        destroy(ams[i]);
+        ams[i] = NULL;
+    }
+    return ami_fail(status, "%s", failure.text);
+}
+
+int am_init(am_t **am, const am_config_t *config)
+{
+    return am_init_endpoints(am, 1, config);
+}
+
+static int check_finalize(am_t *am)
+{
+    if (am && am->pid != getpid())
+        return ami_fail(AM_ERR_STATE, "am_finalize: this am_t belongs to the parent process");
+    ENTER_AS(am, "am_finalize", ATTEND_RESERVED | ATTEND_POLLING);
+    return AM_OK;
+}
+
+int am_finalize(am_t *am)
+{
+    int status = check_finalize(am);
+    if (status < 0)
+        return status;
+    ami_threads_destroy(am);
+    bool quiesced;
+    struct failure failure = {ami_quiesce(am, &quiesced), ""};
+    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    ami_part(am, quiesced);
+    destroy(am);
+    ami_boot_count_users(-1);
+    return ami_claim_failure(&failure);
+}
+
+int am_rank(const am_t *am)
+{
+    return am ? am->rank : ami_fail(AM_ERR_ARG, "am_rank: am is NULL");
+}
+
+int am_size(const am_t *am)
+{
+    return am ? am->size : ami_fail(AM_ERR_ARG, "am_size: am is NULL");
+}
+
+const char *am_version(void)
+{
+    return VERSION_TEXT(AM_VERSION_MAJOR, AM_VERSION_MINOR, AM_VERSION_PATCH);
+}
+
+int am_rank_info(const am_t *am, int rank, am_rank_info_t *info)
+{
+    if (!am || !info || rank < 0)
+        return ami_fail(AM_ERR_ARG, "am_rank_info: am or info is NULL, or rank is negative");
+    if (rank >= am->size)
+        return 0;
+    const struct peer *peer = &am->peers[rank];
+    *info = (am_rank_info_t){.host = am->hosts[peer->host],
+                             .route = peer->link.via->ops->name,
+                             .host_index = peer->host};
+    return 1;
+}
+
+int am_transport_info(const am_config_t *given, int index, am_transport_info_t *info)
+{
+    if (!info || index < 0)
+        return ami_fail(AM_ERR_ARG, "am_transport_info: info is NULL or index is negative");
+    if (index >= TRANSPORT_KINDS)
+        return 0;
+    am_config_t config;
+    int status = ami_config_resolve(given, &config);
+    if (status < 0)
+        return status;
+    struct transport_env env = {.size = 1, .settings = &config.settings.transport};
+    struct transport *transport;
+    status = ami_open_transport(transports, index, &env, &transport);
+    *info = (am_transport_info_t){.name = ami_transport_names[index], .status = status};
+    snprintf(info->detail, sizeof info->detail, "%s",
+             status < 0 ? am_last_error() : transport->detail);
+    if (status == AM_OK)
+        transport->ops->close(transport);
+    return 1;
+}

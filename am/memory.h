@@ -1,0 +1,78 @@
+/* Registered memory, its keys, and remotes. */
+#ifndef AM_MEMORY_H
+#define AM_MEMORY_H
+
+#include "am/context.h"
+
+enum { SECTION_LOCAL, SECTION_NETWORK, SECTION_COUNT };
+
+/* The transports' sections follow it. */
+struct key_head {
+    uint64_t checksum; /* of all that follows */
+    uint32_t version;
+    uint32_t rank;
+    uint64_t job;
+    uint64_t number;
+    uint64_t base, size;
+    uint32_t section_sizes[SECTION_COUNT];
+};
+
+#define KEY_VERSION 1
+#define KEY_MAX (sizeof(struct key_head) + SECTION_COUNT * (size_t)KEY_SECTION_MAX)
+
+struct am_mem {
+    am_t *am;
+    char *base;
+    size_t size;
+    uint64_t number;
+    size_t operations;            /* unfinished ones that use it */
+    struct allocation allocation; /* its size is 0 if the memory is the user's */
+    void *registrations[SECTION_COUNT];
+    bool registered[SECTION_COUNT];
+    struct remotes own_remotes;
+    struct key_head *key;
+    size_t key_size;
+};
+
+struct am_remote {
+    char *mapped;
+    size_t size;
+    struct peer *peer;
+    am_t *am;
+    bool nic_atomics;
+    bool stale; /* this rank's own memory, since released */
+    uint64_t number, base;
+    struct transport *via; /* that imported it, or NULL */
+    struct imported imported;
+    size_t references;
+    LIST_ENTRY(am_remote) siblings;
+};
+
+/* Registered memory that covers the range, or NULL. */
+am_mem_t *ami_mem_find(const am_t *am, const void *start, size_t size);
+/* The address of a range that a peer names, or NULL if it is not all registered. */
+static inline char *mem_resolve(const am_t *am, uint64_t number, uint64_t offset, uint64_t size)
+{
+    const am_mem_t *mem = slots_find(&am->mem_slots, number);
+    return mem && offset <= mem->size && size <= mem->size - offset ? mem->base + offset : NULL;
+}
+/* Deregisters everything. The transports are still open. */
+void ami_memory_destroy(am_t *am);
+
+/* remote.c */
+int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **remote);
+void ami_remote_unreference(am_remote_t *remote);
+void ami_remotes_orphan(am_t *am, am_mem_t *mem);
+void ami_remotes_destroy(am_t *am);
+
+static inline struct transport *section_transport(const am_t *am, int section)
+{
+    return section == SECTION_LOCAL ? am->local : am->network;
+}
+
+static inline uint64_t key_checksum(const void *key, size_t size)
+{
+    return ami_hash((const char *)key + sizeof(uint64_t), size - sizeof(uint64_t));
+}
+
+#endif

@@ -1,0 +1,97 @@
+#include "am/operation.h"
+
+#include "am/memory.h"
+#include "am/outbox.h"
+#include "am/peers.h"
+
+#include <stdlib.h>
+
+struct operation *ami_operation_create(am_t *am, int rank)
+{
+    struct operation *operation = am->free_operations;
+    if (operation)
+        am->free_operations = operation->next_free;
+    else
+        operation = malloc(sizeof *operation);
+    uint64_t token = operation ? ami_slots_add(&am->operations, operation) : 0;
+    if (!token) {
+        free(operation);
+        ami_set_error("out of memory for an operation on rank %d", rank);
+        return NULL;
+    }
+    *operation = (struct operation){.transfer.rank = rank, .token = token};
+    return operation;
+}
+
+void ami_operation_start(am_t *am, struct operation *operation)
+{
+    am->operation_count++;
+    am->operations_needing_calls += operation->needs_calls;
+    ami_counter_raise(am, operation->counter);
+    if (operation->mem)
+        operation->mem->operations++;
+    if (operation->remote)
+        operation->remote->references++;
+    ami_throttle_add(am, &am->peers[operation->transfer.rank].operations, sizeof *operation,
+                     cause(am));
+}
+
+void ami_operation_discard(am_t *am, struct operation *operation)
+{
+    ami_slots_remove(&am->operations, operation->token);
+    free(operation->shape);
+    operation->next_free = am->free_operations;
+    am->free_operations = operation;
+}
+
+void ami_operation_finish(am_t *am, struct operation *operation, int status)
+{
+    am->moves++;
+    am->operation_count--;
+    am->operations_needing_calls -= operation->needs_calls;
+    ami_throttle_remove(am, &am->peers[operation->transfer.rank].operations, sizeof *operation);
+    if (operation->parcel && operation->parcel->blocked) {
+        operation->parcel->blocked = false;
+        operation->parcel->operation = NULL;
+        operation->parcel->cancelled = status < 0;
+    }
+    if (operation->mem)
+        operation->mem->operations--;
+    if (operation->remote)
+        ami_remote_unreference(operation->remote);
+    if (operation->finish) {
+        operation->finish(am, operation, status);
+    } else {
+        am->events++;
+        ami_counter_lower(am, operation->counter, status);
+    }
+    ami_operation_discard(am, operation);
+}
+
+void ami_transfer_finished(void *core, struct transfer *transfer, int status)
+{
+    if (status == AM_ERR_PEER)
+        ami_set_error("rank %d died or became unreachable during a transfer", transfer->rank);
+    ami_operation_finish(core, (struct operation *)transfer, status);
+}
+
+void ami_operations_fail_replies(am_t *am, const struct peer *peer)
+{
+    for (uint32_t i = 0; i < am->operations.count; i++) {
+        struct operation *operation = am->operations.all[i].object;
+        if (operation && operation->awaits_reply && operation->transfer.rank == peer->link.rank)
+            ami_operation_finish(am, operation, ami_fail_gone(am, peer));
+    }
+}
+
+void ami_operations_destroy(am_t *am)
+{
+    for (uint32_t i = 0; i < am->operations.count; i++)
+        if (am->operations.all[i].object)
+            ami_operation_discard(am, am->operations.all[i].object);
+    for (struct operation *operation = am->free_operations, *next; operation; operation = next) {
+        next = operation->next_free;
+        free(operation);
+    }
+    free(am->operations.all);
+}

@@ -1,0 +1,343 @@
+/* Turns letters into packets, and keeps the backlog of those that do not fit yet. */
+#include "am/outbox.h"
+
+#include "am/operation.h"
+#include "am/peers.h"
+
+#include <stdlib.h>
+
+#define PIECE_MAX ((size_t)16 << 10) /* on a ring: small enough for both ends to copy at once */
+#define PIECE_UNIT 64                /* so that no piece splits an element of a reduction */
+#define PIECES_PER_TURN 64
+#define CONGESTED_WINDOWS 64
+
+static int acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
+{
+    struct link *link = &peer->link;
+    *room = (uintptr_t)link->ring.limit - (uintptr_t)link->ring.cursor;
+    if (likely(size <= *room)) {
+        *packet = (struct packet *)(void *)link->ring.cursor;
+        return AM_OK;
+    }
+    peer->fast_limit = NULL;
+    peer->used = true;
+    return peer->lost ? AM_AGAIN : link->via->ops->acquire(link, size, (void **)packet, room);
+}
+
+int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
+{
+    return peer->ordered.first || peer->urgent.first ? AM_AGAIN : acquire(peer, size, packet, room);
+}
+
+void ami_close_fast_paths(am_t *am)
+{
+    for (struct peer *peer = am->fast_peers; peer; peer = peer->next_fast) {
+        peer->fast_limit = NULL;
+        peer->in_fast_list = false;
+    }
+    am->fast_peers = NULL;
+}
+
+static bool fits_one_packet(const struct peer *peer, const struct letter *letter)
+{
+    return letter->size <= peer->link.via->packet_max - PACKET_HEADER_SIZE - letter->head_size;
+}
+
+/* The reader polls the first line, so writing it last spares that line a second trip. */
+static void fill(struct packet *packet, const struct letter *letter)
+{
+    size_t first = letter->head_size < LINE_PAYLOAD ? LINE_PAYLOAD - letter->head_size : 0;
+    char *data = packet->body + letter->head_size;
+    if (letter->size > first)
+        memcpy(data + first, (const char *)letter->data + first, letter->size - first);
+    copy_bytes(packet->body, letter->head, letter->head_size);
+    copy_small(data, letter->data, smaller(first, letter->size));
+    packet->id = letter->id;
+}
+
+static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
+{
+    const struct letter *letter = &parcel->letter;
+    size_t front = sizeof(struct extent) + letter->head_size;
+    size_t most = (peer->link.via->packet_max - PACKET_HEADER_SIZE - front) & -(size_t)PIECE_UNIT;
+    if (!peer->link.via->ops->network)
+        most = smaller(most, PIECE_MAX);
+    /* Bounded, so that one large message cannot keep a poll from returning. */
+    for (int pieces = 0; parcel->sent < letter->size; pieces++) {
+        size_t size = smaller(most, letter->size - parcel->sent), room;
+        struct packet *packet;
+        int status = pieces < PIECES_PER_TURN
+                         ? acquire(peer, PACKET_HEADER_SIZE + front + size, &packet, &room)
+                         : AM_AGAIN;
+        if (status < 0)
+            return status;
+        memcpy(packet->body + front, (const char *)letter->data + parcel->sent, size);
+        memcpy(packet->body + sizeof(struct extent), letter->head, letter->head_size);
+        memcpy(packet->body, &(struct extent){parcel->sent, letter->size}, sizeof(struct extent));
+        packet->id = letter->id;
+        publish(am, peer, parcel->header | PACKET_PIECE, front + size);
+        parcel->header &= ~((uint64_t)PACKET_PHASE_MAX << PACKET_PHASE_SHIFT);
+        parcel->sent += size;
+        am->moves++;
+    }
+    return AM_OK;
+}
+
+static int emit(am_t *am, struct peer *peer, struct parcel *parcel)
+{
+    const struct letter *letter = &parcel->letter;
+    if (parcel->blocked)
+        return AM_AGAIN;
+    if (parcel->cancelled)
+        return AM_OK;
+    if (!fits_one_packet(peer, letter))
+        return emit_pieces(am, peer, parcel);
+    size_t size = letter->head_size + letter->size, room;
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
+    if (status == AM_OK) {
+        fill(packet, letter);
+        publish(am, peer, parcel->header, size);
+    }
+    return status;
+}
+
+struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, size_t capacity)
+{
+    size_t weight;
+    if (__builtin_add_overflow(sizeof(struct parcel) + letter->head_size, capacity, &weight))
+        weight = SIZE_MAX;
+    struct parcel *parcel = weight <= PTRDIFF_MAX ? malloc(weight) : NULL;
+    if (!parcel) {
+        ami_set_error("out of memory for %zu bytes that wait to go to rank %d", capacity,
+                      peer->link.rank);
+        return NULL;
+    }
+    *parcel = (struct parcel){.letter = *letter, .weight = weight, .rank = peer->link.rank};
+    copy_bytes(parcel->bytes, letter->head, letter->head_size);
+    parcel->letter.head = parcel->bytes;
+    return parcel;
+}
+
+static void append(am_t *am, struct peer *peer, struct lane *lane, struct parcel *parcel)
+{
+    parcel->next = NULL;
+    *(lane->first ? &lane->last->next : &lane->first) = parcel;
+    lane->last = parcel;
+    am->attention |= ATTEND_OUTBOX;
+    am->moves++;
+    if (!peer->in_outbox_list) {
+        peer->in_outbox_list = true;
+        peer->next_outbox = am->outboxes;
+        am->outboxes = peer;
+    }
+}
+
+static void update_congestion(am_t *am)
+{
+    size_t limit = smaller(CONGESTED_WINDOWS * am->settings.window, am->settings.backlog_limit / 2);
+    if (am->backlog_bytes > limit)
+        am->detour |= DETOUR_CONGESTED;
+    else
+        am->detour &= ~(unsigned)DETOUR_CONGESTED;
+}
+
+static void enqueue(am_t *am, struct peer *peer, struct parcel *parcel)
+{
+    append(am, peer, &peer->ordered, parcel);
+    peer->fast_limit = NULL;
+    peer->parcels_in++;
+    am->backlog_bytes += parcel->weight;
+    update_congestion(am);
+    ami_throttle_add(am, &peer->backlog, parcel->weight, cause(am));
+}
+
+void ami_parcel_queue(am_t *am, struct parcel *parcel)
+{
+    struct peer *peer = &am->peers[parcel->rank];
+    parcel->header = next_header(am, peer, parcel->letter.kind);
+    enqueue(am, peer, parcel);
+}
+
+void ami_parcel_queue_urgent(am_t *am, struct parcel *parcel)
+{
+    struct peer *peer = &am->peers[parcel->rank];
+    parcel->header = next_header(am, peer, parcel->letter.kind);
+    append(am, peer, &peer->urgent, parcel);
+}
+
+static void retire_first(am_t *am, struct peer *peer, struct lane *lane, int status)
+{
+    struct parcel *parcel = lane->first;
+    struct operation *operation = parcel->operation;
+    lane->first = parcel->next;
+    am->moves++;
+    if (lane == &peer->ordered) {
+        peer->parcels_out += status == AM_OK;
+        am->backlog_bytes -= parcel->weight;
+        update_congestion(am);
+        ami_throttle_remove(am, &peer->backlog, parcel->weight);
+    }
+    /* A put that blocks the parcel is still the transport's to finish. */
+    if (operation)
+        operation->parcel = NULL;
+    if (operation && !parcel->blocked)
+        ami_operation_finish(am, operation, status);
+    free(parcel);
+}
+
+void ami_outbox_drop(am_t *am, struct peer *peer)
+{
+    peer->fast_limit = NULL;
+    ami_batch_close(am, peer);
+    while (peer->ordered.first)
+        retire_first(am, peer, &peer->ordered, ami_fail_gone(am, peer));
+    while (peer->urgent.first)
+        retire_first(am, peer, &peer->urgent, AM_ERR_PEER);
+}
+
+void ami_outbox_destroy(struct peer *peer)
+{
+    struct parcel *lists[] = {peer->urgent.first, peer->ordered.first, peer->backlog.resumes,
+                              peer->operations.resumes, peer->inbox.resumes};
+    for (size_t i = 0; i < sizeof lists / sizeof(struct parcel *); i++) {
+        for (struct parcel *parcel = lists[i], *next; parcel; parcel = next) {
+            next = parcel->next;
+            free(parcel);
+        }
+    }
+    free(peer->batch.parcel);
+}
+
+static void pump_peer(am_t *am, struct peer *peer)
+{
+    if (is_gone(peer))
+        ami_outbox_drop(am, peer);
+    /* A batch that is open in the transport's buffer has to leave first. */
+    if (!peer->batch.parcel)
+        ami_batch_close(am, peer);
+    while (peer->urgent.first || peer->ordered.first) {
+        struct lane *lane = peer->urgent.first ? &peer->urgent : &peer->ordered;
+        int status = emit(am, peer, lane->first);
+        if (status == AM_AGAIN)
+            return;
+        if (status < 0) { /* nothing behind it may overtake it, so the link is over */
+            ami_peer_lost(am, peer->link.rank, am_last_error());
+            return;
+        }
+        retire_first(am, peer, lane, AM_OK);
+    }
+}
+
+void ami_outbox_pump(am_t *am)
+{
+    struct peer *next = am->outboxes;
+    am->outboxes = NULL;
+    while (next) {
+        struct peer *peer = next;
+        next = peer->next_outbox;
+        pump_peer(am, peer);
+        peer->in_outbox_list = peer->urgent.first || peer->ordered.first;
+        if (peer->in_outbox_list) {
+            peer->next_outbox = am->outboxes;
+            am->outboxes = peer;
+        }
+    }
+    if (!am->outboxes)
+        am->attention &= ~ATTEND_OUTBOX;
+}
+
+static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
+                          struct operation *operation)
+{
+    /* Allocated before any piece leaves, so that a failure cannot cut a message short. */
+    bool copy = !(flags & POST_BORROW);
+    struct parcel *parcel = ami_parcel_create(peer, letter, copy ? letter->size : 0);
+    if (!parcel)
+        return AM_ERR_NOMEM;
+    parcel->header = next_header(am, peer, letter->kind);
+    if (!fits_one_packet(peer, letter) && !peer->ordered.first && !peer->urgent.first &&
+        emit_pieces(am, peer, parcel) == AM_OK) {
+        free(parcel);
+        return POST_SENT;
+    }
+    if (copy && letter->size) {
+        memcpy(parcel_data(parcel) + parcel->sent, (const char *)letter->data + parcel->sent,
+               letter->size - parcel->sent);
+        parcel->letter.data = parcel_data(parcel);
+    }
+    parcel->operation = operation;
+    if (operation)
+        operation->parcel = parcel;
+    if (flags & POST_URGENT)
+        append(am, peer, &peer->urgent, parcel);
+    else
+        enqueue(am, peer, parcel);
+    return POST_QUEUED;
+}
+
+static inline int make_way(am_t *am, struct peer *peer)
+{
+    if (unlikely(is_gone(peer)))
+        return ami_fail_gone(am, peer);
+    if (peer->batch.start)
+        ami_batch_close(am, peer);
+    return AM_OK;
+}
+
+int ami_prepare(am_t *am, struct peer *peer)
+{
+    int status = make_way(am, peer);
+    uint64_t phases = phase_with(am, peer) - peer->sent_phase;
+    if (likely(status < 0 || phases <= PACKET_PHASE_MAX))
+        return status;
+    struct parcel *parcel = ami_parcel_create(peer, &(struct letter){KIND_PHASE, .id = phases}, 0);
+    if (!parcel)
+        return AM_ERR_NOMEM;
+    peer->sent_phase += phases;
+    parcel->header = next_header(am, peer, KIND_PHASE);
+    if (!peer->ordered.first && emit(am, peer, parcel) == AM_OK)
+        free(parcel);
+    else
+        enqueue(am, peer, parcel);
+    return AM_OK;
+}
+
+static inline int emit_whole(am_t *am, struct peer *peer, const struct letter *letter)
+{
+    size_t size = letter->head_size + letter->size, room;
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
+    if (likely(status == AM_OK)) {
+        fill(packet, letter);
+        publish(am, peer, next_header(am, peer, letter->kind), size);
+    }
+    return status;
+}
+
+bool ami_post_at_once(am_t *am, struct peer *peer, const struct letter *letter)
+{
+    return !peer->lost && !peer->batch.start && !peer->urgent.first && !peer->ordered.first &&
+           fits_one_packet(peer, letter) && emit_whole(am, peer, letter) == AM_OK;
+}
+
+int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
+             struct operation *operation)
+{
+    int status = kind_runs_in_order(letter->kind) ? ami_prepare(am, peer) : make_way(am, peer);
+    if (unlikely(status < 0))
+        return status;
+    bool must_queue = !fits_one_packet(peer, letter) || peer->urgent.first ||
+                      (peer->ordered.first && !(flags & POST_URGENT));
+    status = unlikely(must_queue) ? AM_AGAIN : emit_whole(am, peer, letter);
+    return unlikely(status == AM_AGAIN) ? post_in_parcel(am, peer, letter, flags, operation)
+                                        : status;
+}
+
+void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id)
+{
+    int status =
+        ami_post(am, &am->peers[rank], &(struct letter){kind, .id = id}, POST_URGENT, NULL);
+    if (status < 0 && status != AM_ERR_PEER)
+        ami_defer_failure(am, status);
+}

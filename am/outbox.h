@@ -1,0 +1,142 @@
+/* Everything that leaves goes through here, or through the inlined paths in send.c. */
+#ifndef AM_OUTBOX_H
+#define AM_OUTBOX_H
+
+#include "am/context.h"
+
+#include <string.h>
+
+/* A letter that waits for room. */
+struct parcel {
+    struct parcel *next;
+    struct letter letter;
+    uint64_t header;
+    size_t sent;
+    size_t weight;
+    struct operation *operation; /* finishes when the parcel has left */
+    int rank;
+    bool blocked; /* until a put has landed */
+    bool cancelled;
+    uint64_t bytes[]; /* the head, then data that is not borrowed */
+};
+
+enum post_flags {
+    POST_BORROW = 1, /* the data stays valid until it has left */
+    POST_URGENT = 2, /* overtakes the backlog; one packet only */
+};
+enum { POST_SENT = 0, POST_QUEUED = 1 };
+
+/* Never waits. An operation is the outbox's to finish only if the result is POST_QUEUED. */
+int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
+             struct operation *operation);
+/* Sends a letter that acts on arrival, if it can leave at once. */
+bool ami_post_at_once(am_t *am, struct peer *peer, const struct letter *letter);
+/* An urgent letter with only an id. A failure is kept for am_quiesce. */
+void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id);
+
+/* Copies the head, and has room for capacity bytes of data. NULL if memory is short. */
+struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, size_t capacity);
+/* Queues the parcel behind all that was sent before. */
+void ami_parcel_queue(am_t *am, struct parcel *parcel);
+void ami_parcel_queue_urgent(am_t *am, struct parcel *parcel);
+
+/* Sends what now fits. */
+void ami_outbox_pump(am_t *am);
+/* Forgets what waits for the peer, and fails its operations. */
+void ami_outbox_drop(am_t *am, struct peer *peer);
+
+void ami_outbox_destroy(struct peer *peer);
+
+/* Closes the peer's batch, so that what follows goes behind it. */
+int ami_prepare(am_t *am, struct peer *peer);
+/* A packet of at least size bytes that can leave at once, else AM_AGAIN or a failure. */
+int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room);
+void ami_close_fast_paths(am_t *am);
+
+static inline char *parcel_data(struct parcel *parcel)
+{
+    return (char *)parcel->bytes + parcel->letter.head_size;
+}
+
+static inline uint64_t phase_with(const am_t *am, const struct peer *peer)
+{
+    return am->phase + peer->team_phase;
+}
+
+/* The header of a packet that takes its place in the peer's stream now. */
+static inline uint64_t next_header(am_t *am, struct peer *peer, enum kind kind)
+{
+    uint64_t header = (uint64_t)kind << PACKET_KIND_SHIFT | am->origin;
+    if (kind_runs_in_order(kind)) {
+        header |= (phase_with(am, peer) - peer->sent_phase) << PACKET_PHASE_SHIFT;
+        peer->sent_phase = phase_with(am, peer);
+    }
+    return header;
+}
+
+/* Sends the acquired packet, whose body has size bytes. */
+static inline void publish(am_t *am, struct peer *peer, uint64_t header, size_t size)
+{
+    struct link *link = &peer->link;
+    if (kind_is_counted(header_kind(header)))
+        am->sent++;
+    am->bulk_bytes += size;
+    header |= (uint64_t)size << PACKET_SIZE_SHIFT;
+    if (!link->ring.cursor) {
+        am->network_skips = am->network_patience = 0; /* an answer is likely */
+        link->via->ops->publish(link, header, PACKET_HEADER_SIZE + size);
+    } else if (unlikely(ring_publish(&link->ring, header, ring_span(PACKET_HEADER_SIZE + size)))) {
+        link->ring.alert(&link->ring);
+    }
+}
+
+/* memcpy for at most LINE_PAYLOAD bytes, without the call. */
+static inline void copy_small(char *to, const char *from, size_t size)
+{
+    if (likely(size - 8 <= 8)) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size > 16) {
+        memcpy(to, from, 16);
+        if (size > 32)
+            memcpy(to + 16, from + 16, 16);
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+static inline void copy_bytes(void *to, const void *from, size_t size)
+{
+    if (size <= LINE_PAYLOAD)
+        copy_small(to, from, size);
+    else
+        memcpy(to, from, size);
+}
+
+/* batch.c */
+/* Returns false if the message has to travel alone. */
+bool ami_batch_add(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size);
+/* A place in a batch for a message that may turn out shorter, or NULL. */
+char *ami_batch_reserve(am_t *am, struct peer *peer, am_id_t id, size_t size);
+void ami_batch_commit(struct peer *peer, size_t used);
+void ami_batch_close(am_t *am, struct peer *peer);
+void ami_batches_flush(am_t *am);
+/* Once a poll: closes the batches that have stopped growing. */
+void ami_batches_age(am_t *am);
+
+/* throttle.c */
+void ami_throttle_add(am_t *am, struct throttle *throttle, size_t bytes, int origin);
+void ami_throttle_remove(am_t *am, struct throttle *throttle, size_t bytes);
+void ami_stop_arrive(am_t *am, const struct piece *piece);
+void ami_resume_arrive(am_t *am, const struct piece *piece);
+void ami_forget_stops_from(am_t *am, int rank);
+/* Whether outside sends must wait for some rank to resume them. */
+bool ami_is_stopped(const am_t *am);
+
+#endif

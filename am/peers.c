@@ -1,0 +1,217 @@
+#include "am/peers.h"
+
+#include "am/operation.h"
+#include "am/outbox.h"
+#include "am/progress.h"
+#include "am/receive.h"
+#include "transport/base/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SURVIVOR_SILENCE_NS (2 * NS_PER_S)
+
+enum { GOODBYE_AFTER_FAILURE, GOODBYE_QUIET, GOODBYE_HEARD };
+
+void ami_describe_gone(const am_t *am, const struct peer *peer)
+{
+    if (state_of(peer) == PEER_DEAD)
+        ami_set_error("rank %d on %s is dead: %s", peer->link.rank, am->hosts[peer->host],
+                      peer->cause_of_death ? peer->cause_of_death : "no memory to keep the cause");
+    else
+        ami_set_error("rank %d has already called am_finalize", peer->link.rank);
+}
+
+void ami_peer_lost(void *core, int rank, const char *why)
+{
+    am_t *am = core;
+    struct peer *peer = &am->peers[rank];
+    if (peer->lost)
+        return;
+    peer->lost = true;
+    peer->died = why != NULL;
+    peer->cause_of_death = why ? strdup(why) : NULL;
+    peer->fast_limit = NULL;
+    peer->next_lost = am->losses;
+    am->losses = peer;
+    am->attention |= ATTEND_LOSSES;
+}
+
+bool ami_peer_vouches(void *core, int rank)
+{
+    const am_t *am = core;
+    return am->started && !am->peers[rank].lost;
+}
+
+/* Only a rank's own links tell of its death, so the news floods along those in use. */
+static void spread_death(am_t *am, int dead)
+{
+    for (int rank = 0; rank < am->size; rank++) {
+        const struct peer *peer = &am->peers[rank];
+        if (rank != am->rank && peer->used && !peer->lost && !peer->said_goodbye)
+            ami_tell(am, rank, KIND_DEATH, (uint64_t)dead);
+    }
+}
+
+void ami_settle_losses(am_t *am)
+{
+    while (am->losses) {
+        struct peer *peer = am->losses;
+        bool dead = peer->died && !peer->said_goodbye;
+        am->losses = peer->next_lost;
+        /* Relaxed: see state_of. */
+        atomic_store_explicit(&peer->state, dead ? PEER_DEAD : PEER_LEFT, memory_order_relaxed);
+        am->gone_count++;
+        am->moves++;
+        if (dead) {
+            peer->gone_at_ns = coarse_now_ns();
+            am->dead[am->death_count++] = peer->link.rank;
+            am->attention |= ATTEND_DEATHS;
+            am->phases_diverged = true;
+        }
+        if (peer->ordered.first)
+            am->dropped_for = peer;
+        ami_outbox_drop(am, peer);
+        ami_operations_fail_replies(am, peer);
+        ami_forget_stops_from(am, peer->link.rank);
+        if (dead && am->network && !am->parting)
+            spread_death(am, peer->link.rank);
+    }
+    am->attention &= ~ATTEND_LOSSES;
+    am->extensions->tick(am);
+}
+
+void ami_death_arrive(am_t *am, const struct piece *piece)
+{
+    char why[64];
+    snprintf(why, sizeof why, "rank %d lost contact with it", piece->source);
+    if (piece->id < (uint64_t)am->size && piece->id != (uint64_t)am->rank)
+        ami_peer_lost(am, (int)piece->id, why);
+}
+
+static bool is_remote(const struct peer *peer)
+{
+    return peer->link.via->ops->network;
+}
+
+void ami_greet(am_t *am, struct peer *peer)
+{
+    if (!is_remote(peer) || peer->greeted)
+        return;
+    peer->greeted = peer->used = true;
+    ami_tell(am, peer->link.rank, KIND_HELLO, 0);
+}
+
+void ami_hello_arrive(am_t *am, const struct piece *piece)
+{
+    am->peers[piece->source].said_hello = true;
+}
+
+/* In a large job, a ring of links makes sure that some rank watches every other. */
+static bool connects_at_once(const am_t *am, int rank)
+{
+    int apart = abs(rank - am->rank);
+    return is_remote(&am->peers[rank]) &&
+           ((size_t)am->size <= am->settings.connect_limit || apart == 1 || apart == am->size - 1);
+}
+
+static bool is_connected(am_t *am)
+{
+    for (int rank = 0; rank < am->size; rank++)
+        if (connects_at_once(am, rank) && !am->peers[rank].said_hello && !am->peers[rank].lost)
+            return false;
+    return ami_is_flushed(am);
+}
+
+static int report_unreachable(am_t *am)
+{
+    for (int rank = 0; rank < am->size; rank++)
+        if (connects_at_once(am, rank) && !am->peers[rank].said_hello)
+            return ami_fail_gone(am, &am->peers[rank]);
+    return AM_OK;
+}
+
+int ami_connect(am_t **ams, int count)
+{
+    for (int i = 0; i < count; i++)
+        for (int rank = 0; rank < ams[i]->size; rank++)
+            if (connects_at_once(ams[i], rank))
+                ami_greet(ams[i], &ams[i]->peers[rank]);
+    struct wait wait = {.without_handlers = true};
+    for (bool connected = !ams[0]->network; !connected;) {
+        /* One endpoint sleeps, and briefly: the others need polling too. */
+        wait.deadline_ns = count > 1 ? now_ns() + NS_PER_MS : 0;
+        ami_wait_step(ams[0], &wait);
+        connected = true;
+        for (int i = 0; i < count; i++) {
+            ami_progress_without_handlers(ams[i]);
+            connected &= is_connected(ams[i]);
+        }
+    }
+    int status = AM_OK;
+    for (int i = 0; i < count && status == AM_OK; i++) {
+        ami_settle_losses(ams[i]);
+        status = report_unreachable(ams[i]);
+    }
+    return status;
+}
+
+void ami_goodbye_arrive(am_t *am, const struct piece *piece)
+{
+    struct peer *peer = &am->peers[piece->source];
+    if (piece->id == GOODBYE_HEARD) {
+        peer->heard_goodbye = true;
+        return;
+    }
+    /* This rank may only have quiesced, and go on for long. */
+    if (piece->id == GOODBYE_QUIET && !am->parting)
+        ami_tell(am, piece->source, KIND_GOODBYE, GOODBYE_HEARD);
+    peer->said_goodbye = true;
+    am->gone_count++;
+    am->extensions->tick(am);
+}
+
+static bool is_owed_goodbye(const am_t *am, const struct peer *peer, bool quiesced)
+{
+    return peer->link.rank != am->rank && !peer->lost &&
+           (!quiesced || (is_remote(peer) && peer->used));
+}
+
+/* Nobody closes a link while the other end may still take that for a death. */
+void ami_part(am_t *am, bool quiesced)
+{
+    am->parting = true;
+    for (struct peer *peer = am->peers; peer < am->peers + am->size; peer++)
+        if (is_owed_goodbye(am, peer, quiesced))
+            ami_post(am, peer,
+                     &(struct letter){KIND_GOODBYE,
+                                      .id = quiesced ? GOODBYE_QUIET : GOODBYE_AFTER_FAILURE},
+                     0, NULL);
+    uint64_t patience_ns =
+        quiesced ? am->settings.transport.timeout_s * NS_PER_S : SURVIVOR_SILENCE_NS;
+    struct wait wait = {0};
+    uint64_t received = am->received, heard_ns = now_ns();
+    if (!quiesced) /* for what this rank sent to itself */
+        ami_wait_step(am, &wait);
+    for (struct peer *peer = am->peers; peer < am->peers + am->size; peer++) {
+        while (is_owed_goodbye(am, peer, quiesced) && !peer->said_goodbye && !peer->heard_goodbye &&
+               now_ns() - heard_ns < patience_ns) {
+            ami_wait_step(am, &wait);
+            if (received != am->received)
+                heard_ns = now_ns();
+            received = am->received;
+        }
+    }
+    ami_wait_end(am, &wait);
+    ami_flush(am);
+}
+
+int am_rank_status(const am_t *am, int rank)
+{
+    if (!am || rank < 0 || rank >= am->size)
+        return ami_fail(AM_ERR_ARG, "am_rank_status: am is NULL, or there is no rank %d", rank);
+    if (state_of(&am->peers[rank]) != PEER_DEAD)
+        return AM_OK;
+    am_t *entered __attribute__((cleanup(leave), unused)) = enter((am_t *)am);
+    return ami_fail_gone(am, &am->peers[rank]);
+}

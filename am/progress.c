@@ -1,0 +1,248 @@
+#include "am/progress.h"
+
+#include "am/names.h"
+#include "am/operation.h"
+#include "am/outbox.h"
+#include "am/peers.h"
+#include "am/receive.h"
+#include "transport/base/clock.h"
+
+#include <limits.h>
+
+#define BUSY_POLLS_PER_CLOCK 8
+#define IDLE_POLLS_PER_YIELD 4
+#define NETWORK_PATIENCE_MAX 255
+#define CHORES                                                                                     \
+    (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
+     ATTEND_QUIESCE | ATTEND_LOSSES)
+
+/* Returns false at the end of a lap, which bounds how long a fast sender can keep a poll going. */
+__attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_reader *ring,
+                                                      uint64_t header)
+{
+    if ((header & RING_WRAP) == RING_WRAP) {
+        ami_ring_wrap(ring);
+        bool first_wrap = ring->wrapped_in_poll != am->polls;
+        ring->wrapped_in_poll = am->polls;
+        return first_wrap;
+    }
+    ami_receive(am, ring->rank, (const struct packet *)(void *)ring->cursor);
+    ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
+    if (ring->cursor >= ring->report_at)
+        ami_ring_report(ring);
+    return true;
+}
+
+static inline void drain_ring(am_t *am, struct ring_reader *ring, uint64_t header)
+{
+    do {
+        const struct packet *packet = (const struct packet *)(void *)ring->cursor;
+        const struct binding *binding = cached_binding(am, packet->id);
+        if (unlikely((header & PACKET_UNUSUAL_BITS) | am->detour || !binding)) {
+            if (!consume_unusual(am, ring, header))
+                return;
+            continue;
+        }
+        am->msg.source = ring->rank;
+        am->msg.data = packet->body;
+        am->msg.size = header_size(header);
+        am->origin = header & PACKET_ORIGIN_BITS;
+        am->received++;
+        am->events++;
+        ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
+        binding->handler(am, &am->msg, binding->user);
+        if (unlikely(ring->cursor >= ring->report_at))
+            ami_ring_report(ring);
+    } while (ring_peek(ring, &header));
+}
+
+static bool bell_rang(const am_t *am)
+{
+    /* Relaxed: the transport's poll looks again, in order. */
+    return atomic_load_explicit(am->rings.bell, memory_order_relaxed);
+}
+
+static void drain_rings(am_t *am)
+{
+    uint64_t header;
+    if (unlikely(bell_rang(am)))
+        am->local->ops->poll(am->local);
+    for (struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
+        if (ring_peek(ring, &header))
+            drain_ring(am, ring, header);
+}
+
+/*
+ * A poll of the network can cost a system call, several times a ring's latency. So while only rings
+ * bring messages it is polled ever more rarely, but at least once a scheduler tick.
+ */
+static void poll_network(am_t *am, bool rings_moved)
+{
+    if (am->network_skips && coarse_now_ns() == am->network_polled_ns) {
+        am->network_skips--;
+        am->rings_moved_since |= rings_moved;
+        return;
+    }
+    if (am->network->ops->poll(am->network)) {
+        am->moves++;
+        am->network_patience = 0;
+    } else if (rings_moved || am->rings_moved_since) {
+        am->network_patience = (2 * am->network_patience + 1) & NETWORK_PATIENCE_MAX;
+    } else {
+        am->network_patience /= 2;
+    }
+    am->rings_moved_since = false;
+    am->network_skips = am->network_patience;
+    if (am->network_skips)
+        am->network_polled_ns = coarse_now_ns();
+}
+
+static void tick(am_t *am, uint64_t now)
+{
+    am->next_tick_ns = now + TICK_MS * NS_PER_MS;
+    if (am->local)
+        am->local->ops->tick(am->local, now);
+    if (am->network)
+        am->network->ops->tick(am->network, now);
+    am->extensions->tick(am);
+}
+
+static void do_chores(am_t *am)
+{
+    bool handlers = !(am->detour & DETOUR_NO_HANDLERS);
+    if (am->attention & ATTEND_LOSSES) {
+        drain_rings(am); /* what a rank sent before it went still counts */
+        ami_settle_losses(am);
+    }
+    if (am->attention & ATTEND_INBOX)
+        ami_inbox_run(am);
+    if (am->attention & ATTEND_HELD && handlers)
+        ami_held_run(am);
+    am->origin = am->own_origin;
+    if (am->attention & ATTEND_BATCHES)
+        ami_batches_age(am);
+    if (am->attention & ATTEND_OUTBOX)
+        ami_outbox_pump(am);
+    if (am->attention & ATTEND_COUNTERS && handlers)
+        ami_counters_run(am);
+    if (am->attention & ATTEND_QUIESCE)
+        am->extensions->advance_quiesce(am);
+}
+
+static bool tick_is_due(const am_t *am)
+{
+    return coarse_now_ns() >= am->next_tick_ns;
+}
+
+static void progress(am_t *am, bool look_at_clock)
+{
+    am->attention |= ATTEND_POLLING;
+    am->polls++;
+    if (unlikely(am->threads))
+        ami_threads_before_poll(am);
+    if (unlikely(am->attention & ATTEND_ARMED))
+        ami_disarm(am);
+    /* These are older than anything in a ring. */
+    if (unlikely(am->attention & ATTEND_HELD) && !(am->detour & DETOUR_NO_HANDLERS))
+        ami_held_run(am);
+    if (unlikely(am->attention & ATTEND_INBOX))
+        ami_inbox_run(am);
+    uint64_t before = activity(am);
+    drain_rings(am);
+    if (am->network)
+        poll_network(am, activity(am) != before);
+    if (unlikely(!am->next_tick_ns || am->polls % BUSY_POLLS_PER_CLOCK == 0 ||
+                 (look_at_clock && activity(am) == before)) &&
+        tick_is_due(am))
+        tick(am, coarse_now_ns());
+    if (am->attention & CHORES)
+        do_chores(am);
+    am->origin = am->own_origin;
+    am->attention &= ~ATTEND_POLLING;
+}
+
+void ami_progress(am_t *am)
+{
+    progress(am, false);
+}
+
+void ami_progress_without_handlers(am_t *am)
+{
+    am->detour |= DETOUR_NO_HANDLERS;
+    progress(am, false);
+    am->detour &= ~(unsigned)DETOUR_NO_HANDLERS;
+}
+
+static inline int count_events(am_t *am)
+{
+    uint64_t count = am->events - am->reported;
+    am->reported = am->events;
+    return likely(count < INT_MAX) ? (int)count : INT_MAX;
+}
+
+int ami_take_events(am_t *am)
+{
+    if (likely(!(am->attention & ATTEND_DEATHS)))
+        return count_events(am);
+    const struct peer *peer = &am->peers[am->dead[am->deaths_polled++]];
+    if (am->deaths_awaited < am->deaths_polled)
+        am->deaths_awaited = am->deaths_polled;
+    if (am->deaths_polled == am->death_count)
+        am->attention &= ~ATTEND_DEATHS;
+    return ami_fail_gone(am, peer);
+}
+
+__attribute__((noinline)) static int poll_in_general(am_t *am)
+{
+    ENTER_AS(am, "am_poll", ATTEND_RESERVED | ATTEND_POLLING);
+    uint64_t before = activity(am);
+    progress(am, true);
+    if (am->crowded && activity(am) == before && ++am->idle_polls % IDLE_POLLS_PER_YIELD == 0)
+        sched_yield();
+    return ami_take_events(am);
+}
+
+__attribute__((noinline)) static int poll_found_nothing(am_t *am)
+{
+    return unlikely(am->crowded || tick_is_due(am)) ? poll_in_general(am) : count_events(am);
+}
+
+__attribute__((noinline)) static int finish_busy_poll(am_t *am)
+{
+    if (tick_is_due(am))
+        tick(am, coarse_now_ns());
+    if (am->attention & CHORES)
+        do_chores(am);
+    am->origin = am->own_origin;
+    am->attention &= ~ATTEND_POLLING;
+    return ami_take_events(am);
+}
+
+__attribute__((noinline)) static int poll_found_packet(am_t *am, struct ring_reader *ring,
+                                                       uint64_t header)
+{
+    am->attention = ATTEND_POLLING;
+    do {
+        drain_ring(am, ring, header);
+        do
+            ring = ring->next;
+        while (ring && !ring_peek(ring, &header));
+    } while (ring);
+    if (unlikely(am->attention != ATTEND_POLLING || ++am->busy_polls % BUSY_POLLS_PER_CLOCK == 0))
+        return finish_busy_poll(am);
+    am->origin = am->own_origin;
+    am->attention = 0;
+    return count_events(am);
+}
+
+int am_poll(am_t *am)
+{
+    if (unlikely(!am || !am->fast_ranks || am->attention || bell_rang(am)))
+        return poll_in_general(am);
+    am->polls++;
+    uint64_t header;
+    for (struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
+        if (ring_peek(ring, &header))
+            return poll_found_packet(am, ring, header);
+    return poll_found_nothing(am);
+}

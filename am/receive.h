@@ -1,0 +1,35 @@
+/* From an arriving packet to its handler. */
+#ifndef AM_RECEIVE_H
+#define AM_RECEIVE_H
+
+#include "am/context.h"
+
+/* Consumes the packet: acts on it, runs it, or copies it to the inbox. */
+void ami_receive(am_t *am, int source, const struct packet *packet);
+void ami_deliver_packet(void *core, int rank, const void *packet, size_t size);
+void ami_inbox_run(am_t *am);
+bool ami_inbox_is_due(const am_t *am);
+void ami_inbox_destroy(struct peer *peer);
+
+/* dispatch.c */
+/* Runs the handler for piece->id once the last piece has come, or holds the message. */
+void ami_dispatch(am_t *am, const struct piece *piece, void *placed, size_t placed_size);
+bool ami_message_run(am_t *am, const struct piece *piece);
+bool ami_batch_run(am_t *am, const struct piece *piece);
+/* Readies peer->assembly, in buffer or else in the library's own. Its buffer is NULL on failure. */
+void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total);
+/* The user's own buffer for such a message, or NULL. */
+void *ami_ask_placer(am_t *am, int source, am_id_t id, size_t total);
+void ami_assembly_dispatch(am_t *am, struct peer *peer, am_id_t id, void *placed,
+                           size_t placed_size);
+void ami_assembly_end(am_t *am, struct assembly *assembly);
+void ami_lose_message(am_t *am, int source, size_t size);
+void ami_reject_packet(am_t *am, int source);
+
+static inline void run_handler(am_t *am, const struct binding *binding, const am_msg_t *msg)
+{
+    am->events += msg->count;
+    binding->handler(am, msg, binding->user);
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* The steps that every call which starts something shares. */
+#ifndef AM_SEND_H
+#define AM_SEND_H
+
+#include "am/outbox.h"
+
+int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
+                      size_t size);
+/* Whether the call may go ahead. With AM_TRY, a packet with size bytes must be able to leave. */
+int ami_admit(am_t *am, const char *call, struct peer *peer, size_t size, unsigned flags);
+
+enum pace { PACE_WINDOW, PACE_UNTIL_SENT };
+/*
+ * After the call has taken its place in the queue: waits if the caller is too far ahead and may
+ * wait. The counter's done does not run meanwhile. Fails only if PACE_UNTIL_SENT could not be met.
+ */
+int ami_pace(am_t *am, struct peer *peer, unsigned flags, enum pace pace, am_counter_t *counter);
+
+static inline bool may_wait(const am_t *am, unsigned flags)
+{
+    return !(flags & AM_TRY) && !in_handler(am);
+}
+
+#endif

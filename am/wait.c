@@ -1,0 +1,151 @@
+/* A wait polls, then polls and yields, then sleeps. */
+#include "am/progress.h"
+
+#include "am/outbox.h"
+#include "am/peers.h"
+#include "transport/base/clock.h"
+
+#define STEPS_PER_CLOCK 64
+#define YIELD_AFTER_NS (20 * NS_PER_US)
+#define CROWDED_SPIN_NS (200 * NS_PER_US)
+
+static int sleep_limit_ms(const struct wait *wait)
+{
+    uint64_t now = now_ns();
+    if (!wait->deadline_ns)
+        return TICK_MS;
+    uint64_t left = wait->deadline_ns > now ? wait->deadline_ns - now : 0;
+    return (int)smaller((left + NS_PER_MS - 1) / NS_PER_MS, TICK_MS);
+}
+
+/* Returns whether to give the processor away. */
+static bool note_idle_step(am_t *am, struct wait *wait)
+{
+    wait->idle_steps++;
+    if (!am->crowded && wait->idle_steps % STEPS_PER_CLOCK && am->settings.spin_us)
+        return false;
+    uint64_t now = now_ns(), spin_ns = am->settings.spin_us * NS_PER_US;
+    if (!wait->idle_since_ns)
+        wait->idle_since_ns = now;
+    uint64_t idle_ns = now - wait->idle_since_ns;
+    wait->drowsy = idle_ns >= (am->crowded ? smaller(spin_ns, CROWDED_SPIN_NS) : spin_ns);
+    return am->crowded || idle_ns >= YIELD_AFTER_NS;
+}
+
+static void pause_between_polls(am_t *am, struct wait *wait)
+{
+    bool hook_is_busy = am->wait_hook && !wait->background && am->wait_hook(am, am->wait_hook_user);
+    bool yield = false;
+    if (activity(am) != wait->activity || hook_is_busy) {
+        wait->activity = activity(am);
+        wait->idle_steps = 0;
+        wait->idle_since_ns = 0;
+        wait->drowsy = false;
+    } else if (!wait->drowsy) {
+        yield = note_idle_step(am, wait);
+    }
+    if (am->threads)
+        ami_threads_set_spinning(am, wait, !wait->drowsy);
+    if (wait->drowsy && am->attention & ATTEND_BATCHES)
+        ami_batches_flush(am);
+    else if (wait->drowsy)
+        ami_sleep(am, sleep_limit_ms(wait));
+    else if (am->threads)
+        ami_threads_give_way(am, wait, yield);
+    else if (yield)
+        sched_yield();
+}
+
+void ami_wait_step(am_t *am, struct wait *wait)
+{
+    if (wait->started)
+        pause_between_polls(am, wait);
+    wait->started = true;
+    /* The progress thread waits all the time, so it lets batches age instead. */
+    if (unlikely(am->attention & ATTEND_BATCHES) && !wait->background)
+        ami_batches_flush(am);
+    if (unlikely(wait->without_handlers))
+        ami_progress_without_handlers(am);
+    else
+        ami_progress(am);
+}
+
+void ami_wait_end(am_t *am, struct wait *wait)
+{
+    if (unlikely(am->attention & (ATTEND_BATCHES | ATTEND_OUTBOX))) {
+        ami_batches_flush(am);
+        ami_outbox_pump(am);
+    }
+    if (likely(!am->threads)) {
+        am->reported = am->events;
+    } else if (wait->started) {
+        ami_threads_set_spinning(am, wait, false);
+        ami_threads_hand_over(am);
+    }
+}
+
+int am_wait(am_t *am, int timeout_ms)
+{
+    ENTER_TO_WAIT(am);
+    if (timeout_ms < -1)
+        return ami_fail(AM_ERR_ARG, "am_wait: a time-out of %d; -1 means for ever", timeout_ms);
+    struct wait wait = {0};
+    if (timeout_ms >= 0)
+        wait.deadline_ns = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+    uint64_t reported = am->reported;
+    do
+        ami_wait_step(am, &wait);
+    while (am->events == reported && !(am->attention & ATTEND_DEATHS) &&
+           (timeout_ms < 0 || now_ns() < wait.deadline_ns));
+    am->reported = reported; /* whatever other threads or the hook have taken since */
+    int result = ami_take_events(am);
+    reported = am->reported;
+    ami_wait_end(am, &wait);
+    am->reported = reported;
+    return result;
+}
+
+bool ami_is_flushed(am_t *am)
+{
+    if (am->attention & (ATTEND_BATCHES | ATTEND_OUTBOX) || am->operations_needing_calls)
+        return false;
+    return !am->network || !am->network->ops->sending || !am->network->ops->sending(am->network);
+}
+
+static bool older_parcels_wait(const am_t *am)
+{
+    for (const struct peer *peer = am->outboxes; peer; peer = peer->next_outbox)
+        if (peer->ordered.first && peer->parcels_out < peer->flush_goal)
+            return true;
+    return false;
+}
+
+void ami_flush(am_t *am)
+{
+    struct wait wait = {0};
+    ami_batches_flush(am);
+    for (struct peer *peer = am->outboxes; peer; peer = peer->next_outbox)
+        peer->flush_goal = peer->parcels_in;
+    while (!ami_is_flushed(am)) {
+        /* Handlers can keep the backlog going for ever, so the last stretch runs none. */
+        wait.without_handlers = !am->operations_needing_calls && !older_parcels_wait(am);
+        ami_wait_step(am, &wait);
+    }
+    ami_wait_end(am, &wait);
+}
+
+int am_flush(am_t *am)
+{
+    ENTER_TO_WAIT(am);
+    am->dropped_for = NULL;
+    ami_flush(am);
+    return am->dropped_for ? ami_fail_gone(am, am->dropped_for) : AM_OK;
+}
+
+int am_set_wait_hook(am_t *am, am_wait_hook_t *hook, void *user)
+{
+    ENTER(am);
+    am->wait_hook = hook;
+    am->wait_hook_user = user;
+    return AM_OK;
+}

@@ -1,0 +1,150 @@
+/*
+ * Which rings a rank watches, and how it sleeps. A writer to a ring that is not watched rings the
+ * reader's bell. Atomics here are all sequentially consistent: each side stores its own word and
+ * then loads the other's, so at least one of them sees the other.
+ */
+#include "transport/shm/shm.h"
+
+#include <linux/membarrier.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define UNFENCED_SLEEP_MS 1
+#define LIVENESS_SLEEP_MS 100
+#define DATAGRAMS_PER_DRAIN 64
+#define SOCKET_NAME_SIZE 6 /* what autobind gives: a zero and five hexadecimal digits */
+
+static bool membarrier(int command)
+{
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+int ami_shm_doorbell_open(struct shm *shm)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    socklen_t size = sizeof name;
+    shm->socket_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (shm->socket_fd < 0 ||
+        bind(shm->socket_fd, (struct sockaddr *)&name, sizeof name.sun_family) != 0 ||
+        getsockname(shm->socket_fd, (struct sockaddr *)&name, &size) != 0)
+        return ami_fail_errno("shm: creating the wake-up socket");
+    memcpy(shm->address.socket_name, name.sun_path, SOCKET_NAME_SIZE);
+    return AM_OK;
+}
+
+void ami_shm_doorbell_join(struct shm *shm)
+{
+    shm->env->rings->bell = &shm->mailbox->bell;
+    if (!membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
+        atomic_store(&shm->neighbours[0].mailbox->unfenced, 1);
+}
+
+void ami_shm_doorbell_drain(struct shm *shm)
+{
+    char byte;
+    for (int i = 0; i < DATAGRAMS_PER_DRAIN && recv(shm->socket_fd, &byte, 1, 0) >= 0; i++)
+        continue;
+}
+
+static void ring_bell(const struct neighbour *neighbour)
+{
+    struct mailbox *mailbox = neighbour->mailbox;
+    atomic_store(&mailbox->bell, 1);
+    if (!atomic_load(&mailbox->sleeping) || !atomic_exchange(&mailbox->sleeping, 0))
+        return;
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    memcpy(name.sun_path, neighbour->address.socket_name, SOCKET_NAME_SIZE);
+    /* If this fails, the neighbour is dead, or awake, or its sleep runs out. */
+    sendto(neighbour->shm->socket_fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name,
+           sizeof name.sun_family + SOCKET_NAME_SIZE);
+}
+
+void ami_shm_alert_reader(struct ring_writer *writer)
+{
+    const struct neighbour *neighbour = ((struct link *)writer)->state;
+    size_t index = neighbour->shm->index;
+    atomic_store(&writer->control->watched, 1);
+    atomic_fetch_or(&neighbour->mailbox->callers[index / 64], UINT64_C(1) << index % 64);
+    ring_bell(neighbour);
+}
+
+void ami_shm_wake_writer(struct ring_reader *reader)
+{
+    ring_bell((struct neighbour *)reader);
+}
+
+bool ami_shm_poll(struct transport *transport)
+{
+    struct shm *shm = (struct shm *)transport;
+    struct mailbox *mailbox = shm->mailbox;
+    if (shm->armed)
+        atomic_store(&mailbox->sleeping, 0);
+    shm->armed = false;
+    if (!atomic_load(&mailbox->bell))
+        return false;
+    atomic_store(&mailbox->bell, 0);
+    for (size_t first = 0; first < shm->count; first += 64) {
+        _Atomic uint64_t *word = &mailbox->callers[first / 64];
+        uint64_t callers = atomic_load(word) ? atomic_exchange(word, 0) : 0;
+        for (; callers; callers &= callers - 1)
+            ami_ring_activate(shm->env->rings,
+                              &shm->neighbours[first + (size_t)__builtin_ctzll(callers)].reader);
+    }
+    return true;
+}
+
+/*
+ * Stops scanning the rings, or only those that have not moved since the last time. Writers use no
+ * fence, so membarrier makes each of them either see the flag or have its packet seen here.
+ * Returns false if that is forbidden; the rings are then still scanned.
+ */
+static bool park(struct shm *shm, bool only_idle)
+{
+    bool any = false;
+    for (struct ring_reader *reader = shm->env->rings->active; reader; reader = reader->next) {
+        if (reader->rank == shm->env->rank)
+            continue;
+        struct neighbour *neighbour = (struct neighbour *)reader;
+        if (!only_idle || neighbour->cursor_at_tick == reader->cursor) {
+            atomic_store(&reader->control->watched, 0);
+            reader->active = false;
+            any = true;
+        }
+        neighbour->cursor_at_tick = reader->cursor;
+    }
+    if (!any)
+        return true;
+    bool fenced = !atomic_load(&shm->neighbours[0].mailbox->unfenced) &&
+                  membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
+    for (struct ring_reader **at = &shm->env->rings->active; *at;) {
+        struct ring_reader *reader = *at;
+        uint64_t header;
+        reader->active |= !fenced || ring_peek(reader, &header);
+        if (reader->active)
+            at = &reader->next;
+        else
+            *at = reader->next;
+    }
+    return fenced;
+}
+
+void ami_shm_park_idle_rings(struct shm *shm)
+{
+    park(shm, true);
+}
+
+int ami_shm_arm(struct transport *transport)
+{
+    struct shm *shm = (struct shm *)transport;
+    shm->armed = true;
+    atomic_store(&shm->mailbox->sleeping, 1);
+    bool fenced = park(shm, false);
+    if (atomic_load(&shm->mailbox->bell))
+        return 0;
+    if (!fenced)
+        return UNFENCED_SLEEP_MS;
+    return shm->lacks_pidfd ? LIVENESS_SLEEP_MS : -1;
+}

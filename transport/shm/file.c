@@ -1,0 +1,94 @@
+/* Memory files: they have no name to leave behind, and no size limit from /dev/shm. */
+#include "transport/shm/shm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PROC_PATH_MAX 48
+#define RESERVE_STEP ((size_t)2 << 20) /* a signal undoes the whole call that it interrupts */
+
+int ami_shm_file_create(const char *name, int *fd, struct shared_file *file)
+{
+    struct stat status;
+    *fd = memfd_create(name, MFD_CLOEXEC);
+    if (*fd < 0 || fchmod(*fd, S_IRUSR | S_IWUSR) != 0 || fstat(*fd, &status) != 0)
+        return ami_fail_errno("shm: creating a memfd");
+    *file = (struct shared_file){getpid(), *fd, status.st_ino};
+    return AM_OK;
+}
+
+static const char *path_of(const struct shared_file *file, char *path)
+{
+    snprintf(path, PROC_PATH_MAX, "/proc/%d/fd/%d", file->pid, file->fd);
+    return path;
+}
+
+bool ami_shm_file_vanished(const struct shared_file *file)
+{
+    char path[PROC_PATH_MAX];
+    struct stat status;
+    if (stat(path_of(file, path), &status) == 0)
+        return status.st_ino != file->inode;
+    if (errno != EACCES)
+        return errno == ENOENT || errno == ESRCH;
+    /* A zombie's directory belongs to root, but so does that of a live, undumpable process. */
+    char state = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", file->pid);
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return false;
+    bool zombie = fscanf(stream, "%*d (%*[^)]) %c", &state) == 1 && state == 'Z';
+    fclose(stream);
+    return zombie;
+}
+
+int ami_shm_file_open(const struct shared_file *file, int *fd)
+{
+    char path[PROC_PATH_MAX];
+    struct stat status;
+    if (ami_shm_file_vanished(file))
+        return ami_fail(AM_ERR_PEER, "shm: process %d has ended, or /proc hides it", file->pid);
+    *fd = open(path_of(file, path), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (*fd < 0 && (errno == EACCES || errno == EPERM))
+        return ami_fail(AM_ERR_CONFIG,
+                        "shm: cannot open %s: %m; ranks must run as one user and be dumpable",
+                        path);
+    if (*fd < 0)
+        return ami_fail_errno("shm: opening a peer's memory");
+    if (fstat(*fd, &status) == 0 && status.st_ino == file->inode)
+        return AM_OK;
+    close(*fd);
+    *fd = -1;
+    return ami_fail(AM_ERR_PEER, "shm: process %d has ended", file->pid);
+}
+
+int ami_shm_file_reserve(int fd, uint64_t offset, size_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+        errno = EFBIG; /* the kernel would raise SIGXFSZ */
+        return ami_fail_errno("shm: reserving memory");
+    }
+    for (size_t done = 0; done < size;) {
+        size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
+        if (fallocate(fd, 0, (off_t)(offset + done), (off_t)step) == 0)
+            done += step;
+        else if (errno != EINTR)
+            return ami_fail_errno("shm: reserving memory");
+    }
+    return AM_OK;
+}
+
+int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory)
+{
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    if (mapped == MAP_FAILED)
+        return ami_fail_errno("shm: mapping memory");
+    *memory = mapped;
+    return AM_OK;
+}

@@ -1,0 +1,298 @@
+/* The segment, its links, and the watch on neighbours' lives. */
+#include "transport/shm/shm.h"
+
+#include "transport/base/clock.h"
+#include "transport/base/topology.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define RING_SIZE_MOST ((size_t)256 << 10)
+#define RING_SIZE_LEAST ((size_t)32 << 10)
+#define INBOUND_BUDGET ((size_t)8 << 20) /* all of one rank's rings, where their floor allows */
+#define ALWAYS_SCANNED_RANKS 8
+#define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
+#define EVENTS_PER_TICK 64
+
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static void close_if_open(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static void shm_close(struct transport *transport)
+{
+    struct shm *shm = (struct shm *)transport;
+    /* Sequentially consistent: pairs with the loads in report_gone and sweep. */
+    if (shm->mailbox)
+        atomic_store(&shm->mailbox->closed, 1);
+    for (size_t i = 0; i < shm->count; i++) {
+        struct neighbour *neighbour = &shm->neighbours[i];
+        close_if_open(&neighbour->pidfd);
+        if (i != shm->index && neighbour->link->ring.control)
+            munmap(neighbour->link->ring.control, shm->ring_size);
+    }
+    if (shm->mailboxes)
+        munmap(shm->mailboxes, shm->mailboxes_size);
+    if (shm->inbound)
+        munmap(shm->inbound, shm->count * shm->ring_size);
+    close_if_open(&shm->segment_fd);
+    close_if_open(&shm->heap_fd);
+    close_if_open(&shm->socket_fd);
+    close_if_open(&transport->fd);
+    free(shm->neighbours);
+    free(shm);
+}
+
+static int watch(struct shm *shm, int fd, struct neighbour *neighbour)
+{
+    struct epoll_event event = {EPOLLIN, {.ptr = neighbour}};
+    if (epoll_ctl(shm->transport.fd, EPOLL_CTL_ADD, fd, &event) != 0)
+        return ami_fail_errno("shm: epoll_ctl");
+    return AM_OK;
+}
+
+static int open_descriptors(struct shm *shm)
+{
+    shm->transport.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (shm->transport.fd < 0)
+        return ami_fail_errno("shm: epoll_create1");
+    int status = ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->address.segment);
+    if (status == AM_OK)
+        status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->address.heap);
+    if (status == AM_OK)
+        status = ami_shm_doorbell_open(shm);
+    return status < 0 ? status : watch(shm, shm->socket_fd, NULL);
+}
+
+static int shm_open_transport(const struct transport_env *env, struct transport **transport)
+{
+    struct shm *shm = calloc(1, sizeof *shm);
+    if (!shm)
+        return ami_fail_errno("shm: allocating the transport");
+    shm->env = env;
+    shm->segment_fd = shm->heap_fd = shm->socket_fd = -1;
+    int status = open_descriptors(shm);
+    if (status < 0) {
+        shm_close(&shm->transport);
+        return status;
+    }
+    shm->transport.address = (struct span){&shm->address, sizeof shm->address};
+    shm->transport.passive = true;
+    snprintf(shm->transport.detail, sizeof shm->transport.detail, "rings in memfd memory");
+    *transport = &shm->transport;
+    return AM_OK;
+}
+
+static int list_neighbours(struct shm *shm, const struct span *addresses, struct link **links)
+{
+    const struct transport_env *env = shm->env;
+    size_t count = 1;
+    for (int rank = 0; rank < env->size; rank++)
+        count += links[rank]->via == &shm->transport;
+    shm->neighbours = calloc(count, sizeof *shm->neighbours);
+    if (!shm->neighbours)
+        return ami_fail_errno("shm: allocating the list of neighbours");
+    for (int rank = 0; rank < env->size; rank++) {
+        if (rank == env->rank)
+            shm->index = shm->count;
+        else if (links[rank]->via != &shm->transport)
+            continue;
+        if (addresses[rank].size != sizeof(struct shm_address))
+            return ami_fail(AM_ERR_CONFIG, "shm: rank %d sent a malformed address", rank);
+        struct neighbour *neighbour = &shm->neighbours[shm->count++];
+        *neighbour = (struct neighbour){.shm = shm, .link = links[rank], .pidfd = -1};
+        memcpy(&neighbour->address, addresses[rank].data, sizeof neighbour->address);
+        if (rank != env->rank)
+            links[rank]->state = neighbour;
+    }
+    return AM_OK;
+}
+
+static size_t choose_ring_size(const struct shm *shm)
+{
+    size_t size = RING_SIZE_MOST;
+    while (size > RING_SIZE_LEAST && size * shm->count > INBOUND_BUDGET)
+        size /= 2;
+    if (shm->env->settings->ring_size)
+        size = shm->env->settings->ring_size;
+    return round_up(size, (size_t)getpagesize());
+}
+
+static uint64_t ring_offset(const struct shm *shm, size_t reader, size_t writer)
+{
+    return shm->mailboxes_size + (reader * shm->count + writer) * shm->ring_size;
+}
+
+static int map_segment(struct shm *shm)
+{
+    size_t mailbox_size =
+        round_up(sizeof(struct mailbox) + round_up(shm->count, 64) / 8, 2 * (size_t)RING_LINE);
+    size_t inbound_size = shm->count * shm->ring_size;
+    shm->mailboxes_size = round_up(shm->count * mailbox_size, (size_t)getpagesize());
+    int status = AM_OK;
+    if (shm->index > 0) {
+        close_if_open(&shm->segment_fd);
+        status = ami_shm_file_open(&shm->neighbours[0].address.segment, &shm->segment_fd);
+    }
+    if (status == AM_OK)
+        status = ami_shm_file_reserve(shm->segment_fd, 0, shm->mailboxes_size);
+    /* The last page too: a limit on file sizes should fail here, not at some later send. */
+    if (status == AM_OK)
+        status = ami_shm_file_reserve(shm->segment_fd, ring_offset(shm, shm->count, 0) - 1, 1);
+    if (status == AM_OK)
+        status =
+            ami_shm_file_map(shm->segment_fd, 0, shm->mailboxes_size, (void **)&shm->mailboxes);
+    if (status == AM_OK)
+        status = ami_shm_file_map(shm->segment_fd, ring_offset(shm, shm->index, 0), inbound_size,
+                                  (void **)&shm->inbound);
+    if (status < 0)
+        return status;
+    ami_prefer_local_memory(shm->inbound, inbound_size);
+    for (size_t i = 0; i < shm->count; i++) {
+        struct neighbour *neighbour = &shm->neighbours[i];
+        neighbour->mailbox = (struct mailbox *)(void *)(shm->mailboxes + i * mailbox_size);
+        ami_ring_init_reader(&neighbour->reader, shm->inbound + i * shm->ring_size, shm->ring_size,
+                             neighbour->link->rank);
+        neighbour->reader.wake_writer = ami_shm_wake_writer;
+    }
+    shm->mailbox = shm->neighbours[shm->index].mailbox;
+    return AM_OK;
+}
+
+static int watch_neighbours(struct shm *shm)
+{
+    for (size_t i = 0; i < shm->count && !shm->lacks_pidfd; i++) {
+        struct neighbour *neighbour = &shm->neighbours[i];
+        if (neighbour->address.heap.pid == shm->address.heap.pid)
+            continue;
+        neighbour->pidfd = (int)syscall(SYS_pidfd_open, neighbour->address.heap.pid, 0);
+        if (neighbour->pidfd < 0 && errno == ESRCH)
+            return ami_fail(AM_ERR_PEER, "rank %d died during start-up", neighbour->link->rank);
+        if (neighbour->pidfd < 0 && errno == EMFILE)
+            return ami_fail_errno("shm: watching the ranks on this host");
+        shm->lacks_pidfd = neighbour->pidfd < 0; /* before Linux 5.3: ticks look at /proc */
+        int status = shm->lacks_pidfd ? AM_OK : watch(shm, neighbour->pidfd, neighbour);
+        if (status < 0)
+            return status;
+    }
+    return AM_OK;
+}
+
+static int shm_join(struct transport *transport, const struct span *addresses, struct link **links)
+{
+    struct shm *shm = (struct shm *)transport;
+    int status = list_neighbours(shm, addresses, links);
+    if (status < 0)
+        return status;
+    shm->ring_size = choose_ring_size(shm);
+    transport->packet_max = ami_ring_packet_max(shm->ring_size);
+    status = watch_neighbours(shm);
+    if (status == AM_OK)
+        status = map_segment(shm);
+    if (status < 0)
+        return status;
+    ami_shm_doorbell_join(shm);
+    /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
+    if (shm->env->settings->cma && getppid() > 1)
+        prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
+    return AM_OK;
+}
+
+static int connect_ring(struct shm *shm, struct link *link)
+{
+    size_t reader = (size_t)((struct neighbour *)link->state - shm->neighbours);
+    uint64_t offset = ring_offset(shm, reader, shm->index);
+    void *memory;
+    int status = ami_shm_file_reserve(shm->segment_fd, offset, shm->ring_size);
+    if (status == AM_OK)
+        status = ami_shm_file_map(shm->segment_fd, offset, shm->ring_size, &memory);
+    if (status < 0)
+        return status;
+    ami_ring_init_writer(&link->ring, memory, shm->ring_size);
+    link->ring.alert = ami_shm_alert_reader;
+    return AM_OK;
+}
+
+static int shm_acquire(struct link *link, size_t least, void **buffer, size_t *room)
+{
+    int status = link->ring.cursor ? AM_OK : connect_ring((struct shm *)link->via, link);
+    return status < 0 ? status : ring_acquire(link, least, buffer, room);
+}
+
+static void report_gone(struct shm *shm, struct neighbour *neighbour)
+{
+    if (neighbour->gone)
+        return;
+    neighbour->gone = true;
+    /* Closing alone would not do: a forked child may hold the descriptor too. */
+    epoll_ctl(shm->transport.fd, EPOLL_CTL_DEL, neighbour->pidfd, NULL);
+    close_if_open(&neighbour->pidfd);
+    /* Sequentially consistent: pairs with the store in shm_close. */
+    bool closed = atomic_load(&neighbour->mailbox->closed);
+    shm->env->lost(shm->env->core, neighbour->link->rank,
+                   closed ? NULL : "its process ended without am_finalize");
+}
+
+static void sweep(struct shm *shm)
+{
+    for (size_t i = 0; i < shm->count; i++) {
+        struct neighbour *neighbour = &shm->neighbours[i];
+        if (i == shm->index || neighbour->gone)
+            continue;
+        /* Sequentially consistent: pairs with the store in shm_close. */
+        if (atomic_load(&neighbour->mailbox->closed) ||
+            (shm->lacks_pidfd && ami_shm_file_vanished(&neighbour->address.heap)))
+            report_gone(shm, neighbour);
+    }
+    if (shm->count > ALWAYS_SCANNED_RANKS)
+        ami_shm_park_idle_rings(shm);
+}
+
+static void shm_tick(struct transport *transport, uint64_t now)
+{
+    struct shm *shm = (struct shm *)transport;
+    struct epoll_event events[EVENTS_PER_TICK];
+    int count = epoll_wait(transport->fd, events, EVENTS_PER_TICK, 0);
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr)
+            report_gone(shm, events[i].data.ptr);
+        else
+            ami_shm_doorbell_drain(shm);
+    }
+    if (now >= shm->next_sweep_ns) {
+        shm->next_sweep_ns = now + SWEEP_INTERVAL_NS;
+        sweep(shm);
+    }
+}
+
+const struct transport_ops ami_shm_transport = {
+    .name = "shm",
+    .open = shm_open_transport,
+    .join = shm_join,
+    .close = shm_close,
+    .acquire = shm_acquire,
+    .poll = ami_shm_poll,
+    .tick = shm_tick,
+    .arm = ami_shm_arm,
+    .allocate = ami_shm_allocate,
+    .deallocate = ami_shm_deallocate,
+    .register_memory = ami_shm_register,
+    .deregister_memory = ami_shm_deregister,
+    .import_key = ami_shm_import,
+    .drop_key = ami_shm_drop,
+    .start = ami_shm_start,
+};

@@ -1,0 +1,90 @@
+/*
+ * Shared memory between the ranks of a host. One memfd, made by the first of them, holds a mailbox
+ * per rank and a ring per pair. Peers open it through /proc, which admits only the same user.
+ */
+#ifndef TRANSPORT_SHM_SHM_H
+#define TRANSPORT_SHM_SHM_H
+
+#include "transport/transport.h"
+
+#include <sys/types.h>
+
+/* A memfd as another process finds it. The inode tells it from a later use of the numbers. */
+struct shared_file {
+    int32_t pid, fd;
+    uint64_t inode;
+};
+
+struct shm_address {
+    struct shared_file segment, heap;
+    char socket_name[8]; /* abstract, as the kernel chose it */
+};
+
+struct mailbox {
+    _Atomic uint32_t bell;     /* callers has bits, or a full ring has room again */
+    _Atomic uint32_t sleeping; /* whoever clears it sends a datagram */
+    _Atomic uint32_t closed;
+    _Atomic uint32_t unfenced; /* in the first mailbox: some rank cannot use membarrier */
+    _Alignas(RING_LINE) _Atomic uint64_t callers[]; /* a bit for each ring that is not watched */
+};
+
+struct neighbour {
+    struct ring_reader reader; /* first: wake_writer gets its address */
+    struct shm *shm;
+    struct link *link;
+    struct shm_address address;
+    struct mailbox *mailbox;
+    const char *cursor_at_tick;
+    int pidfd;
+    bool gone;
+    enum { CMA_UNTRIED, CMA_WORKS, CMA_FORBIDDEN } cma;
+};
+
+struct shm {
+    struct transport transport;
+    const struct transport_env *env;
+    struct shm_address address;
+    int segment_fd, heap_fd, socket_fd;
+    uint64_t heap_end;
+
+    struct neighbour *neighbours; /* this rank included, at index */
+    size_t count, index;
+    size_t ring_size, mailboxes_size;
+    char *mailboxes, *inbound;
+    struct mailbox *mailbox;
+    bool armed;
+    bool lacks_pidfd;
+    uint64_t next_sweep_ns;
+};
+
+/* file.c */
+int ami_shm_file_create(const char *name, int *fd, struct shared_file *file);
+int ami_shm_file_open(const struct shared_file *file, int *fd);
+bool ami_shm_file_vanished(const struct shared_file *file);
+/* Allocates the range, so that touching it cannot raise SIGBUS. */
+int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
+int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory);
+
+/* doorbell.c */
+int ami_shm_doorbell_open(struct shm *shm);
+void ami_shm_doorbell_join(struct shm *shm);
+void ami_shm_doorbell_drain(struct shm *shm);
+void ami_shm_alert_reader(struct ring_writer *writer);
+void ami_shm_wake_writer(struct ring_reader *reader);
+void ami_shm_park_idle_rings(struct shm *shm);
+bool ami_shm_poll(struct transport *transport);
+int ami_shm_arm(struct transport *transport);
+
+/* memory.c */
+int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation);
+void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation);
+int ami_shm_register(struct transport *transport, void *base, size_t size,
+                     const struct allocation *own, void **registration, void *key,
+                     size_t *key_size);
+void ami_shm_deregister(struct transport *transport, void *registration);
+int ami_shm_import(struct transport *transport, struct link *link, struct span key,
+                   uint64_t address, size_t size, struct imported *imported);
+void ami_shm_drop(struct transport *transport, const struct imported *imported, size_t size);
+int ami_shm_start(struct transport *transport, struct link *link, struct transfer *transfer);
+
+#endif
