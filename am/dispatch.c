@@ -53,6 +53,7 @@ void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total)
         ami_lose_message(am, peer->link.rank, total);
     }
     assembly->total = total;
+    assembly->filled = 0;
 }
 
 void ami_assembly_end(am_t *am, struct assembly *assembly)
