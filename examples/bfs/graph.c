@@ -1,0 +1,215 @@
+/* Graph500's first kernel: count degrees, number the vertices, fill the rows, tidy them. */
+#include "examples/bfs/graph.h"
+
+#include <stdlib.h>
+
+#include "examples/bfs/bitmap.h"
+
+/* ---- Count ---- */
+
+static void on_labels(am_t *am, const am_msg_t *msg, void *directory)
+{
+    (void)am;
+    const label_t *labels = msg->data;
+    for (size_t i = 0; i < msg->count; i++) {
+        if (i + PREFETCH_DISTANCE < msg->count)
+            directory_prefetch(directory, labels[i + PREFETCH_DISTANCE]);
+        directory_add(directory, labels[i])->value++;
+    }
+}
+
+/* Leaves each label's degree, repeats and self-loops included, in its home's directory. */
+static void count_degrees(graph_t *graph, const edge_list_t *list)
+{
+    const job_t *job = graph->job;
+    graph->directory = directory_create(1024);
+    am_id_t id = job_serve(job, "bfs.count", on_labels, &graph->directory);
+    must(am_barrier(job->am));
+    for (size_t i = 0; i < list->count; i++) {
+        edge_t edge = edge_list_at(list, i);
+        must(am_send(job->am, label_home(edge.from, job->ranks), id, &edge.from, sizeof edge.from,
+                     AM_BATCH));
+        must(am_send(job->am, label_home(edge.to, job->ranks), id, &edge.to, sizeof edge.to,
+                     AM_BATCH));
+    }
+    must(am_quiesce(job->am));
+    job_unserve(job, "bfs.count");
+}
+
+/* ---- Number ---- */
+
+static int by_falling_degree(const void *one, const void *other)
+{
+    const directory_entry_t *a = one, *b = other;
+    if (a->value != b->value)
+        return a->value < b->value ? 1 : -1;
+    return (a->label > b->label) - (a->label < b->label);
+}
+
+static void number_vertices(graph_t *graph)
+{
+    const job_t *job = graph->job;
+    directory_t *directory = &graph->directory;
+    uint64_t stride = (job_reduce(job, directory->count, AM_MAX) / WORD_BITS + 1) * WORD_BITS;
+    if (stride * (uint64_t)job->ranks >= NO_VERTEX)
+        job_fail(job, EXIT_BAD_INPUT, "the graph is past the limit of 2^32 vertices with edges");
+    graph->stride = (vertex_t)stride;
+    graph->first = graph->stride * (vertex_t)job->rank;
+    graph->owned = (vertex_t)directory->count;
+    graph->total_vertices = job_reduce(job, graph->owned, AM_SUM);
+
+    directory_entry_t *sorted = job_alloc(graph->owned, sizeof *sorted);
+    for (size_t i = 0, count = 0; i < directory->capacity; i++)
+        if (directory->entries[i].label != NO_LABEL)
+            sorted[count++] = directory->entries[i];
+    qsort(sorted, graph->owned, sizeof *sorted, by_falling_degree);
+
+    graph->labels = job_alloc(graph->owned, sizeof *graph->labels);
+    graph->row_start = job_alloc((size_t)graph->owned + 1, sizeof *graph->row_start);
+    for (vertex_t i = 0; i < graph->owned; i++) {
+        graph->labels[i] = sorted[i].label;
+        graph->row_start[i + 1] = graph->row_start[i] + sorted[i].value;
+        directory_find(directory, sorted[i].label)->value = graph->first + i;
+    }
+    free(sorted);
+}
+
+/* ---- Fill ---- */
+
+typedef struct filling {
+    graph_t *graph;
+    size_t *row_end;
+    am_id_t mirror;
+} filling_t;
+
+static void append_links(filling_t *filling, const link_t *links, size_t count)
+{
+    graph_t *graph = filling->graph;
+    size_t *row_end = filling->row_end;
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            __builtin_prefetch(
+                &graph->neighbours[row_end[links[i + PREFETCH_DISTANCE].here - graph->first]], 1);
+        graph->neighbours[row_end[links[i].here - graph->first]++] = links[i].there;
+    }
+}
+
+static void on_mirrored_links(am_t *am, const am_msg_t *msg, void *filling)
+{
+    (void)am;
+    append_links(filling, msg->data, msg->count);
+}
+
+static void append_and_mirror(void *user, const link_t *links, size_t count)
+{
+    filling_t *filling = user;
+    const graph_t *graph = filling->graph;
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(&filling->row_end[links[i].here - graph->first]);
+        link_t mirrored = {links[i].there, links[i].here};
+        must(am_send(graph->job->am, graph_owner(graph, mirrored.here), filling->mirror, &mirrored,
+                     sizeof mirrored, AM_BATCH));
+    }
+    append_links(filling, links, count);
+}
+
+/* Returns where each row ends, which is short of the next by what self-loops had counted. */
+static size_t *fill_rows(graph_t *graph, const edge_list_t *list)
+{
+    filling_t filling = {graph, job_alloc(graph->owned, sizeof *filling.row_end), 0};
+    for (vertex_t i = 0; i < graph->owned; i++)
+        filling.row_end[i] = graph->row_start[i];
+    graph->neighbours = job_alloc(graph->row_start[graph->owned], sizeof *graph->neighbours);
+    filling.mirror = job_serve(graph->job, "bfs.mirror", on_mirrored_links, &filling);
+    graph_translate(graph, list, append_and_mirror, &filling);
+    job_unserve(graph->job, "bfs.mirror");
+    return filling.row_end;
+}
+
+/* ---- Tidy ---- */
+
+/* to may be from, or lie before it. marks is all clear, before and after. */
+static size_t copy_without_repeats(vertex_t *to, const vertex_t *from, size_t count,
+                                   uint64_t *marks)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        vertex_t vertex = from[i];
+        to[kept] = vertex;
+        kept += !bit_test(marks, vertex);
+        bit_set(marks, vertex);
+    }
+    for (size_t i = 0; i < kept; i++)
+        marks[to[i] / WORD_BITS] = 0;
+    return kept;
+}
+
+/* A search's test of who owns a neighbour then changes its answer once in a row. */
+static void move_own_to_front(const graph_t *graph, vertex_t *row, size_t count)
+{
+    size_t own = 0;
+    for (size_t i = 0; i < count; i++) {
+        vertex_t vertex = row[i];
+        row[i] = row[own];
+        row[own] = vertex;
+        own += graph_owns(graph, vertex);
+    }
+}
+
+/* Every rank numbers by falling degree, so a low place in any rank's run means a high degree. */
+static vertex_t busiest(const graph_t *graph, const vertex_t *row, size_t count)
+{
+    uint64_t best = UINT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = (uint64_t)(row[i] % graph->stride) << 32 | row[i];
+        best = key < best ? key : best;
+    }
+    return (vertex_t)best;
+}
+
+static void tidy_rows(graph_t *graph, const size_t *row_end)
+{
+    size_t words = (size_t)graph->stride / WORD_BITS * (size_t)graph->job->ranks;
+    uint64_t *marks = job_alloc(words, sizeof *marks);
+    graph->hubs = job_alloc(graph->owned, sizeof *graph->hubs);
+    size_t end = 0;
+    for (vertex_t i = 0; i < graph->owned; i++) {
+        vertex_t *row = graph->neighbours + end;
+        size_t count = copy_without_repeats(row, graph->neighbours + graph->row_start[i],
+                                            row_end[i] - graph->row_start[i], marks);
+        move_own_to_front(graph, row, count);
+        graph->hubs[i] = count ? busiest(graph, row, count) : graph->first + i;
+        graph->row_start[i] = end;
+        end += count;
+    }
+    graph->row_start[graph->owned] = end;
+    graph->total_neighbours = job_reduce(graph->job, end, AM_SUM);
+    free(marks);
+}
+
+void graph_build(graph_t *graph, const job_t *job, const edge_list_t *list)
+{
+    *graph = (graph_t){.job = job};
+    count_degrees(graph, list);
+    number_vertices(graph);
+    size_t *row_end = fill_rows(graph, list);
+    tidy_rows(graph, row_end);
+    free(row_end);
+}
+
+void graph_free(graph_t *graph)
+{
+    free(graph->directory.entries);
+    free(graph->labels);
+    free(graph->row_start);
+    free(graph->neighbours);
+    free(graph->hubs);
+}
+
+vertex_t graph_find(const graph_t *graph, label_t label, size_t least_degree)
+{
+    const directory_entry_t *entry = directory_find(&graph->directory, label);
+    bool found = entry->label == label &&
+                 graph_degree(graph, (vertex_t)entry->value - graph->first) >= least_degree;
+    return (vertex_t)job_reduce(graph->job, found ? entry->value : NO_VERTEX, AM_MIN);
+}

@@ -1,0 +1,96 @@
+/* One rank reads, so the file may be a pipe or lie on one host, and an error has one line number.
+ */
+#include <inttypes.h>
+
+#include "examples/bfs/edge_reader.h"
+#include "examples/bfs/edges.h"
+
+enum { EDGES_PER_TURN = 256, EDGES_PER_PROGRESS = 1 << 20 };
+
+typedef struct dealer {
+    const job_t *job;
+    am_id_t id;
+    uint64_t most_edges;
+} dealer_t;
+
+static void on_edges(am_t *am, const am_msg_t *msg, void *list)
+{
+    (void)am;
+    const edge_t *edges = msg->data;
+    for (size_t i = 0; i < msg->count; i++)
+        edge_list_append(list, edges[i]);
+}
+
+static void deal(const dealer_t *dealer, uint64_t index, edge_t edge)
+{
+    int rank = (int)(index / EDGES_PER_TURN % (uint64_t)dealer->job->ranks);
+    must(am_send(dealer->job->am, rank, dealer->id, &edge, sizeof edge, AM_BATCH));
+}
+
+static bool fits(const dealer_t *dealer, text_t *text, uint64_t edges)
+{
+    return edges <= dealer->most_edges ||
+           text_fail(text,
+                     "%" PRIu64 " edges cannot fit in memory, which holds %" PRIu64
+                     "; use more hosts",
+                     edges, dealer->most_edges);
+}
+
+static bool read_and_deal(const dealer_t *dealer, text_t *text, loaded_t *loaded)
+{
+    edge_reader_t reader;
+    if (!edge_reader_begin(&reader, text) || !fits(dealer, text, reader.declared_edges))
+        return false;
+    uint64_t size_line = text->line_number;
+    label_t lowest = NO_LABEL, highest = 0;
+    bool has_root = false;
+    edge_t edge;
+    while (edge_reader_next(&reader, &edge.from, &edge.to) &&
+           fits(dealer, text, reader.edges_read)) {
+        deal(dealer, reader.edges_read, edge);
+        has_root |= edge.from == loaded->root || edge.to == loaded->root;
+        label_t low = edge.from < edge.to ? edge.from : edge.to, high = edge.from + edge.to - low;
+        lowest = low < lowest ? low : lowest;
+        highest = high > highest ? high : highest;
+        if (reader.edges_read % EDGES_PER_PROGRESS == 0)
+            report_progress("reading: %" PRIu64 " edges", reader.edges_read);
+    }
+    if (text_failed(text))
+        return false;
+    loaded->edges = reader.edges_read;
+    loaded->title_lines = reader.title_lines;
+
+    if (reader.is_market) { /* every row is a vertex, with or without entries */
+        lowest = 1;
+        highest = reader.market.rows;
+        text->line_number = size_line;
+    }
+    if (loaded->root == NO_LABEL) {
+        loaded->root = lowest;
+        has_root = !reader.is_market;
+    }
+    if (reader.is_market && loaded->root >= lowest && loaded->root <= highest) {
+        deal(dealer, 0, (edge_t){loaded->root, loaded->root});
+        has_root = true;
+    }
+    return has_root || text_fail(text,
+                                 "the root %" PRIu64 " is not in the graph, whose lowest "
+                                 "vertex is %" PRIu64 " and highest %" PRIu64,
+                                 loaded->root, lowest, highest);
+}
+
+edge_list_t edges_load(const job_t *job, const char *path, label_t root, loaded_t *loaded)
+{
+    edge_list_t list = {0};
+    dealer_t dealer = {job, job_serve(job, "bfs.load", on_edges, &list),
+                       (uint64_t)(job_memory_per_rank(job) * job->ranks / BYTES_PER_EDGE)};
+    *loaded = (loaded_t){.root = root};
+    text_t text = {0};
+    bool ok = job->rank == 0 && text_open(&text, path) && read_and_deal(&dealer, &text, loaded);
+    text_close(&text);
+    must(am_quiesce(job->am));
+    job_unserve(job, "bfs.load");
+    job_require(job, ok, EXIT_BAD_INPUT, text.error);
+    must(am_broadcast(job->am, NULL, loaded, sizeof *loaded, 0, NULL));
+    return list;
+}

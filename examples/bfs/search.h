@@ -1,0 +1,50 @@
+/* Breadth-first search, one level at a time. */
+#ifndef EXAMPLES_BFS_SEARCH_H
+#define EXAMPLES_BFS_SEARCH_H
+
+#include "examples/bfs/graph.h"
+
+#define NO_DEPTH UINT32_MAX
+
+/* NO_VERTEX and NO_DEPTH if the search did not reach the vertex. The root is its own parent. */
+typedef struct tree_node {
+    vertex_t parent;
+    uint32_t depth;
+} tree_node_t;
+
+typedef struct search_options {
+    bool top_down;   /* never step bottom-up */
+    bool every_edge; /* send visits even to vertices that are known to be reached */
+    bool no_overlap; /* scan the whole frontier before sending anything */
+} search_options_t;
+
+typedef struct visit {
+    vertex_t vertex, parent;
+} visit_t;
+
+typedef struct search {
+    /* The results of the last search. */
+    tree_node_t *tree;     /* this rank's vertices */
+    uint64_t *level_sizes; /* of the whole graph */
+    uint32_t levels;
+    uint64_t visits_sent;
+    double exchange_time; /* with no_overlap: seconds from the end of scans to the end of levels */
+
+    const graph_t *graph;
+    search_options_t options;
+    am_id_t visit_id;
+    size_t level_capacity;
+    uint64_t *seen;  /* a bit for every vertex: exact for this rank's, a lower bound for others' */
+    uint64_t *found; /* this rank's bits as they will be after a bottom-up step */
+    vertex_t *queue; /* this rank's reached vertices, as indices, level after level */
+    vertex_t frontier_start, frontier_end, queue_end;
+    visit_t *held; /* with no_overlap: visits that wait for the scan to end */
+    size_t held_count;
+} search_t;
+
+/* All are collective. */
+void search_create(search_t *search, const graph_t *graph, search_options_t options);
+void search_run(search_t *search, vertex_t root);
+void search_free(search_t *search);
+
+#endif

@@ -1,0 +1,49 @@
+/* Reads rows of numbers as people and spreadsheets save them. Nothing here uses libam. */
+#ifndef EXAMPLES_COMMON_TEXT_H
+#define EXAMPLES_COMMON_TEXT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { TEXT_MAX_LINE = 1 << 20, TEXT_MAX_FIELDS = 64 };
+
+typedef struct text {
+    const char *path;
+    FILE *file;
+    uint64_t line_number;
+    char *line; /* without its ending; text_split cuts it up */
+    char *fields[TEXT_MAX_FIELDS];
+    int field_count;  /* up to the last that is not empty; 0 for a comment or an empty row */
+    bool tab_gap;     /* a tab came first or twice: alignment, or else an empty cell */
+    bool open_quote;  /* the line ended inside quotes */
+    char error[4608]; /* the first failure, as "path:line: cause"; empty until then */
+} text_t;
+
+/* Calls return false after a failure, which text->error then describes. */
+
+bool text_open(text_t *text, const char *path);
+/* The same for an open stream, which text_close closes. */
+bool text_attach(text_t *text, FILE *file, const char *path);
+void text_close(text_t *text);
+
+/* Also false at the end of the file. */
+bool text_next_line(text_t *text);
+void text_split(text_t *text);
+/* The next line that has fields, already split. */
+bool text_next_row(text_t *text);
+
+/* what names the field in an error. */
+bool text_whole_number(text_t *text, const char *field, const char *what, uint64_t least,
+                       uint64_t most, uint64_t *value);
+bool text_real_number(text_t *text, char *field, double *value);
+
+/* Records a failure on the current line, and returns false. */
+bool text_fail(text_t *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static inline bool text_failed(const text_t *text)
+{
+    return text->error[0] != '\0';
+}
+
+#endif
