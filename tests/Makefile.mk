@@ -16,3 +16,4 @@ check-local:
 	@exit 1
 endif
 
+include tests/apps/Makefile.mk

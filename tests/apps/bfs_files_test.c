@@ -1,0 +1,168 @@
+/* am-bfs's files: as people save them, damaged, and when the output cannot be written. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/apps/apps.h"
+
+TestSuite(bfs_files, .timeout = 240);
+
+#define BANNER "%%MatrixMarket matrix coordinate "
+#define CLEAN "1 2\n1 3\n3 40\n"
+#define CLEAN_TREE "1 1 0\n2 1 1\n3 1 1\n40 3 2\n"
+
+static struct outcome search(int ranks, const char *name, const char *content)
+{
+    return RUN(.argv = LIST(built("am-bfs"), "--input", write_temp(name, content), "--output",
+                            in_temp("tree")),
+               .ranks = ranks);
+}
+
+Test(bfs_files, messy_files_give_the_clean_files_tree)
+{
+    static const char *const files[] = {
+        CLEAN,
+        "1\t2\r\n1\t3\r\n3\t40",
+        "1,2\r1,3\r3,40\r",
+        "\357\273\2771;2\n1;3\n3;40\n",
+        "1\302\2402\n1,\302\2403\n3 40\302\240\n",
+        "1|2\n1 | 3\n3 , 40\n",
+        "\"1\",\"2\"\n'1','3'\n\" 3\", \"40\"\n",
+        "  1   2  \n\n \t\n1\t\t3\n,,\n\"\";\"\"\n003 +40\n",
+        "# one\n% two\n// three\n1 2 # four\n1,3 # five, six\n\"# seven, eight\",\n3 40\n",
+        "Roads in 2024\n\nfrom,to\n1,2\n1,3\n3,40\n",
+        "Graph 7\nu v\n1 2\n1 3\n3 40\n",
+        "2024 road network\n1 2\n1 3\n3 40\n",
+        "sep=;\nA;B;Cost\n1;2;0,5\n1;3;1,5\n3;40;\n",
+        "1 2 {'weight': 3, 'to': 9}\n1 3 {}\n3 40 {}\n",
+        "1,2,\"a, \"\"b\"\" 7\",\n1,3,it's\n3,40,C#\n",
+        "Id,Target,Source\n7,2,1\n8,3,1\n9,40,3\n",
+        "Id,Source,Target,Label\n7,1,2,\n8,1,3,x\n9,3,40,\n",
+        ",u,v\n0,1,2\n1,1,3\n2,3,40\n",
+        ",1,2\n,1,3\n,3,40\n",
+        "1.0 2.0\n1.000000000000000000e+00 3.000000000000000000e+00\n3 4e+01\n",
+        "# Nodes: 4 Edges: 3\n1 2\n1 3\n3 40\n2 1\n2 2\n",
+        (BANNER "pattern symmetric\n% c\n\n40 40 3\n2 1\n3 1\n40 3\n"),
+        "Title\n%%matrixmarket MATRIX Coordinate Pattern General\r\n40,40,3\r\n1,2\n1,3\n3,40\n",
+        (BANNER "real general\n40 40 3\n1 2 -1\n1 3 0\n3 40 nan\n\n"),
+        "%MatrixMarket matrix coordinate complex hermitian\n40 40 3\n2 1 0 1\n3 1 0 1\n40 3 1 1\n",
+    };
+    for (size_t i = 0; i < COUNT(files); i++) {
+        unlink(in_temp("tree"));
+        struct outcome o = search(i % 4 ? 0 : 3, "graph", files[i]);
+        cr_assert_eq(o.status, 0, "%s\n%s", files[i], o.err);
+        cr_assert_str_eq(read_file(in_temp("tree")), CLEAN_TREE, "%s", files[i]);
+    }
+}
+
+Test(bfs_files, bad_files_get_one_message_with_the_line_and_lose_nothing)
+{
+    static const char *const cases[][3] = {
+        {"", "g.mtx: ", "no edges"},
+        {"alice bob\nbob carol\n", ":1: ", "must be whole numbers"},
+        {"1 x\n2 3\n", ":1: ", "expected two vertex numbers"},
+        {"u,v,w\n1,x,y\n2,3,z\n", ":2: ", "expected two vertex numbers"},
+        {"1 2\r\n\r\n3 x\r\n", ":3: ", "'x' is not a whole number"},
+        {"1 2\nx y\n", ":2: ", "'x' is not a whole number"},
+        {"1 2\n3", ":2: ", "ends after '3'"},
+        {"1,2,5\n3,,5\n", ":2: ", "vertex is missing"},
+        {"1\t2\t5\n3\t\t5\n", ":2: ", "a cell is empty"},
+        {"1 2\n#N/A\t3\n", ":2: ", "'#N/A' is not a whole number"},
+        {"1 2\n4\302\240000\t3\n", ":2: ", "no-break space"},
+        {"-1 2\n", ":1: ", "negative"},
+        {"1 2.5\n", ":1: ", "not a whole number"},
+        {"1 0x10\n2 3\n", ":1: ", "expected two vertex numbers"},
+        {"1 2.000\n", ":1: ", "thousands separator"},
+        {"1,234;5\n", ":1: ", "'234;5'"},
+        {"5 1,234\n", ":1: ", "one kind of separator"},
+        {"1 1.23457E+11\n", ":1: ", "rounded by a spreadsheet"},
+        {"1 281474976710656\n", ":1: ", "outside the range 0 to 281474976710655"},
+        {"1 18446744073709551617\n", ":1: ", "outside the range"},
+        {"1,2,\"note\n3,4\"\n", ":1: ", "quote is not closed"},
+        {"1 2\n3 \033[2J\n", ":2: ", "'?[2J'"},
+        {"# Nodes: 4 Edges: 4\n" CLEAN, ":4: ", "cut short"},
+        {"3 3 1\n1 2\n", ":1: ", "size line"},
+        {BANNER "pattern general\n% only\n", ":2: ", "before its size line"},
+        {BANNER "pattern general\n3 3 2\n1 2\n", ":3: ", "after 1 of 2 entries"},
+        {BANNER "real general\n3 3 2\n1 2 1\n2 3", ":4: ", "with a value"},
+        {BANNER "pattern general\n3 3 1\n1 2\n2 3\n", ":4: ", "more entries"},
+        {BANNER "pattern general\n3 3 1\n0 2\n", ":3: ", "range 1 to 3"},
+        {BANNER "pattern general\n3 4 1\n1 2\n", ":2: ", "must be square"},
+        {BANNER "pattern general\n0 0 0\n", ":2: ", "not in the graph"},
+        {BANNER "pattern general\n9 9 900000000000000\n", ":2: ", "cannot fit in memory"},
+        {BANNER "patern general\n", ":1: ", "'patern'"},
+        {"%%MatrixMarket matrix array real general\n1 1\n1\n", ":2: ", "coordinate format"},
+    };
+    write_temp("tree", "earlier results\n");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct outcome o = search((int)(i % 4), "g.mtx", cases[i][0]);
+        assert_refused(o, 2, cases[i][1], cases[i][2]);
+        assert_contains(o.err, in_temp("g.mtx"));
+    }
+    cr_assert_str_eq(read_file(in_temp("tree")), "earlier results\n");
+}
+
+static struct outcome search_pipe(const char *producer)
+{
+    return RUN(.shell = text("%s | '%s' --input /dev/stdin", producer, built("am-bfs")));
+}
+
+Test(bfs_files, what_is_not_a_text_file_is_named)
+{
+    assert_refused(search_pipe("printf '\\377\\3761\\0 \\0002\\0'"), 2, ":1: ", "UTF-16");
+    assert_refused(search_pipe("head -c 3000000 /dev/zero | tr '\\0' 7"), 2, ":1: ", "longer than");
+    assert_refused(RUN(.argv = LIST(built("am-bfs"), "--input", in_temp("none")), .ranks = 3), 2,
+                   "none: ", "No such file");
+    assert_refused(RUN(.argv = LIST(built("am-bfs"), "--input", in_temp("."))), 2, "cannot read",
+                   "directory");
+    assert_contains(search_pipe("printf '" CLEAN "'").out, "levels: 1 2 1\n");
+}
+
+static struct outcome search_from(const char *content, const char *root)
+{
+    return RUN(.argv = LIST(built("am-bfs"), "--input", write_temp("g", content), "--root", root),
+               .ranks = 3);
+}
+
+Test(bfs_files, the_root_must_be_a_vertex_but_needs_no_edge)
+{
+    const char *matrix = BANNER "pattern general\n5 5 1\n2 3\n";
+    assert_refused(search_from(CLEAN, "4"), 2, "g:3: ", "root 4 is not in the graph");
+    assert_refused(search_from(matrix, "6"), 2, "g:2: ", "root 6 is not in the graph");
+    assert_contains(search_from(matrix, "5").out, "reached: 1\nlevels: 1\n");
+    assert_contains(search_from(CLEAN "7 7\n", "7").out, "reached: 1\nlevels: 1\n");
+    assert_contains(search_from("0 281474976710655\n", "281474976710655").out, "levels: 1 1\n");
+}
+
+Test(bfs_files, a_failed_write_keeps_the_old_output)
+{
+    const char *tree = write_temp("tree", "earlier results\n"), *graph = in_temp("graph");
+    assert_status(RUN(.shell = text("seq 200000 | sed 's/^/0 /' >'%s'", graph)), 0);
+    assert_refused(
+        RUN(.argv = LIST(built("am-bfs"), "--input", graph, "--output", "/dev/full"), .ranks = 2),
+        1, "/dev/full: ", "No space");
+    assert_refused(RUN(.argv = LIST(built("am-bfs"), "--input", graph, "--output", graph)), 2,
+                   graph, "would replace an input");
+    assert_refused(RUN(.argv = LIST(built("am-bfs"), "--input", graph, "--output", in_temp("a/b")),
+                       .ranks = 2),
+                   2, "a/b: ", "cannot write");
+    /* Long labels make the file larger than the limit, while the memory behind it is not. */
+    assert_status(
+        RUN(.shell = text("seq 400000 | sed 's/^/100000000000000 100000000/' >'%s'", graph)), 0);
+    assert_refused(RUN(.argv = LIST("prlimit", "--fsize=12000000", built("am-bfs"), "--input",
+                                    graph, "--output", tree)),
+                   1, tree, "too large");
+    cr_assert_str_eq(read_file(tree), "earlier results\n");
+    cr_assert_str_eq(RUN(.argv = LIST("ls", in_temp("."))).out, "graph\ntree\n");
+}
+
+Test(bfs_files, the_output_keeps_its_link_and_its_mode)
+{
+    const char *target = write_temp("target", "earlier results\n");
+    cr_assert(chmod(target, 0640) == 0 && symlink(target, in_temp("tree")) == 0);
+    assert_status(search(2, "graph", CLEAN), 0);
+    cr_assert_str_eq(read_file(target), CLEAN_TREE);
+    struct stat after;
+    cr_assert(stat(target, &after) == 0 && (after.st_mode & 0777) == 0640);
+}
