@@ -17,3 +17,4 @@ check-local:
 endif
 
 include tests/apps/Makefile.mk
+include tests/conformance/Makefile.mk

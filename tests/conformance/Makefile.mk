@@ -1,0 +1,35 @@
+check_PROGRAMS += tests/conformance/ranks tests/conformance/fast_path
+
+CONFORMANCE_CHECKS = tests/conformance/check.h tests/conformance/check.c tests/conformance/sharing.c
+
+tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS) \
+	tests/conformance/stream.h tests/conformance/stream.c tests/conformance/cases/cases.h \
+	tests/conformance/cases/atomics.c \
+	tests/conformance/cases/buffers.c \
+	tests/conformance/cases/collectives.c \
+	tests/conformance/cases/events.c \
+	tests/conformance/cases/failure.c \
+	tests/conformance/cases/guest.c \
+	tests/conformance/cases/handlers.c \
+	tests/conformance/cases/misuse.c \
+	tests/conformance/cases/names.c \
+	tests/conformance/cases/order.c \
+	tests/conformance/cases/phases.c \
+	tests/conformance/cases/pressure.c \
+	tests/conformance/cases/progress.c \
+	tests/conformance/cases/receives.c \
+	tests/conformance/cases/reductions.c \
+	tests/conformance/cases/strided.c \
+	tests/conformance/cases/teams.c \
+	tests/conformance/cases/termination.c \
+	tests/conformance/cases/threads.c
+tests_conformance_ranks_LDADD = libam.la
+tests_conformance_ranks_LDFLAGS = -no-install
+
+tests_conformance_fast_path_SOURCES = tests/conformance/fast_path.c $(CONFORMANCE_CHECKS)
+tests_conformance_fast_path_LDADD = libam.la
+tests_conformance_fast_path_LDFLAGS = -no-install
+
+tests_suite_SOURCES += tests/conformance/launch.h tests/conformance/launch.c \
+	tests/conformance/conformance_test.c tests/conformance/guest_test.c \
+	tests/conformance/sanitizer_test.c

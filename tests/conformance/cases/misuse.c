@@ -1,0 +1,151 @@
+/* Misuse gets a status, and harms nothing. */
+#include "tests/conformance/cases/cases.h"
+
+#include <limits.h>
+
+static void bad_sends_are_refused(am_t *am)
+{
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    int next = next_rank(am);
+    void *buffer;
+    OK(am_send(am, next, id, &id, 8, AM_BATCH)); /* so that the fast path is open */
+    const int ranks[] = {-1, am_size(am), INT_MAX, INT_MIN};
+    for (size_t i = 0; i < LENGTH(ranks); i++) {
+        FAILS(am_send(am, ranks[i], id, &id, 8, 0), AM_ERR_ARG);
+        ERROR_SAYS("%d", ranks[i]);
+        FAILS(am_send_zc(am, ranks[i], id, &id, 8, 0, NULL), AM_ERR_ARG);
+        FAILS(am_reserve(am, ranks[i], id, 8, 0, &buffer), AM_ERR_ARG);
+        EQUAL(am_rank_status(am, ranks[i]), AM_ERR_ARG);
+    }
+    for (unsigned flag = 4; flag; flag <<= 1) {
+        FAILS(am_send(am, next, id, &id, 8, flag | AM_BATCH), AM_ERR_ARG);
+        FAILS(am_send_zc(am, next, id, &id, 8, flag, NULL), AM_ERR_ARG);
+        FAILS(am_reserve(am, next, id, 8, flag, &buffer), AM_ERR_ARG);
+    }
+    for (unsigned flags = 0; flags <= AM_BATCH; flags += AM_BATCH) {
+        FAILS(am_send(am, next, 0, &id, 8, flags), AM_ERR_ARG);
+        FAILS(am_send(am, next, id, NULL, 8, flags), AM_ERR_ARG);
+        CHECK(am_send(am, next, id, &id, SIZE_MAX - 3, flags) < AM_AGAIN);
+        CHECK(am_reserve(am, next, id, SIZE_MAX - 3, flags, &buffer) < AM_AGAIN);
+    }
+    OK(am_quiesce(am));
+    EQUAL(arrived, 1);
+}
+
+static void bad_commits_are_refused(am_t *am)
+{
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    void *buffer;
+    FAILS(am_commit(am, 0), AM_ERR_STATE);
+    OK(am_reserve(am, next_rank(am), id, 8, 0, &buffer));
+    FAILS(am_commit(am, 9), AM_ERR_ARG);
+    int status = am_commit(am, AM_CANCEL); /* the refusal may already have cancelled it */
+    CHECK(status == AM_OK || status == AM_ERR_STATE);
+    FAILS(am_commit(am, 0), AM_ERR_STATE);
+    OK(am_quiesce(am));
+    EQUAL(arrived, 0);
+}
+
+static void bad_names_and_counts_are_refused(am_t *am)
+{
+    am_id_t id;
+    am_counter_t counter = AM_COUNTER_INIT;
+    FAILS(am_register(am, NULL, count_message, NULL, &id), AM_ERR_ARG);
+    FAILS(am_lookup(am, NULL, &id), AM_ERR_ARG);
+    FAILS(am_register_with(am, "name", count_message, NULL, NULL, 64, &id), AM_ERR_ARG);
+    FAILS(am_counter_add(am, &counter, -1), AM_ERR_ARG);
+    EQUAL(counter.pending, 0);
+    for (int status = AM_ERR_SYSTEM; status <= AM_OK; status++)
+        CHECK(strcmp(am_strerror(status), am_strerror(status - 1)) != 0);
+}
+
+static void bad_memory_and_keys_are_refused(am_t *am)
+{
+    void *base;
+    am_mem_t *mem;
+    am_remote_t *remote;
+    CHECK(am_mem_alloc(am, SIZE_MAX - 3, &base, &mem) < AM_AGAIN);
+    CHECK(am_mem_alloc(am, (size_t)1 << 60, &base, &mem) < AM_AGAIN);
+    FAILS(am_mem_register(am, NULL, 8, &mem), AM_ERR_ARG);
+    FAILS(am_put(am, NULL, 0, &base, 8, 0, NULL), AM_ERR_ARG);
+    FAILS(am_get(am, &base, NULL, 0, 8, 0, NULL), AM_ERR_ARG);
+
+    const void *key;
+    size_t key_size;
+    OK(am_mem_alloc(am, 64, &base, &mem));
+    OK(am_mem_export(mem, &key, &key_size));
+    for (size_t size = 0; size < key_size; size++) {
+        void *cut = allocate(size);
+        memcpy(cut, key, size);
+        FAILS(am_mem_import(am, cut, size, &remote), AM_ERR_ARG);
+        fill(cut, size, size);
+        FAILS(am_mem_import(am, cut, size, &remote), AM_ERR_ARG);
+        free(cut);
+    }
+    OK(am_mem_import(am, key, key_size, &remote));
+    FAILS(am_put(am, remote, 0, NULL, 8, 0, NULL), AM_ERR_ARG);
+    FAILS(am_put(am, remote, 0, &base, 8, 64, NULL), AM_ERR_ARG);
+    FAILS(am_get(am, &base, remote, 0, 8, 64, NULL), AM_ERR_ARG);
+}
+
+static void release_too_soon(am_t *am, const am_msg_t *msg, void *user)
+{
+    struct segment *segment = user;
+    am_counter_t *done = *(am_counter_t *const *)msg->data;
+    am_id_t id;
+    OK(am_lookup(am, "count", &id));
+    OK(am_send_zc(am, last_rank(am), id, segment->base, 2 * MIB, 0, done));
+    FAILS(am_mem_release(am, segment->mem), AM_ERR_STATE);
+}
+
+static void memory_in_use_cannot_be_released(am_t *am)
+{
+    long arrived = 0;
+    serve(am, "count", count_message, &arrived);
+    struct segment segment;
+    segment_open(am, &segment, 2 * MIB, MIXED);
+    am_counter_t done = AM_COUNTER_INIT, *pointer = &done;
+    if (am_rank(am) == 0)
+        OK(am_send(am, 0, serve(am, "release", release_too_soon, &segment), &pointer,
+                   sizeof(void *), 0));
+    segment_close(am, &segment);
+    EQUAL(arrived, am_rank(am) == last_rank(am));
+}
+
+static void bad_settings_are_refused(am_t *am)
+{
+    (void)am;
+    static const char *const bad[][3] = {
+        {"windw", "64K", "AM_WINDOW"},   {"AM_WINDOW", "lots", "lots"},
+        {"window", "-1", "AM_WINDOW"},   {"window", "99999999999999999999G", "AM_WINDOW"},
+        {"threads", "sharde", "shared"}, {"ring_size", "1K", "AM_RING_SIZE"},
+        {"transport", "smh", "shm"},     {"cma", "perhaps", "AM_CMA"},
+    };
+    am_config_t *config = make_config("AM_WINDOW=64k am_threads=shared Batch_Size=2K");
+    for (size_t i = 0; i < LENGTH(bad); i++) {
+        FAILS(am_config_set(config, bad[i][0], bad[i][1]), AM_ERR_CONFIG);
+        ERROR_SAYS("%s", bad[i][2]);
+    }
+    am_config_destroy(config);
+}
+
+static void a_misspelt_variable_fails_init(am_t *am)
+{
+    CHECK(setenv("AM_TRANSPROT", "shm", 1) == 0);
+    FAILS(am_init(&am, NULL), AM_ERR_CONFIG);
+    ERROR_SAYS("AM_TRANSPORT");
+    CHECK(unsetenv("AM_TRANSPROT") == 0);
+}
+
+const struct test_case misuse_cases[] = {
+    CASE(bad_sends_are_refused),
+    CASE(bad_commits_are_refused),
+    CASE(bad_names_and_counts_are_refused),
+    CASE(bad_memory_and_keys_are_refused),
+    CASE(memory_in_use_cannot_be_released, .min_ranks = 2),
+    CASE(bad_settings_are_refused, .traits = OWN_INIT),
+    CASE(a_misspelt_variable_fails_init, .traits = OWN_INIT),
+    END_OF_CASES,
+};

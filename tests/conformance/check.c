@@ -1,0 +1,265 @@
+/* Checks, test data and readings of this process. */
+#include "tests/conformance/check.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <time.h>
+#include <unistd.h>
+
+struct options options = {.running = "start-up", .scale = 1, .seed = 1};
+
+/* Relaxed everywhere: they only label a failure. */
+static _Atomic(const char *) last_place = "its start";
+static atomic_int joined_as = -1;
+
+static void label_failure(const char *place, const char *what)
+{
+    dprintf(STDERR_FILENO, "FAILED %s on rank %d (--seed %llu): %s: %s\n", options.running,
+            atomic_load_explicit(&joined_as, memory_order_relaxed),
+            (unsigned long long)options.seed, place, what);
+}
+
+void fail(const char *place, const char *format, ...)
+{
+    char what[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    label_failure(place, what);
+    _exit(1);
+}
+
+void check_equal(long long actual, long long expected, const char *place, const char *what)
+{
+    if (actual != expected)
+        fail(place, "%s is %lld, not %lld", what, actual, expected);
+}
+
+void check_below(double actual, double bound, const char *place, const char *what)
+{
+    if (actual >= bound)
+        fail(place, "%s is %.10g, not below %.10g", what, actual, bound);
+}
+
+int check_success(int status, const char *place, const char *call)
+{
+    if (status < 0)
+        fail(place, "%s returned %d: %s", call, status, am_last_error());
+    return status;
+}
+
+void check_failure(int status, int expected, const char *place, const char *call)
+{
+    if (status != expected)
+        fail(place, "%s returned %d, not %d (last error: %s)", call, status, expected,
+             am_last_error());
+    if (status != AM_AGAIN && !*am_last_error())
+        fail(place, "%s failed with no explanation", call);
+}
+
+void check_error_says(const char *place, const char *format, ...)
+{
+    char wanted[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(wanted, sizeof wanted, format, arguments);
+    va_end(arguments);
+    if (!strcasestr(am_last_error(), wanted))
+        fail(place, "\"%s\" is not in the error: %s", wanted, am_last_error());
+}
+
+void note_place(const char *place)
+{
+    atomic_store_explicit(&last_place, place, memory_order_relaxed);
+}
+
+static void report_time_out(int number)
+{
+    (void)number;
+    label_failure(atomic_load_explicit(&last_place, memory_order_relaxed), "out of time");
+    sleep(1); /* let the other ranks say where they are, before the launcher ends them */
+    _exit(1);
+}
+
+void set_time_limit(unsigned seconds)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = report_time_out}, NULL);
+    alarm(seconds);
+}
+
+am_config_t *make_config(const char *settings)
+{
+    am_config_t *config;
+    OK(am_config_create(&config, NULL));
+    char name[64], value[64];
+    for (int used; settings && sscanf(settings, " %63[^=]=%63s%n", name, value, &used) == 2;
+         settings += used)
+        OK(am_config_set(config, name, value));
+    return config;
+}
+
+am_t *join_job(const char *settings)
+{
+    am_t *am;
+    am_config_t *config = settings ? make_config(settings) : NULL;
+    OK(am_init(&am, config));
+    if (config)
+        am_config_destroy(config);
+    atomic_store_explicit(&joined_as, am_rank(am), memory_order_relaxed);
+    CHECK(am_size(am) <= MAX_RANKS);
+    return am;
+}
+
+int next_rank(const am_t *am)
+{
+    return (am_rank(am) + 1) % am_size(am);
+}
+
+int previous_rank(const am_t *am)
+{
+    return (am_rank(am) + am_size(am) - 1) % am_size(am);
+}
+
+int last_rank(const am_t *am)
+{
+    return am_size(am) - 1;
+}
+
+bool all_on_shared_memory(const am_t *am)
+{
+    for (int rank = 0; rank < am_size(am); rank++) {
+        am_rank_info_t info;
+        OK(am_rank_info(am, rank, &info));
+        if (strcmp(info.route, "self") != 0 && strcmp(info.route, "shm") != 0)
+            return false;
+    }
+    return true;
+}
+
+am_id_t serve(am_t *am, const char *name, am_handler_t *handler, void *user)
+{
+    am_id_t id;
+    OK(am_register(am, name, handler, user, &id));
+    return id;
+}
+
+void count_message(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)am, (void)msg;
+    ++*(long *)user;
+}
+
+long scaled(long count)
+{
+    return (count + options.scale - 1) / options.scale;
+}
+
+double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+void pause_ms(int milliseconds)
+{
+    for (double end = now() + milliseconds * 1e-3; now() < end;)
+        usleep(milliseconds < 10 ? 1000 : 10000);
+}
+
+void compute_us(int microseconds)
+{
+    for (double end = now() + microseconds * 1e-6; now() < end;)
+        continue;
+}
+
+void *allocate(size_t size)
+{
+    void *memory = calloc(1, size ? size : 1);
+    CHECK(memory);
+    return memory;
+}
+
+/* The finaliser of SplitMix64. */
+uint64_t mix(uint64_t value)
+{
+    value += 0x9e3779b97f4a7c15;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+    value = (value ^ value >> 27) * 0x94d049bb133111eb;
+    return value ^ value >> 31;
+}
+
+uint64_t draw(uint64_t *state, uint64_t bound)
+{
+    *state = mix(*state);
+    return *state % bound;
+}
+
+/* Every word differs, so a misplaced fragment cannot pass. */
+static const uint64_t PATTERN_STEP = 0xd1342543de82ef95;
+
+void fill(void *data, size_t size, uint64_t key)
+{
+    uint64_t word = mix(key);
+    size_t at = 0;
+    for (; at + sizeof word <= size; at += sizeof word, word += PATTERN_STEP)
+        memcpy((char *)data + at, &word, sizeof word);
+    if (at < size)
+        memcpy((char *)data + at, &word, size - at);
+}
+
+bool is_filled(const void *data, size_t size, uint64_t key)
+{
+    uint64_t word = mix(key);
+    size_t at = 0;
+    for (; at + sizeof word <= size; at += sizeof word, word += PATTERN_STEP)
+        if (memcmp((const char *)data + at, &word, sizeof word) != 0)
+            return false;
+    return at == size || memcmp((const char *)data + at, &word, size - at) == 0;
+}
+
+bool all_bytes_are(const void *data, size_t size, int byte)
+{
+    const unsigned char *bytes = data;
+    return size == 0 || (bytes[0] == byte && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+long process_status(const char *field)
+{
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(file);
+    char line[256];
+    long value = -1;
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, field, strlen(field)) == 0)
+            value = strtol(line + strlen(field) + 1, NULL, 10);
+    fclose(file);
+    CHECK(value >= 0);
+    return value;
+}
+
+static size_t memory_at_reset;
+
+void reset_peak_memory(void)
+{
+    malloc_trim(0); /* or free memory left by earlier cases would hide growth */
+    FILE *file = fopen("/proc/self/clear_refs", "w");
+    CHECK(file);
+    CHECK(fputs("5", file) >= 0 && fclose(file) == 0);
+    memory_at_reset = peak_memory();
+}
+
+size_t peak_memory(void)
+{
+    return (size_t)process_status("VmHWM") * KIB;
+}
+
+size_t memory_growth(void)
+{
+    if (getenv("LIBAM_TEST_SANITIZED"))
+        return 0;
+    size_t peak = peak_memory();
+    return peak > memory_at_reset ? peak - memory_at_reset : 0;
+}

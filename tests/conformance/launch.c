@@ -1,0 +1,73 @@
+#include "tests/conformance/launch.h"
+
+#include <signal.h>
+#include <string.h>
+
+enum { MAX_WORDS = 256, DEFAULT_LIMIT = 300 };
+
+static int append(const char **words, int count, const char *const *more)
+{
+    for (; more && *more; more++) {
+        cr_assert(count < MAX_WORDS - 1);
+        words[count++] = *more;
+    }
+    words[count] = NULL;
+    return count;
+}
+
+static struct outcome run_ranks(const struct launch *launch, const char *fatal_case)
+{
+    const char *words[MAX_WORDS];
+    int count = append(words, 0, launch->launcher);
+    count = append(words, count,
+                   LIST(launch->program ? launch->program : built("tests/conformance/ranks")));
+    count = append(words, count, launch->arguments);
+    append(words, count, LIST(fatal_case));
+    return RUN(.argv = words, .env = launch->env, .ranks = launch->launcher ? 0 : launch->ranks,
+               .keep_going = fatal_case != NULL,
+               .limit = launch->limit > 0 ? launch->limit : DEFAULT_LIMIT);
+}
+
+double conformance_passes(const struct launch *launch)
+{
+    struct outcome outcome = run_ranks(launch, NULL);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "ok ");
+    /* The library never prints unasked. */
+    for (const char *line = outcome.out; *line; line += strcspn(line, "\n") + 1)
+        cr_assert(strncmp(line, "ok ", 3) == 0 && strchr(line, '\n'), "stray output: %s", line);
+    cr_assert(!*outcome.err, "stray output: %s", outcome.err);
+    return outcome.seconds;
+}
+
+void conformance_survives(const struct launch *launch)
+{
+    for (const char *const *name = conformance_cases("fatal"); *name; name++) {
+        struct outcome outcome = run_ranks(launch, *name);
+        assert_status(outcome, 128 + SIGKILL);
+        int survivors = 0;
+        for (const char *at = outcome.out; (at = strstr(at, "survived ")); at++)
+            survivors++;
+        cr_assert(survivors == launch->ranks - 1, "%d survived %s\n%s", survivors, outcome.line,
+                  outcome.err);
+    }
+}
+
+const char *const *conformance_cases(const char *group)
+{
+    static const char *names[MAX_WORDS];
+    struct outcome outcome = RUN(.argv = LIST(built("tests/conformance/ranks"), "--list", group));
+    assert_status(outcome, 0);
+    int count = 0;
+    for (const char *line = outcome.out; *line; line += strcspn(line, "\n") + 1)
+        count = append(names, count, LIST(text("%.*s", (int)strcspn(line, "\n"), line)));
+    cr_assert(count > 0);
+    return names;
+}
+
+void need_ucx_transport(void)
+{
+#ifndef HAVE_UCX
+    need(false, "a build with UCX");
+#endif
+}

@@ -1,0 +1,30 @@
+/* Launches the conformance suite from a Criterion test. */
+#ifndef TESTS_CONFORMANCE_LAUNCH_H
+#define TESTS_CONFORMANCE_LAUNCH_H
+
+#include "tests/support/support.h"
+
+struct launch {
+    int ranks;
+    const char *const *arguments; /* of the rank program: options, then names */
+    const char *const *env;
+    /* Words before the program. By default amrun -n ranks, with --keep-going for fatal cases. */
+    const char *const *launcher;
+    const char *program; /* another build of the rank program */
+    double limit;        /* seconds; 300 by default */
+};
+
+/* CONFORMS(.ranks = 3, .arguments = LIST("--scale", "10", "portable")). Returns its seconds. */
+#define CONFORMS(...) conformance_passes(&(struct launch){__VA_ARGS__})
+double conformance_passes(const struct launch *launch);
+
+/* Launches each case of the group "fatal" in turn, after the arguments. */
+void conformance_survives(const struct launch *launch);
+
+/* The names of the cases in a group, NULL-terminated. */
+const char *const *conformance_cases(const char *group);
+
+#define LOOPBACK_TCP LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self")
+void need_ucx_transport(void);
+
+#endif
