@@ -14,5 +14,6 @@ include handlers/Makefile.mk
 include transport/Makefile.mk
 include tools/Makefile.mk
 include examples/Makefile.mk
+include examples/Programs.mk
 include bench/Makefile.mk
 include tests/Makefile.mk

@@ -18,3 +18,4 @@ endif
 
 include tests/apps/Makefile.mk
 include tests/conformance/Makefile.mk
+include tests/examples/Makefile.mk

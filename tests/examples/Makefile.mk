@@ -1,0 +1,1 @@
+tests_suite_SOURCES += tests/examples/examples_test.c
