@@ -48,11 +48,15 @@ extra_packages=(
     ibverbs-providers
     iproute2
     kmod
+    libscalapack-openmpi-dev
     nftables
+    python3-matplotlib
     qemu-system-x86
     slurm-client
     slurmctld
     slurmd
+    ucx-utils
+    valgrind
     xz-utils
 )
 

@@ -1,0 +1,64 @@
+# One driver, linked with libam's back end and with an MPI back end for each MPI that was found.
+noinst_LTLIBRARIES += bench/libdriver.la bench/libsystem.la
+bench_libsystem_la_SOURCES = bench/driver/system.c bench/driver/system.h
+bench_libsystem_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_libsystem_la_LIBADD = tools/cli/libcli.la
+bench_libsystem_la_LIBTOOLFLAGS = --tag=disable-shared
+bench_libdriver_la_SOURCES = \
+	bench/driver/bare.c bench/driver/bare.h \
+	bench/driver/bench.h \
+	bench/driver/hpcc.c \
+	bench/driver/main.c \
+	bench/driver/measure.c bench/driver/measure.h \
+	bench/driver/options.c bench/driver/options.h \
+	bench/driver/support.c bench/driver/support.h \
+	bench/driver/tests.c \
+	bench/driver/workloads.c bench/driver/workloads.h
+bench_libdriver_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_libdriver_la_LIBADD = -lm
+bench_libdriver_la_LIBTOOLFLAGS = --tag=disable-shared
+DRIVER_LIBS = bench/libdriver.la bench/libsystem.la
+
+bin_PROGRAMS += am-bench
+am_bench_SOURCES = bench/libam/backend.c bench/libam/channel.h bench/libam/collectives.c \
+	bench/libam/costs.c bench/libam/hpcc.c bench/libam/messages.c bench/libam/one_sided.c
+am_bench_CPPFLAGS = $(COMMAND_CPPFLAGS)
+am_bench_LDADD = $(DRIVER_LIBS) libam.la
+
+TWIN_FILES = bench/mpi/backend.c bench/mpi/channel.h bench/mpi/collectives.c bench/mpi/hpcc.c \
+	bench/mpi/messages.c bench/mpi/one_sided.c bench/mpi/requests.c
+if TWIN_OPENMPI
+bin_PROGRAMS += am-bench-openmpi
+am_bench_openmpi_SOURCES = $(TWIN_FILES)
+am_bench_openmpi_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
+am_bench_openmpi_LDADD = $(DRIVER_LIBS) $(TWIN_OPENMPI_LIBS)
+endif
+if TWIN_MPICH
+bin_PROGRAMS += am-bench-mpich
+am_bench_mpich_SOURCES = $(TWIN_FILES)
+am_bench_mpich_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_MPICH_CFLAGS)
+am_bench_mpich_LDADD = $(DRIVER_LIBS) $(TWIN_MPICH_LIBS)
+endif
+
+MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
+if PEER_OPENBLAS
+noinst_PROGRAMS += bench/dgemm
+bench_dgemm_SOURCES = bench/peers/dgemm.c $(MULTIPLY_FILES)
+bench_dgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(OPENBLAS_CFLAGS)
+bench_dgemm_LDADD = bench/libsystem.la $(OPENBLAS_LIBS)
+endif
+if PEER_SCALAPACK
+noinst_PROGRAMS += bench/pdgemm
+bench_pdgemm_SOURCES = bench/peers/pdgemm.c $(MULTIPLY_FILES)
+bench_pdgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
+bench_pdgemm_LDADD = bench/libsystem.la $(SCALAPACK_LIBS) $(OPENBLAS_LIBS) $(TWIN_OPENMPI_LIBS)
+endif
+
+EXTRA_DIST += bench/compare.py bench/comparison
+CLEANFILES += bench-results.json bench-results.html
+
+# make bench BENCH_FLAGS=--help
+.PHONY: bench
+bench: all
+	@$(BENCH_PYTHON) -B $(srcdir)/bench/compare.py --build . \
+		--openmpi '$(TWIN_OPENMPI_LAUNCHER)' --mpich '$(TWIN_MPICH_LAUNCHER)' $(BENCH_FLAGS)

@@ -1,0 +1,172 @@
+#!/usr/bin/env python3
+"""Runs libam and its peers in alternation, and prints each ratio beside its target."""
+from __future__ import annotations
+
+import argparse
+import difflib
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from comparison import collect, measures as m, page, table
+from comparison.judge import Judge
+from comparison.launch import SOURCE, Launcher
+from comparison.results import BadInput, Results, load
+
+EXIT_RUN_FAILED, EXIT_BAD_INPUT = 1, 2
+DEFAULT_OUTPUT = Path("bench-results.json")
+PEER_OPTIONS = {
+    "--openmpi": (m.OPEN_MPI, "Open MPI's launcher"),
+    "--mpich": (m.MPICH, "MPICH's launcher"),
+    "--ucx-perftest": (m.OTHER_PERFTEST, "a ucx_perftest to run besides the one on PATH"),
+    "--graph500": (m.GRAPH500, "graph500_reference_bfs, built with Open MPI"),
+    "--gap": (m.GAP, "the GAP benchmark suite's bfs"),
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 10000000:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 to 10000000")
+    return int(text)
+
+
+def version() -> str:
+    header = (SOURCE / "am/am.h").read_text()
+    return ".".join(re.findall(r"#define AM_VERSION_\w+ (\d+)", header))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="`make bench BENCH_FLAGS='...'` fills in the build and the "
+        "launchers. Exit status: 0 whether or not targets are met, 1 if a program failed, 2 for "
+        "bad usage.")
+    add = parser.add_argument
+    add("measures", nargs="*", metavar="MEASURE", help="measures or groups (default: all)")
+    add("--version", action="version", version=f"%(prog)s {version()}")
+    add("--list", action="store_true", help="show the groups and their measures")
+    add("--quick", action="store_true", help="the headline measures, in a few seconds")
+    add("--rounds", type=positive, default=5, metavar="N", help="turns each program takes (5)")
+    add("--samples", type=positive, default=3, metavar="N", help="samples in each turn (3)")
+    add("--sample-us", type=positive, default=3000, metavar="N", help="a sample's length (3000)")
+    add("--output", type=Path, metavar="FILE", help="save the samples as JSON, and a page of plots "
+        f"beside them (default: {DEFAULT_OUTPUT}, for a run of everything)")
+    add("--render", type=Path, metavar="FILE", help="report on saved samples, running nothing")
+    add("--docs", type=Path, metavar="DIR", help="rewrite the figures of the manual in DIR")
+    add("--ping", type=positive, metavar="NS", help="use only the regime near this ping")
+    add("--every-size", action="store_true", help="print a sweep's every size, not its worst")
+    add("--json", action="store_true", help="print the table as JSON")
+    add("--build", type=Path, default=SOURCE / "build", metavar="DIR", help="the build tree")
+    for option, (program, text) in PEER_OPTIONS.items():
+        add(option, dest=program, metavar="PATH", help=text)
+    return parser.parse_intermixed_args()
+
+
+def choose(names: list[str]) -> list[m.Measure]:
+    known = {**m.GROUPS, **{name: [measure] for name, measure in m.MEASURES.items()}}
+    chosen = set()
+    for name in filter(None, ",".join(names).lower().split(",")):
+        if name not in known:
+            hint = "".join(f"did you mean {near}? "
+                           for near in difflib.get_close_matches(name, known, 1))
+            raise BadInput(f"no measure or group is named '{name}'; {hint}--list shows them")
+        chosen.update(known[name])
+    return [measure for measure in m.MEASURES.values() if measure in chosen or not chosen]
+
+
+def find_peers(arguments: argparse.Namespace) -> dict[str, str]:
+    paths = {m.PERFTEST: shutil.which("ucx_perftest") or "",
+             m.OPEN_MPI: shutil.which("mpiexec.openmpi") or "",
+             m.MPICH: shutil.which("mpiexec.mpich") or ""}
+    for option, (program, _) in PEER_OPTIONS.items():
+        given = vars(arguments)[program]
+        if given is not None:
+            paths[program] = shutil.which(os.path.expanduser(given)) or ""
+        if given and not paths[program]:
+            raise BadInput(f"{option}: {given} is not a program")
+    return paths
+
+
+def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
+    if not (arguments.build / "am-bench").is_file():
+        raise BadInput(f"{arguments.build} has no am-bench; build first, or give --build")
+    output = arguments.output
+    if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
+        raise BadInput(f"cannot write {output}")
+    results = collect.new_results(measures)
+    launcher = Launcher(arguments.build.resolve(), find_peers(arguments), results,
+                        arguments.samples, arguments.sample_us)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        collect.collect(launcher, measures, arguments.rounds)
+    except KeyboardInterrupt:
+        results.failures.append("interrupted; these are the samples taken until then")
+    collect.show_progress("")
+    if output:
+        results.save(output)
+    return results
+
+
+def print_table(judge: Judge, arguments: argparse.Namespace) -> None:
+    if not arguments.json:
+        print(table.for_terminal(judge, arguments.every_size))
+        for reason in judge.results.missing:
+            print(f"Left out: {reason}")
+        return
+    print(json.dumps({
+        verdict.measure.name: {
+            "libam": verdict.ours and asdict(verdict.ours),
+            "peer": verdict.theirs and asdict(verdict.theirs),
+            "score": verdict.score, "at_least": verdict.measure.at_least,
+            "at_most": verdict.measure.at_most, "met": verdict.met(),
+            "unpaired": verdict.unpaired, "ping_ns": verdict.ping}
+        for group in table.verdicts_by_group(judge).values() for verdict in group}, indent=2))
+
+
+def write_page(judge: Judge, samples: Path) -> None:
+    path = samples.with_name(samples.name.removesuffix(".json") + ".html")
+    try:
+        path.write_text(page.html_page(judge), encoding="utf-8")
+        print(f"The samples are in {samples}, and the plots in {path}", file=sys.stderr)
+    except BadInput as reason:
+        print(f"The samples are in {samples}, for --render later: {reason}", file=sys.stderr)
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    if arguments.list:
+        print(table.aligned([[group, measure.name, measure.title]
+                             for group, measures in m.GROUPS.items() for measure in measures]))
+        return 0
+    names = arguments.measures + (m.QUICK if arguments.quick else [])
+    measures = choose(names)
+    if arguments.render:
+        results = load(arguments.render)
+        results.measures = [each.name for each in measures if each.name in results.measures]
+    else:
+        arguments.output = arguments.output or (None if names else DEFAULT_OUTPUT)
+        results = run(arguments, measures)
+    judge = Judge(results, arguments.ping)
+    print_table(judge, arguments)
+    for failure in results.failures:
+        print(f"Failed: {failure}", file=sys.stderr)
+    if not names and arguments.render or not arguments.render and arguments.output:
+        write_page(judge, arguments.render or arguments.output)
+    if arguments.docs:
+        page.refresh_docs(judge, arguments.docs)
+    return EXIT_RUN_FAILED if results.failures and not arguments.render else 0
+
+
+def main() -> int:
+    try:
+        return compare(parse_arguments())
+    except (BadInput, OSError) as error:
+        print(f"compare.py: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT if isinstance(error, BadInput) else EXIT_RUN_FAILED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Runs libam and its peers in alternation, and reports how they compare."""

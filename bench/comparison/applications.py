@@ -1,0 +1,94 @@
+"""Samples from the example applications and their peers."""
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from . import measures as m
+from .launch import Command, Launcher, script
+from .measures import Side
+from .micro import hosts_script, need_ucx, ping_now
+from .results import Series
+
+PDGEMM_BLOCKS = 128, 256
+ROOTS = 64
+SOLVERS = {m.OPEN_MPI: "bench/solver-openmpi", m.MPICH: "bench/solver-mpich"}
+
+
+def numbers_after(label: str, text: str) -> list[float]:
+    found = [float(number) for number in re.findall(rf"{label}\s*([\d.e+-]+)", text)]
+    if not found:
+        raise ValueError(f"no line says '{label}'")
+    return found
+
+
+def run_search(launcher: Launcher, program: str, setting: str,
+               sides: list[Side]) -> Iterator[Series]:
+    """Each program's mean time for a search, from 64 roots of a graph of its own making."""
+    for side in sides:
+        scale = str(side.size)
+        if program == m.LIBAM:
+            words = launcher.ranks(2, launcher.built("am-bfs"), "--json", "--scale", scale)
+            words += [f"--{side.method}"] if side.method != m.SEARCH.method else []
+            words += ["--roots", "2"] if side.test == "memory" else []
+            report = launcher.report(Command(words))
+            if side.test == "memory":
+                yield Series(program, setting, side.test, side.method, side.size, "B/edge",
+                             [report["peak_bytes_per_edge"]])
+                continue
+            seconds = report["bfs_mean_time"]
+        elif program == m.GRAPH500:
+            words = [*launcher.mpi(m.OPEN_MPI), launcher.peer(program, "--graph500"), scale]
+            text = launcher.output(Command(words, {"SKIP_VALIDATION": "1"}))
+            seconds = numbers_after(r"bfs\s+mean_time:", text)[0]
+        else:
+            words = [launcher.peer(program, "--gap"), "-g", scale, "-n", str(ROOTS)]
+            text = launcher.output(Command(words, {"OMP_NUM_THREADS": "2",
+                                                   "OMP_PROC_BIND": "true"}))
+            seconds = numbers_after("Average Time:", text)[0]
+        yield Series(program, setting, side.test, side.method, side.size, "ms", [seconds * 1e3])
+
+
+def run_multiply(launcher: Launcher, program: str, setting: str,
+                 sides: list[Side]) -> Iterator[Series]:
+    side = sides[0]
+    if program == m.LIBAM:
+        methods = {"": launcher.ranks(2, launcher.built("am-matmul"))}
+    elif program == m.OPENBLAS:
+        methods = {"": [launcher.built("bench/dgemm")]}
+    else:
+        start = [*launcher.mpi(m.OPEN_MPI), launcher.built("bench/pdgemm")]
+        methods = {f"block {block}": [*start, "--block", str(block)] for block in PDGEMM_BLOCKS}
+    threads = {"OPENBLAS_NUM_THREADS": "2" if program == m.OPENBLAS else "1"}
+    for method, words in methods.items():
+        words += ["--json", "--size", str(side.size), "--repeat", "2"]
+        rates = launcher.report(Command(words, threads))["gflops"]
+        yield Series(program, setting, side.test, method, side.size, "GFLOP/s",
+                     [max(rates) if isinstance(rates, list) else rates])
+
+
+def run_solver(launcher: Launcher, program: str, setting: str,
+               sides: list[Side]) -> Iterator[Series]:
+    """It is an MPI program even when libam does its exchanges, and then either MPI may start it."""
+    mpi = program
+    if program == m.LIBAM:
+        mpi = m.OPEN_MPI if launcher.paths[m.OPEN_MPI] else m.MPICH
+    side = sides[0]
+    words = [*launcher.mpi(mpi), launcher.built(SOLVERS[mpi]), "--size", str(side.size)]
+    before = ping_now(launcher)
+    text = launcher.output(Command(words + ([] if program == m.LIBAM else ["--mpi"])))
+    yield Series(program, setting, side.test, side.method, side.size, "us",
+                 numbers_after("microseconds_per_iteration:", text)[:1],
+                 [[before, ping_now(launcher)]])
+
+
+def run_slow_link(launcher: Launcher, program: str, setting: str,
+                  sides: list[Side]) -> Iterator[Series]:
+    need_ucx(launcher)
+    hosts_script(launcher)
+    for side in sides:
+        launcher.built(f"am-{side.method}")
+        words = [script("bench/slow-link.sh"), str(launcher.build), side.method]
+        share = numbers_after("hidden_share:", launcher.output(Command(words)))[0]
+        yield Series(program, setting, side.test, side.method, side.size, "%",
+                     [100 * max(0, share)])

@@ -1,0 +1,130 @@
+"""Turns samples into ratios, pairing only those taken in the same regime of the cache-line ping."""
+from __future__ import annotations
+
+import bisect
+import statistics
+from dataclasses import dataclass, replace
+
+from .measures import Basis, Measure, Side
+from .results import HIGHER_IS_BETTER, Results, Series
+
+REGIME_WIDTH = 1.5  # pings within this factor of each other are alike
+FEWEST_SAMPLES = 2
+
+
+@dataclass(frozen=True)
+class Regime:
+    low: float
+    high: float
+    ping: float
+
+
+@dataclass(frozen=True)
+class Figure:
+    program: str
+    method: str
+    size: int
+    unit: str
+    median: float
+    low: float  # the quartiles
+    high: float
+    samples: int
+
+    def speed(self) -> float:
+        return self.median if self.unit in HIGHER_IS_BETTER else 1 / max(self.median, 1e-12)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    measure: Measure
+    ours: Figure | None = None
+    theirs: Figure | None = None
+    score: float | None = None  # the ratio, or for Basis.VALUE the figure itself
+    ping: float | None = None
+    unpaired: bool = False  # both sides have samples, but in no one regime
+    misses: int = 0  # sizes of a sweep that miss the target
+
+    def met(self) -> bool | None:
+        if self.score is None:
+            return None
+        if self.measure.at_least is not None:
+            return self.score >= self.measure.at_least
+        return None if self.measure.at_most is None else self.score <= self.measure.at_most
+
+
+def find_regimes(results: Results) -> list[Regime]:
+    """Bands that hold the pings, the busiest first."""
+    pings = sorted(ping for each in results.all_series() for pair in each.pings for ping in pair)
+    regimes = []
+    while pings:
+        ends = [bisect.bisect_right(pings, ping * REGIME_WIDTH) for ping in pings]
+        start = max(range(len(pings)), key=lambda index: ends[index] - index)
+        band = pings[start:ends[start]]
+        regimes.append(Regime(band[0], band[-1], statistics.median(band)))
+        del pings[start:ends[start]]
+    return regimes
+
+
+def figure_of(series: Series, regime: Regime | None) -> Figure | None:
+    values = series.values
+    if regime and series.pings:
+        values = [value for value, pair in zip(values, series.pings)
+                  if regime.low <= min(pair) and max(pair) <= regime.high]
+    if len(values) < max(1, min(FEWEST_SAMPLES, len(series.values))):
+        return None
+    quartiles = statistics.quantiles(values, method="inclusive") if values[1:] else values * 3
+    return Figure(series.program, series.method, series.size, series.unit, quartiles[1],
+                  quartiles[0], quartiles[2], len(values))
+
+
+class Judge:
+    def __init__(self, results: Results, ping: float | None = None) -> None:
+        self.results = results
+        self.regimes: list[Regime | None] = [
+            regime for regime in find_regimes(results)
+            if ping is None or 1 / REGIME_WIDTH <= regime.ping / ping <= REGIME_WIDTH]
+        if ping is None and not self.regimes:
+            self.regimes = [None]
+
+    def series_of(self, side: Side) -> list[Series]:
+        keys = [(program, side.setting, side.test, side.size) for program in side.programs]
+        return [series for key in keys for series in self.results.series.get(key, {}).values()
+                if side.method in ("", series.method)]
+
+    def best(self, side: Side, regime: Regime | None) -> Figure | None:
+        """None unless every contender was sampled in the regime: the absent one may be the best."""
+        figures = [figure_of(series, regime) for series in self.series_of(side)]
+        present = [figure for figure in figures if figure]
+        return max(present, key=Figure.speed) if present and all(figures) else None
+
+    def compare(self, measure: Measure, ours: Side, theirs: Side | None) -> Verdict:
+        if theirs is None or not self.series_of(theirs):
+            alone = [*([] if measure.basis is Basis.VALUE else self.regimes), None]
+            figure = next(filter(None, (self.best(ours, regime) for regime in alone)), None)
+            return Verdict(measure, figure, score=figure.median if figure and not theirs else None)
+        pinged = all(series.pings for series in self.series_of(ours) + self.series_of(theirs))
+        for regime in self.regimes if pinged else [None]:
+            mine, other = self.best(ours, regime), self.best(theirs, regime)
+            if mine and other:
+                speed = mine.speed() / max(other.speed(), 1e-12)
+                score = speed if measure.basis is Basis.SPEED else 1 / max(speed, 1e-12)
+                return Verdict(measure, mine, other, score, regime.ping if regime else None)
+        return Verdict(measure, unpaired=bool(self.series_of(ours)))
+
+    def at_each_size(self, measure: Measure) -> list[Verdict]:
+        ours, theirs, sizes = measure.ours, measure.theirs, measure.sizes
+        if measure.basis is Basis.STEP:
+            return [self.compare(measure, replace(ours, size=size), replace(ours, size=before))
+                    for before, size in zip(sizes, sizes[1:])]
+        return [self.compare(measure, replace(ours, size=size),
+                             theirs and replace(theirs, size=size)) for size in sizes]
+
+    def verdict(self, measure: Measure) -> Verdict:
+        if not measure.sizes:
+            return self.compare(measure, measure.ours, measure.theirs)
+        verdicts = self.at_each_size(measure)
+        scored = [verdict for verdict in verdicts if verdict.score is not None] or verdicts[:1]
+        pick = min if measure.basis is Basis.SPEED else max
+        return replace(pick(scored, key=lambda verdict: verdict.score or 0),
+                       unpaired=any(verdict.unpaired for verdict in verdicts),
+                       misses=sum(verdict.met() is False for verdict in verdicts))

@@ -1,0 +1,224 @@
+"""What is compared with what, and the target for each comparison."""
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+KIB = 1 << 10
+MIB = 1 << 20
+FACE = 128 * 128 * 8
+FIXED_SIZE = {"barrier", "bare-latency", "bare-rate", "fetch-add", "compare-swap", "face-cells",
+              "face-rows", "idle-cpu"}  # tests of am-bench that take no size
+SWEEP = tuple(sorted({0, *(1 << n for n in range(23)), *(3 << n for n in range(21))}))
+COARSE = tuple(8 << n for n in range(0, 20, 2)) + (4 * MIB,)
+
+LIBAM = "libam"
+OPEN_MPI = "Open MPI"
+MPICH = "MPICH"
+PERFTEST = "ucx_perftest"
+OTHER_PERFTEST = "other ucx_perftest"
+GRAPH500 = "Graph500 reference"
+GAP = "GAP"
+OPENBLAS = "OpenBLAS"
+SCALAPACK = "ScaLAPACK"
+
+# Settings: how the ranks are placed and joined.
+ONE_HOST = "one host"
+THREADS = "threads"
+EIGHT_RANKS = "eight ranks"
+CALLGRIND = "callgrind"
+UCX_SHARED = "UCX shared memory"
+UCX_TCP = "UCX TCP"
+TWO_HOSTS = "two hosts"
+MIXED_ROUTES = "mixed routes"
+BFS = "BFS"
+MULTIPLY = "multiply"
+SOLVER = "solver"
+SLOW_LINK = "slow link"
+
+
+@dataclass(frozen=True)
+class Side:
+    """The best of some programs at a test. With no method named, each may use its best."""
+
+    test: str
+    size: int
+    method: str = ""
+    setting: str = ONE_HOST
+    programs: tuple[str, ...] = (LIBAM,)
+
+    def by(self, *programs: str, method: str = "") -> Side:
+        return replace(self, programs=programs, method=method)
+
+    def in_mpi(self) -> Side:
+        return self.by(OPEN_MPI, MPICH)
+
+
+class Basis(Enum):
+    SPEED = "libam's speed over the peer's"
+    TIME = "libam's time over the peer's"
+    VALUE = "libam's own figure"
+    STEP = "libam's time over its time at the size before"
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    title: str
+    ours: Side
+    theirs: Side | None = None
+    basis: Basis = Basis.SPEED
+    at_least: float | None = None
+    at_most: float | None = None
+    sizes: tuple[int, ...] = ()  # of a sweep, which is judged at its worst size
+    also_plotted: str = ""  # another of libam's methods
+
+    def sides(self) -> list[Side]:
+        sides = [self.ours] + ([self.theirs] if self.theirs else [])
+        if self.also_plotted:
+            sides.append(replace(self.ours, method=self.also_plotted))
+        return [replace(side, size=size) for side in sides for size in self.sizes or [side.size]]
+
+
+def beside_mpi(name: str, title: str, ours: Side, at_least: float | None = None) -> Measure:
+    return Measure(name, title, ours, ours.in_mpi(), at_least=at_least)
+
+
+def limit(name: str, title: str, ours: Side, at_most: float | None = None) -> Measure:
+    return Measure(name, title, ours, basis=Basis.VALUE, at_most=at_most)
+
+
+def sweep(test: str, title: str, sizes: tuple[int, ...], method: str,
+          at_least: float | None = None) -> Measure:
+    return replace(beside_mpi(f"sweep-{test}", title, Side(test, 0, method), at_least),
+                   sizes=sizes, also_plotted="" if method == "registered" else "registered")
+
+
+def beside_perftest(name: str, title: str, ours: Side) -> Measure:
+    if ours.test == "latency":
+        return Measure(name, title, ours, ours.by(PERFTEST), Basis.TIME, at_most=1.2)
+    return Measure(name, title, ours, ours.by(PERFTEST), at_least=0.95)
+
+
+LATENCY = Side("latency", 8, "send")
+RATE = Side("rate", 8, "send")
+BATCHED = Side("rate-batched", 8, "runs")
+NOTIFY = Side("put-notify", MIB)
+SEARCH = Side("search", 20, "direction-optimising", BFS)
+PRODUCT = Side("multiply", 4096, "", MULTIPLY)
+
+GROUPS: dict[str, list[Measure]] = {
+    "core": [
+        Measure("latency-ring", "8-byte latency, beside the bare ring", LATENCY,
+                Side("bare-latency", 8), Basis.TIME, at_most=1.25),
+        beside_mpi("latency", "8-byte latency", LATENCY, 1.3),
+        beside_mpi("rate", "8-byte message rate", RATE, 5),
+        Measure("rate-ring", "8-byte rate, beside the bare ring", RATE, Side("bare-rate", 8)),
+        Measure("batched", "8-byte rate with AM_BATCH", BATCHED, RATE.in_mpi(), at_least=20),
+        Measure("batched-each", "The same, one handler call each", replace(BATCHED, method="each"),
+                RATE.in_mpi()),
+        Measure("notify-memcpy", "1 MiB am_put_notify, beside memcpy", NOTIFY, Side("memcpy", MIB),
+                at_least=0.9),
+        Measure("notify", "The same, beside MPI's messages", NOTIFY,
+                Side("bandwidth", MIB).in_mpi(), at_least=2),
+        beside_mpi("notify-window", "The same, beside MPI_Put and a message", NOTIFY),
+        beside_mpi("barrier", "Barrier", Side("barrier", 0), 1.2),
+    ],
+    "costs": [
+        limit("instructions", "8-byte send plus dispatch",
+              Side("instructions", 8, "single", CALLGRIND), 120),
+        limit("instructions-burst", "The same, 32 messages a poll",
+              Side("instructions", 8, "burst", CALLGRIND)),
+        limit("system-calls", "System calls on that path",
+              Side("system-calls", 8, "single", CALLGRIND), 0),
+        limit("allocations", "Allocations on that path",
+              Side("allocations", 8, "single", CALLGRIND), 0),
+        limit("flood", "Peak memory, flooded by 7 ranks",
+              Side("flood-memory", KIB, "", EIGHT_RANKS), 64),
+        limit("flood-growth", "Growth in a flood ten times as long",
+              Side("flood-growth", KIB, "", EIGHT_RANKS), 1),
+        limit("idle", "CPU of a rank asleep on its descriptor", Side("idle-cpu", 8), 1),
+    ],
+    "runtime": [
+        beside_mpi("allreduce", "8-byte allreduce", Side("allreduce", 8, "plain"), 1.5),
+        *(beside_mpi(f"{test}-large", f"1 MiB {test}", Side(test, MIB, "plain"), 1)
+          for test in ("allreduce", "broadcast", "alltoall")),
+        beside_mpi("fetch-add", "Fetch-add on mapped memory", Side("fetch-add", 8), 2),
+        beside_mpi("compare-swap", "Compare-and-swap", Side("compare-swap", 8)),
+        beside_mpi("put", "8-byte put", Side("put", 8)),
+        beside_mpi("get", "8-byte get", Side("get", 8)),
+        beside_mpi("face-cells", "Strided 128 x 128 face, scattered", Side("face-cells", FACE),
+                   1.5),
+        beside_mpi("face-rows", "Strided 128 x 128 face, in rows", Side("face-rows", FACE), 1.5),
+        Measure("threads", "Rate of two threads, beside two processes",
+                replace(RATE, setting=THREADS), RATE, at_least=0.9),
+        beside_mpi("solver", "Solver iteration, 16^3 points a rank",
+                   Side("iteration", 16, "", SOLVER), 1),
+    ],
+    "suite": [
+        beside_mpi("p99", "8-byte latency, 99th percentile", replace(LATENCY, test="latency-p99")),
+        beside_mpi("p99.9", "8-byte latency, 99.9th percentile",
+                   replace(LATENCY, test="latency-p99.9")),
+        beside_mpi("overlap", "1 MiB send hidden by computation", Side("overlap", MIB)),
+        beside_mpi("ring-latency", "Ring latency", Side("ring-latency", 8, "send")),
+        beside_mpi("ring-bandwidth", "Ring bandwidth", Side("ring-bandwidth", 2000000)),
+        beside_mpi("random-ring-latency", "Random ring latency",
+                   Side("random-ring-latency", 8, "send")),
+        beside_mpi("random-ring-bandwidth", "Random ring bandwidth",
+                   Side("random-ring-bandwidth", 2000000)),
+        beside_mpi("random-access", "RandomAccess", Side("random-access", 64 * MIB), 1.5),
+        beside_mpi("ptrans", "PTRANS", Side("ptrans", 16000000)),
+    ],
+    "sweeps": [
+        sweep("latency", "Latency", SWEEP, "send", 1),
+        Measure("cliff", "Latency from one size to the next", LATENCY, None, Basis.STEP, at_most=2,
+                sizes=SWEEP),
+        sweep("bandwidth", "Bandwidth, as OSU measures it", SWEEP[1:], "send", 1),
+        sweep("bandwidth-read", "Bandwidth, reading every byte", SWEEP[1:], "send", 1),
+        sweep("bandwidth-two-way", "Two-way bandwidth", COARSE, "send"),
+        sweep("rate", "Message rate", (0, *COARSE), "send"),
+        sweep("rate-two-way", "Two-way message rate", (0, *COARSE), "send"),
+        sweep("put-bandwidth", "Put bandwidth", COARSE, "registered"),
+        sweep("get-bandwidth", "Get bandwidth", COARSE, "registered"),
+        *(sweep(test, test.capitalize(), COARSE, "plain")
+          for test in ("allreduce", "broadcast", "allgather", "alltoall")),
+    ],
+    "network": [
+        Measure("latency-ucx", "8-byte latency, beside UCX's own", LATENCY,
+                replace(LATENCY, setting=UCX_SHARED).by(PERFTEST, OTHER_PERFTEST), at_least=1),
+        beside_perftest("ucx-shm-latency", "ucx on shared memory: 8-byte latency",
+                        replace(LATENCY, setting=UCX_SHARED)),
+        beside_perftest("ucx-tcp-latency", "ucx on TCP: 8-byte latency",
+                        replace(LATENCY, setting=UCX_TCP)),
+        beside_perftest("ucx-shm-bandwidth", "ucx on shared memory: 1 MiB bandwidth",
+                        Side("bandwidth", MIB, "", UCX_SHARED)),
+        beside_perftest("ucx-tcp-bandwidth", "ucx on TCP: 1 MiB bandwidth",
+                        Side("bandwidth", MIB, "", UCX_TCP)),
+        Measure("hosts-batched", "AM_BATCH rate between two namespaces",
+                replace(BATCHED, setting=TWO_HOSTS), replace(RATE, setting=TWO_HOSTS).in_mpi(),
+                at_least=50),
+        Measure("mixed-routes", "shm latency with ucx active, beside shm alone",
+                replace(LATENCY, setting=MIXED_ROUTES), LATENCY, Basis.TIME, at_most=1.3),
+    ],
+    "applications": [
+        Measure("bfs", "BFS at scale 20", SEARCH, SEARCH.by(GRAPH500), at_least=20),
+        Measure("bfs-gap", "The same, beside shared memory", SEARCH, SEARCH.by(GAP), at_least=1),
+        Measure("bfs-top-down", "BFS with --top-down", replace(SEARCH, method="top-down"),
+                SEARCH.by(GRAPH500), at_least=3),
+        Measure("bfs-every-edge", "The same with a message for every cut edge",
+                replace(SEARCH, method="every-edge"), SEARCH.by(GRAPH500)),
+        limit("bfs-memory", "BFS peak memory at scale 22",
+              replace(SEARCH, test="memory", size=22), 40),
+        Measure("multiply", "Multiply at 4096, beside two threads", PRODUCT, PRODUCT.by(OPENBLAS),
+                at_least=0.95),
+        Measure("multiply-pdgemm", "The same, beside pdgemm", PRODUCT, PRODUCT.by(SCALAPACK),
+                at_least=1),
+        Measure("hidden-multiply", "Hidden on a slow link: multiply",
+                Side("hidden", 0, "matmul", SLOW_LINK), None, Basis.VALUE, at_least=90),
+        Measure("hidden-bfs", "Hidden on a slow link: top-down BFS",
+                Side("hidden", 0, "bfs", SLOW_LINK), None, Basis.VALUE, at_least=60),
+    ],
+}
+MEASURES = {measure.name: measure for group in GROUPS.values() for measure in group}
+QUICK = ["latency-ring", "latency", "rate", "batched", "notify-memcpy", "notify", "barrier",
+         "allreduce", "fetch-add"]

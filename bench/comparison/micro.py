@@ -1,0 +1,161 @@
+"""Samples from am-bench, its MPI twins and ucx_perftest."""
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import measures as m
+from .launch import Command, Failed, Launcher, Missing, script
+from .measures import Side
+from .results import Series
+
+TWINS = {m.OPEN_MPI: "am-bench-openmpi", m.MPICH: "am-bench-mpich"}
+UCX_TRANSPORTS = {m.UCX_SHARED: "sm,self", m.UCX_TCP: "tcp,self"}
+# ucx_perftest's iterations, which last about a tenth of a second.
+PERFTEST_ITERATIONS = {("latency", m.UCX_SHARED): 400000, ("latency", m.UCX_TCP): 8000,
+                       ("bandwidth", m.UCX_SHARED): 1000, ("bandwidth", m.UCX_TCP): 300}
+PERFTEST_START_S = 5
+
+
+def hosts_script(launcher: Launcher) -> str:
+    hosts = script("tests/hosts/hosts.sh")
+    try:
+        launcher.output(Command([hosts, "up", "1", "true"]), recorded=False)
+    except Failed as error:
+        raise Missing("this user cannot make network namespaces") from error
+    return hosts
+
+
+def need_ucx(launcher: Launcher) -> None:
+    try:
+        launcher.output(Command([launcher.built("am-bench"), "--iterations", "1", "barrier"],
+                                {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo"}), recorded=False)
+    except Failed as error:
+        raise Missing("libam's ucx transport does not start here; am-info says why") from error
+
+
+def libam_command(launcher: Launcher, setting: str) -> Command:
+    bench = launcher.built("am-bench")
+    if setting == m.THREADS:
+        return Command([bench, "--threads", "2"])
+    if setting in (m.ONE_HOST, m.EIGHT_RANKS):
+        return Command(launcher.ranks(2 if setting == m.ONE_HOST else 8, bench))
+    need_ucx(launcher)
+    if setting in UCX_TRANSPORTS:
+        return Command(launcher.ranks(2, bench), {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo",
+                                                  "UCX_TLS": UCX_TRANSPORTS[setting]})
+    hosts = hosts_script(launcher)
+    if setting == m.TWO_HOSTS:
+        return Command([hosts, "up", "2", *launcher.ranks(2, hosts, "place", "1", bench)])
+    # Ranks 0 and 1 share a host and are timed. Rank 2, on another, keeps the network in use.
+    return Command([hosts, "up", "2", *launcher.ranks(3, hosts, "place", "2", bench),
+                    "--partner", "1"])
+
+
+def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
+    start = launcher.mpi(program)
+    twin = launcher.built(TWINS[program])
+    if setting == m.ONE_HOST:
+        return Command([*start, twin])
+    hosts = hosts_script(launcher)
+    # The launcher believes that both ranks are local, so shared memory is ruled out by name.
+    over_tcp = {
+        m.MPICH: {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
+        m.OPEN_MPI: {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self",
+                     "OMPI_MCA_btl_tcp_if_include": "eth0",
+                     "PMIX_MCA_ptl_tcp_remote_connections": "1",
+                     "PMIX_MCA_ptl_tcp_if_include": "switch"},
+    }
+    return Command([hosts, "up", "2", *start, hosts, "place", "1", twin], over_tcp[program])
+
+
+def selections(sides: list[Side]) -> list[str]:
+    """TEST/METHOD:SIZES for each test and method. Sizes that have one value only are left out."""
+    words = []
+    ordered = sorted(sides, key=lambda side: (side.test, side.method, side.size))
+    for (test, method), group in itertools.groupby(ordered, lambda side: (side.test, side.method)):
+        sizes = ",".join(str(side.size) for side in group)
+        words.append(test + (f"/{method}" if method else "")
+                     + ("" if test in m.FIXED_SIZE else f":{sizes}"))
+    return words
+
+
+def run_suite(launcher: Launcher, program: str, setting: str,
+              sides: list[Side]) -> Iterator[Series]:
+    command = (libam_command(launcher, setting) if program == m.LIBAM
+               else mpi_command(launcher, program, setting))
+    # A sample over TCP must be long enough to fill and drain the sockets many times.
+    stretch = 10 if setting in (m.UCX_TCP, m.TWO_HOSTS) else 1
+    command.words += ["--json", "--samples", str(launcher.samples),
+                      "--sample-us", str(launcher.sample_us * stretch), *selections(sides)]
+    report = launcher.report(command)
+    launcher.results.versions[program] = report["library"]
+    for result in report["results"]:
+        samples = result["samples"]
+        yield Series(program, setting, result["test"], result["method"], result["size"],
+                     result["unit"], [sample["value"] for sample in samples],
+                     [sample["ping_ns"] for sample in samples if "ping_ns" in sample])
+
+
+def ping_now(launcher: Launcher) -> float:
+    words = launcher.ranks(2, launcher.built("am-bench"), "--json", "--samples", "3",
+                           "--sample-us", "200", "bare-latency")
+    return float(launcher.report(Command(words), recorded=False)["results"][0]["median"])
+
+
+def free_port() -> str:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def await_listener(port: str) -> None:
+    """Looks rather than connects, because the server takes its first caller for the client."""
+    listening = re.compile(rf":{int(port):04X} 0+:0000 0A ")
+    deadline = time.monotonic() + PERFTEST_START_S
+    while not listening.search(Path("/proc/net/tcp").read_text()):
+        if time.monotonic() > deadline:
+            raise Failed("ucx_perftest's server did not start")
+        time.sleep(0.01)
+
+
+def perftest_value(launcher: Launcher, perftest: str, side: Side) -> float:
+    environment = {"UCX_TLS": UCX_TRANSPORTS[side.setting], "UCX_NET_DEVICES": "lo"}
+    cpus = [str(cpu) for cpu in sorted(os.sched_getaffinity(0))]
+    iterations = PERFTEST_ITERATIONS[side.test, side.setting]
+    test = ["-t", "ucp_am_lat" if side.test == "latency" else "ucp_am_bw", "-s", str(side.size),
+            "-n", str(iterations), "-w", str(iterations // 10), "-f", "-v"]
+    shown = str(Command([perftest, "127.0.0.1", *test], environment))
+    if shown not in launcher.results.commands:
+        launcher.results.commands.append(shown)
+    port = free_port()
+    server = Command([perftest, "-p", port, "-c", cpus[len(cpus) // 2]], environment)
+    with launcher.started(server):
+        await_listener(port)
+        client = Command([perftest, "127.0.0.1", "-p", port, "-c", cpus[0], *test], environment)
+        lines = [line.split(",") for line in launcher.output(client, recorded=False).splitlines()
+                 if re.match(r"(iterations|\d+),", line)]
+    per_second = float(dict(zip(lines[0], lines[-1]))["overall_mr"])
+    return 1e9 / per_second if side.test == "latency" else per_second * side.size / 1e9
+
+
+def run_perftest(launcher: Launcher, program: str, setting: str,
+                 sides: list[Side]) -> Iterator[Series]:
+    if program == m.OTHER_PERFTEST and not launcher.paths.get(program):
+        return
+    perftest = launcher.peer(program, "--ucx-perftest")
+    info = launcher.output(Command([str(Path(perftest).with_name("ucx_info")), "-v"]), False)
+    version = "".join(re.findall(r"\d+\.\d+\.\d+", info)[:1])
+    launcher.results.versions[program] = f"UCX {version}"
+    before = ping_now(launcher)
+    for side in sides:
+        value = perftest_value(launcher, perftest, side)
+        after = ping_now(launcher)
+        yield Series(program, setting, side.test, version, side.size,
+                     "ns" if side.test == "latency" else "GB/s", [value], [[before, after]])
+        before = after

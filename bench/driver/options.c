@@ -1,0 +1,254 @@
+#include "bench/driver/options.h"
+
+#include "bench/driver/bare.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SIZE_LIMIT (1024 * MIB) /* MPI counts in ints */
+
+const char *const unit_names[] = {[NANOSECONDS] = "ns",
+                                  [MILLIONS_PER_SECOND] = "M/s",
+                                  [GIGABYTES_PER_SECOND] = "GB/s",
+                                  [PERCENT] = "%",
+                                  [MEBIBYTES] = "MiB"};
+
+static const char usage[] =
+    "Start it under any launcher, as in `amrun -n 2 am-bench latency:0-4M rate`.\n"
+    "With no TEST it runs them all. Tests of a pair use rank 0 and its partner.\n"
+    "\n"
+    "  --list            show the tests, their methods and their default sizes\n"
+    "  --sizes SIZES     for the tests that name none\n"
+    "  --samples N       samples of each test, method and size (default 7)\n"
+    "  --sample-us N     length of a sample in microseconds (default 5000)\n"
+    "  --iterations N    iterations in a sample, in place of a length\n"
+    "  --partner RANK    rank 0's partner (default: the last rank)\n"
+    "  --threads N       ranks in each process, a thread for each (libam only)\n"
+    "  --json            print every sample as JSON\n"
+    "  --help, --version\n"
+    "\n"
+    "SIZES is a list such as 8,4K,1M, in bytes up to 1G. A range such as 0-4M takes\n"
+    "the powers of two and the sizes halfway between them.\n"
+    "Exit status: 0, 1 if a run or a check of the data failed, 2 for bad usage.\n";
+
+__attribute__((format(printf, 2, 3))) static void refuse(struct options *options,
+                                                         const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!options->error[0])
+        vsnprintf(options->error, sizeof options->error, format, arguments);
+    va_end(arguments);
+}
+
+static size_t add_methods(const struct test *test, const struct method *table,
+                          const struct method **found, size_t count)
+{
+    for (; table->workload; table++)
+        if (table->workload == test->workload && count < METHODS_MAX)
+            found[count++] = table;
+    return count;
+}
+
+size_t methods_of(const struct test *test, const struct method *found[METHODS_MAX])
+{
+    size_t count = add_methods(test, bare_methods, found, 0);
+    for (const struct method *const *table = backend_methods; *table; table++)
+        count = add_methods(test, *table, found, count);
+    return count;
+}
+
+static void list_tests(void)
+{
+    for (const struct test *test = tests; test->name; test++) {
+        const struct method *methods[METHODS_MAX];
+        size_t count = methods_of(test, methods);
+        if (!count)
+            continue;
+        printf("%-22s %-4s %8zu B  %s (", test->name, unit_names[test->unit], test->default_size,
+               test->help);
+        for (size_t i = 0; i < count; i++)
+            printf("%s%s", methods[i]->name, i + 1 < count ? ", " : ")\n");
+    }
+}
+
+/* Reads 8, 4K, 4kB or 4KiB. Returns what follows it, or NULL. */
+static const char *read_size(const char *text, size_t *size)
+{
+    static const char prefixes[] = "KMG";
+    text += strspn(text, " ");
+    if (!isdigit((unsigned char)*text))
+        return NULL;
+    char *end;
+    *size = strtoull(text, &end, 10);
+    end += strspn(end, " ");
+    const char *prefix = *end ? strchr(prefixes, toupper((unsigned char)*end)) : NULL;
+    long shift = prefix ? 10 * (prefix - prefixes + 1) : 0;
+    if (*size > SIZE_LIMIT >> shift)
+        return NULL;
+    *size <<= shift;
+    if (prefix)
+        end += strncasecmp(end + 1, "i", 1) == 0 ? 2 : 1;
+    end += toupper((unsigned char)*end) == 'B';
+    return end + strspn(end, " ");
+}
+
+/* 0, 1, 2, 3, 4, 6, 8, 12...: from 2 on no step is more than 1.5 times. */
+static size_t next_in_sweep(size_t size)
+{
+    if (size < 4)
+        return size + 1;
+    size_t half_power = (size_t)1 << (62 - __builtin_clzll(size));
+    return (size / half_power + 1) * half_power;
+}
+
+static void parse_sizes(struct options *options, const char *text, struct sizes *sizes)
+{
+    sizes->count = 0;
+    for (const char *next = text;; next++) {
+        size_t first = 0;
+        next = read_size(next, &first);
+        size_t last = first;
+        if (next && *next == '-')
+            next = read_size(next + 1, &last);
+        if (!next || (*next && *next != ',') || last < first) {
+            refuse(options, "bad sizes '%s': give bytes up to 1G, as in 8,4K or 0-4M", text);
+            return;
+        }
+        for (size_t size = first;; size = next_in_sweep(size)) {
+            if (sizes->count == SIZES_MAX) {
+                refuse(options, "a test takes at most %d sizes", SIZES_MAX);
+                return;
+            }
+            sizes->values[sizes->count++] = size < last ? size : last;
+            if (size >= last)
+                break;
+        }
+        if (!*next)
+            return;
+    }
+}
+
+static const struct method *find_method(const struct test *test, const char *name)
+{
+    const struct method *methods[METHODS_MAX];
+    size_t count = methods_of(test, methods);
+    for (size_t i = 0; i < count; i++)
+        if (!name || strcasecmp(methods[i]->name, name) == 0)
+            return methods[i];
+    return NULL;
+}
+
+static void parse_selection(struct options *options, char *text)
+{
+    if (options->selection_count == SELECTIONS_MAX) {
+        refuse(options, "a run takes at most %d tests", SELECTIONS_MAX);
+        return;
+    }
+    struct selection *selection = &options->selections[options->selection_count++];
+    char *method = strsep(&text, ":");
+    const char *name = strsep(&method, "/");
+    const struct test *test = tests;
+    while (test->name && strcasecmp(test->name, name) != 0)
+        test++;
+    selection->test = test;
+    if (!test->name || !find_method(test, NULL)) {
+        refuse(options, "no test is named '%s'; --list shows them", name);
+        return;
+    }
+    selection->method = method ? find_method(test, method) : NULL;
+    if (method && !selection->method)
+        refuse(options, "%s has no method '%s'; --list shows them", test->name, method);
+    if (text && test->workload->fixed_size)
+        refuse(options, "%s has one size only; leave out ':%s'", test->name, text);
+    else if (text)
+        parse_sizes(options, text, &selection->sizes);
+}
+
+static long parse_count(struct options *options, const char *name, long limit)
+{
+    char *end;
+    long count = strtol(optarg, &end, 10);
+    if (!*end && count >= 1 && count <= limit)
+        return count;
+    refuse(options, "--%s takes a whole number from 1 to %ld, not '%s'", name, limit, optarg);
+    return 1;
+}
+
+static void parse_option(struct options *options, int option, const char *typed)
+{
+    switch (option) {
+    case 'z':
+        parse_sizes(options, optarg, &options->sizes);
+        break;
+    case 's':
+        options->samples = parse_count(options, "samples", 10000);
+        break;
+    case 'u':
+        options->sample_us = parse_count(options, "sample-us", 10000000);
+        break;
+    case 'i':
+        options->iterations = parse_count(options, "iterations", 1000000000);
+        break;
+    case 'p':
+        options->partner = parse_count(options, "partner", 1000000000);
+        break;
+    case 't':
+        options->threads = parse_count(options, "threads", 256);
+        break;
+    case 'j':
+        options->json = true;
+        break;
+    case 'l':
+        list_tests();
+        exit(0);
+    case 'h':
+        printf("Usage: %s [OPTION]... [TEST[/METHOD][:SIZES]]...\n%s\n%s",
+               program_invocation_short_name, backend_summary, usage);
+        exit(0);
+    case 'V':
+        printf("%s %s (%s)\n", program_invocation_short_name, PACKAGE_VERSION, backend_library());
+        exit(0);
+    case ':':
+        refuse(options, "%s needs a value", typed);
+        break;
+    default:
+        if (optopt && typed[1] != '-')
+            refuse(options, "unknown option '-%c'; try --help", optopt);
+        else
+            refuse(options, "unknown option '%s'; try --help", typed);
+    }
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"sizes", required_argument, NULL, 'z'},
+        {"samples", required_argument, NULL, 's'},
+        {"sample-us", required_argument, NULL, 'u'},
+        {"iterations", required_argument, NULL, 'i'},
+        {"partner", required_argument, NULL, 'p'},
+        {"threads", required_argument, NULL, 't'},
+        {"json", no_argument, NULL, 'j'},
+        {"list", no_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {0},
+    };
+    options->samples = 7;
+    options->sample_us = 5000;
+    options->threads = 1;
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+        parse_option(options, option, argv[optind - 1]);
+    for (int i = optind; i < argc; i++)
+        parse_selection(options, argv[i]);
+    options->everything = optind == argc;
+    for (const struct test *test = tests; options->everything && test->name; test++)
+        options->selections[options->selection_count++].test = test;
+}

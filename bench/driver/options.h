@@ -1,0 +1,41 @@
+/* The command line. */
+#ifndef BENCH_DRIVER_OPTIONS_H
+#define BENCH_DRIVER_OPTIONS_H
+
+#include "bench/driver/bench.h"
+
+enum { SIZES_MAX = 256, SELECTIONS_MAX = 256, METHODS_MAX = 8 };
+
+struct sizes {
+    size_t count; /* 0 means the test's default */
+    size_t values[SIZES_MAX];
+};
+
+struct selection {
+    const struct test *test;
+    const struct method *method; /* NULL means every one */
+    struct sizes sizes;
+};
+
+struct options {
+    struct selection selections[SELECTIONS_MAX];
+    size_t selection_count;
+    bool everything; /* no test was named */
+    struct sizes sizes;
+    long samples;
+    long sample_us;
+    long iterations; /* 0 means as many as fill a sample's time */
+    long partner;    /* 0 means the last rank */
+    long threads;
+    bool json;
+    char error[256]; /* what is wrong with the command line, if anything */
+};
+
+extern const char *const unit_names[];
+
+/* Exits after --help, --list and --version. Rank 0 reports an error, once the job has started. */
+void options_parse(struct options *options, int argc, char **argv);
+/* This program's methods for a test. Returns how many there are. */
+size_t methods_of(const struct test *test, const struct method *found[METHODS_MAX]);
+
+#endif

@@ -1,0 +1,50 @@
+#include "bench/driver/system.h"
+
+#include "tools/cli/report.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define PAGE_SIZE 4096
+
+void die(const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    report_progress_end();
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
+    exit(EXIT_RUN_FAILED);
+}
+
+size_t whole_pages(size_t size)
+{
+    return (size / PAGE_SIZE + 1) * PAGE_SIZE;
+}
+
+void *allocate(size_t size)
+{
+    void *memory = aligned_alloc(PAGE_SIZE, whole_pages(size));
+    if (!memory)
+        die("cannot allocate %zu bytes", size);
+    return memset(memory, 0, size);
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void sleep_ms(long milliseconds)
+{
+    struct timespec pause = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    nanosleep(&pause, NULL);
+}

@@ -1,0 +1,62 @@
+/* Every test that the benchmark knows. A back end runs those for which it has a method. */
+#include "bench/driver/measure.h"
+#include "bench/driver/workloads.h"
+
+#define FACE_SIZE (sizeof(double) * FACE_EDGE * FACE_EDGE)
+#define RING_BANDWIDTH_SIZE 2000000 /* as in HPC Challenge */
+
+#define TIME(size) .default_size = (size), .unit = NANOSECONDS
+#define RATE(size) .default_size = (size), .unit = MILLIONS_PER_SECOND
+#define BANDWIDTH(size) .default_size = (size), .unit = GIGABYTES_PER_SECOND
+#define QUANTILE(share) TIME(8), .measure = measure_quantile, .quantile = (share)
+
+const struct test tests[] = {
+    {"latency", "half a round trip", &ping_pong, TIME(8)},
+    {"latency-p50", "its median, timing each trip", &ping_pong, QUANTILE(0.5)},
+    {"latency-p99", "its 99th percentile", &ping_pong, QUANTILE(0.99)},
+    {"latency-p99.9", "its 99.9th percentile", &ping_pong, QUANTILE(0.999)},
+    {"rate", "messages one way", &stream, RATE(8)},
+    {"rate-two-way", "messages both ways, summed", &stream, RATE(8), .two_way = true},
+    {"rate-batched", "messages with AM_BATCH, each read", &batched_stream, RATE(8), .reads = true},
+    {"bandwidth", "into one buffer that nobody reads, as OSU does", &stream, BANDWIDTH(MIB)},
+    {"bandwidth-read", "the receiver reads every byte", &stream, BANDWIDTH(MIB), .reads = true},
+    {"bandwidth-two-way", "both ways, summed", &stream, BANDWIDTH(MIB), .two_way = true},
+    {"put-notify", "puts that the target is told of", &notified_put, BANDWIDTH(MIB)},
+    {"put", "a put, until it is visible", &remote_put, TIME(8)},
+    {"get", "a get, until it has arrived", &remote_get, TIME(8)},
+    {"put-bandwidth", "windows of puts", &remote_put, BANDWIDTH(MIB), .windowed = true},
+    {"get-bandwidth", "windows of gets", &remote_get, BANDWIDTH(MIB), .windowed = true},
+    {"fetch-add", "a 64-bit fetch-and-add", &fetch_add, TIME(8)},
+    {"compare-swap", "a 64-bit compare-and-swap", &compare_swap, TIME(8)},
+    {"face-cells", "a strided put of 128 x 128 scattered doubles", &strided_put, TIME(FACE_SIZE)},
+    {"face-rows", "a strided put of 128 rows of 128 doubles", &strided_put, TIME(FACE_SIZE),
+     .rows = true},
+    {"barrier", "a barrier", &barrier, TIME(0)},
+    {"broadcast", "a broadcast, from each root in turn", &broadcast, TIME(8)},
+    {"reduce", "a sum of doubles, to each root in turn", &reduce, TIME(8)},
+    {"allreduce", "a sum of doubles, to all", &allreduce, TIME(8)},
+    {"allgather", "the size is each rank's part", &allgather, TIME(8)},
+    {"alltoall", "the size goes to each rank", &alltoall, TIME(8)},
+    {"overlap", "the share of a send that the sender's computation hides", &overlapped_send,
+     .default_size = MIB, .unit = PERCENT, .measure = measure_overlap},
+    {"ring-latency", "to both neighbours, per message", &ring_exchange, TIME(8)},
+    {"ring-bandwidth", "to both neighbours, per rank", &ring_exchange,
+     BANDWIDTH(RING_BANDWIDTH_SIZE)},
+    {"random-ring-latency", "the ranks in random order", &ring_exchange, TIME(8), .shuffled = true},
+    {"random-ring-bandwidth", "the ranks in random order", &ring_exchange,
+     BANDWIDTH(RING_BANDWIDTH_SIZE), .shuffled = true},
+    {"random-access", "RandomAccess; the size is a rank's table", &random_access, RATE(64 * MIB)},
+    {"ptrans", "PTRANS; the size is a rank's part of a matrix", &transpose, BANDWIDTH(16000000)},
+    {"bare-latency", "a ring of cache lines, with no library", &bare_ping_pong, TIME(8)},
+    {"bare-rate", "the same ring's rate", &bare_stream, RATE(8), .reads = true},
+    {"memcpy", "a copy within rank 0", &local_copy, BANDWIDTH(MIB)},
+    {"flood-memory", "the largest rank's peak memory while all flood rank 0", &flood,
+     .default_size = KIB, .unit = MEBIBYTES, .reads = true, .measure = measure_peak_memory},
+    {"flood-growth", "what a flood ten times as long adds to that peak", &flood,
+     .default_size = KIB, .unit = MEBIBYTES, .reads = true, .measure = measure_memory_growth},
+    {"idle-cpu", "the share of a core that a rank uses, asleep on its descriptor", &idle_wait,
+     .default_size = 8, .unit = PERCENT, .measure = measure_cpu_share},
+    {"instructions", "sends and polls that never wait, for callgrind to count", &counted_send,
+     TIME(8), .reads = true},
+    {0},
+};
