@@ -134,8 +134,12 @@ static int fetch(int rank, const pmix_key_t key, void *bytes, size_t size)
 
 static int pmix_allgather(unsigned round, const void *mine, void *all, size_t size)
 {
+    /*
+     * The key is long on purpose. PMIx 4.2's shared-memory store corrupts itself when a key and its
+     * value together are exactly as long as its end-of-data marker, which is 31 bytes or fewer.
+     */
     pmix_key_t key;
-    snprintf(key, sizeof key, "am-%u", round);
+    snprintf(key, sizeof key, "libam.start-up.allgather.round.%u", round);
     pmix_status_t result = publish(key, mine, size);
     if (result != PMIX_SUCCESS)
         return ami_fail(AM_ERR_PEER, "a rank or the launcher left during start-up: PMIx says %s",
