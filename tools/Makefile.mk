@@ -20,3 +20,8 @@ amrun_SOURCES = \
 	tools/amrun/spawn.c tools/amrun/spawn.h
 amrun_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
 amrun_LDADD = tools/cli/libcli.la $(HWLOC_LIBS)
+
+bin_PROGRAMS += am-info
+am_info_SOURCES = tools/info/describe.c tools/info/describe.h tools/info/main.c
+am_info_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
+am_info_LDADD = $(COMMAND_LIBS) $(HWLOC_LIBS)
