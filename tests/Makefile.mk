@@ -19,3 +19,4 @@ endif
 include tests/apps/Makefile.mk
 include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
+include tests/launch/Makefile.mk

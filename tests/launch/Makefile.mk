@@ -1,0 +1,29 @@
+tests_suite_SOURCES += \
+	tests/launch/amrun_test.c \
+	tests/launch/boot_test.c \
+	tests/launch/info_test.c \
+	tests/launch/install_test.c \
+	tests/launch/launch.c tests/launch/launch.h \
+	tests/launch/mpi_test.c \
+	tests/launch/slurm_test.c
+tests_suite_CPPFLAGS += -DINSTALL_BINDIR='"$(bindir)"' -DINSTALL_LIBDIR='"$(libdir)"'
+EXTRA_DIST += tests/launch/slurm.sh tests/launch/with_mpi.c
+
+check_PROGRAMS += tests/launch/joiner tests/launch/gatherer tests/launch/gatherer_without_pmix
+tests_launch_joiner_LDADD = libam.la
+
+# Programs that call below the public API compile what they need of the library.
+GATHERER_FILES = tests/launch/gatherer.c am/boot/boot.c am/boot/pmi1.c transport/base/error.c
+tests_launch_gatherer_without_pmix_SOURCES = $(GATHERER_FILES) am/boot/pmix_absent.c
+tests_launch_gatherer_without_pmix_CPPFLAGS = $(AM_CPPFLAGS)
+tests_launch_gatherer_SOURCES = $(GATHERER_FILES) transport/base/loader.c
+tests_launch_gatherer_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
+tests_launch_gatherer_LDADD = -ldl
+
+if WITH_PMIX
+tests_launch_gatherer_SOURCES += am/boot/pmix.c
+tests_suite_CPPFLAGS += -DBUILT_WITH_PMIX=1
+else
+tests_launch_gatherer_SOURCES += am/boot/pmix_absent.c
+tests_suite_CPPFLAGS += -DBUILT_WITH_PMIX=0
+endif

@@ -1,0 +1,173 @@
+/* Joining a job under each launcher, and the launches that cannot be joined. */
+#include "tests/launch/launch.h"
+
+#include <am/am.h>
+
+TestSuite(boot, .timeout = 120);
+
+static struct outcome launch(const char *launcher, const char *program, const char *way)
+{
+    return RUN(.shell = text("%s -n 3 '%s' %s", launcher, program, way));
+}
+
+static void check_launcher(const char *launcher)
+{
+    assert_joined(launch(launcher, joiner(), "thrice"), 3, 3);
+    assert_joined(launch(launcher, joiner(), "fork"), 3, 2);
+    assert_joined(launch(launcher, built("tests/launch/gatherer"), ""), 3, 1);
+}
+
+Test(boot, joins_alone_again_and_again)
+{
+    assert_joined(RUN(.argv = LIST(joiner(), "thrice")), 1, 3);
+}
+
+Test(boot, joins_under_amrun)
+{
+    check_launcher(text("'%s'", built("amrun")));
+}
+
+Test(boot, joins_under_hydra)
+{
+    need_program(HYDRA);
+    check_launcher(HYDRA);
+}
+
+Test(boot, joins_under_open_mpi)
+{
+    need_program("mpirun.openmpi");
+    need_pmix();
+    check_launcher(MPIRUN);
+}
+
+static void check_desertion_ends_job(const char *launcher)
+{
+    struct outcome outcome = launch(launcher, joiner(), "desert");
+    cr_assert(!outcome.timed_out);
+    assert_contains(outcome.out, "joined as 1 of 3");
+}
+
+Test(boot, hydra_ends_a_job_whose_rank_did_not_finalize)
+{
+    need_program(HYDRA);
+    check_desertion_ends_job(HYDRA);
+}
+
+Test(boot, open_mpi_ends_a_job_whose_rank_did_not_finalize)
+{
+    need_program("mpirun.openmpi");
+    need_pmix();
+    check_desertion_ends_job(MPIRUN);
+}
+
+Test(boot, the_inner_launcher_wins)
+{
+    need_program("mpirun.openmpi");
+    need_program(HYDRA);
+    need_pmix();
+    const char *amrun = text("'%s'", built("amrun"));
+    assert_joined(launch(text(MPIRUN " -n 1 %s", amrun), joiner(), ""), 3, 1);
+    assert_joined(launch(text(HYDRA " -n 2 %s", amrun), joiner(), ""), 3, 2);
+    assert_joined(launch(text("%s -n 1 " MPIRUN, amrun), joiner(), ""), 3, 1);
+    assert_joined(launch(MPIRUN " -n 1 " HYDRA, joiner(), ""), 3, 1);
+}
+
+Test(boot, the_callers_allgather_wins_over_any_launcher)
+{
+    assert_joined(RUN(.argv = LIST(joiner(), "own-allgather"), .ranks = 2), 1, 2);
+    assert_not_joined(RUN(.argv = LIST(joiner(), "failing-allgather")), AM_ERR_PEER, "returned 17");
+}
+
+Test(boot, loads_pmix_only_under_a_pmix_launcher)
+{
+    struct outcome outcome = RUN(.argv = LIST(joiner(), "list-libraries"), .ranks = 2);
+    assert_joined(outcome, 2, 1);
+    assert_contains(outcome.out, "[stack]");
+    cr_assert_eq(occurrences(outcome.out, "libpmix"), 0);
+}
+
+Test(boot, refuses_a_dead_pmi_fd)
+{
+    for (const char *const *fd = LIST("PMI_FD=99", "PMI_FD=1", "PMI_FD=", "PMI_FD=x"); *fd; fd++) {
+        struct outcome outcome =
+            RUN(.argv = LIST(joiner()), .env = LIST(*fd, "PMI_RANK=0", "PMI_SIZE=2"));
+        assert_not_joined(outcome, AM_ERR_CONFIG, "not an open socket");
+        assert_contains(outcome.out, "--mpi=pmi2");
+    }
+}
+
+Test(boot, survives_a_launcher_that_has_hung_up)
+{
+    assert_not_joined(RUN(.argv = LIST(joiner(), "lose-launcher"), .ranks = 1), AM_ERR_CONFIG,
+                      "lost the connection");
+}
+
+Test(boot, refuses_a_rank_outside_the_job)
+{
+    assert_not_joined(RUN(.argv = LIST("env", "PMI_RANK=1", joiner()), .ranks = 1), AM_ERR_CONFIG,
+                      "PMI_RANK");
+}
+
+Test(boot, never_writes_to_a_descriptor_that_was_reused)
+{
+    assert_joined(RUN(.argv = LIST(joiner(), "reuse-descriptor"), .ranks = 1), 1, 1);
+}
+
+Test(boot, refuses_hydra_without_a_descriptor)
+{
+    need_program(HYDRA);
+    assert_not_joined(RUN(.argv = LIST(HYDRA, "-pmi-port", "-n", "1", joiner())), AM_ERR_CONFIG,
+                      "-pmi-port");
+}
+
+Test(boot, refuses_a_pmix_launch_without_a_server)
+{
+    assert_not_joined(
+        RUN(.argv = LIST(joiner()), .env = LIST("PMIX_RANK=1", "PMIX_NAMESPACE=gone")),
+        AM_ERR_CONFIG, "--with-pmix");
+}
+
+Test(boot, a_build_without_pmix_refuses_mpirun)
+{
+    need_program("mpirun.openmpi");
+    struct outcome outcome = launch(MPIRUN, built("tests/launch/gatherer_without_pmix"), "");
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "has no PMIx; configure it --with-pmix");
+}
+
+Test(boot, is_never_one_of_many_rank_zeros)
+{
+    assert_not_joined(RUN(.argv = LIST(joiner()), .env = LIST("SLURM_STEP_NUM_TASKS=2")),
+                      AM_ERR_CONFIG, "srun --mpi=pmix");
+    assert_not_joined(RUN(.argv = LIST(joiner()), .env = LIST("OMPI_COMM_WORLD_SIZE=2")),
+                      AM_ERR_CONFIG, "mpirun");
+    assert_not_joined(RUN(.argv = LIST("env", "-u", "PMI_FD", joiner()), .ranks = 2), AM_ERR_CONFIG,
+                      "PMI_FD");
+    assert_joined(RUN(.argv = LIST(joiner()), .env = LIST("SLURM_NTASKS=8", "SLURM_PROCID=0")), 1,
+                  1);
+}
+
+Test(boot, names_a_rank_that_exited_before_or_while_the_others_waited)
+{
+    const char *const *scripts = LIST("test $PMI_RANK = 2 && exit; sleep 0.2; exec \"$0\"",
+                                      "test $PMI_RANK = 2 && exec sleep 0.2; exec \"$0\"");
+    for (; *scripts; scripts++) {
+        struct outcome outcome =
+            RUN(.argv = LIST("sh", "-c", *scripts, joiner()), .ranks = 4, .keep_going = true);
+        assert_not_joined(outcome, AM_ERR_PEER, "rank 2 exited");
+        cr_assert_eq(occurrences(outcome.out, "rank 2 exited"), 3);
+    }
+}
+
+Test(boot, a_script_may_run_programs_one_after_another_under_amrun)
+{
+    assert_joined(RUN(.argv = LIST("sh", "-c", "\"$0\" && \"$0\"", joiner()), .ranks = 3), 3, 2);
+}
+
+Test(boot, starts_256_ranks_with_1024_descriptors)
+{
+    assert_joined(
+        RUN(.argv = LIST("prlimit", "--nofile=1024", built("amrun"), "-n", "256", joiner()),
+            .limit = 100),
+        256, 1);
+}

@@ -1,0 +1,164 @@
+/* A rank that joins its job in the way that its argument names, and checks that the job works. */
+#include <am/am.h>
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXPECT(condition) ((condition) ? (void)0 : errx(3, "line %d: %s", __LINE__, #condition))
+
+static void check(int status)
+{
+    if (status >= 0)
+        return;
+    printf("status %d: %s\n", status, am_last_error());
+    exit(1);
+}
+
+static void note_sender(am_t *am, const am_msg_t *msg, void *sender)
+{
+    (void)am;
+    *(int *)sender = msg->source;
+}
+
+static am_t *join(const am_config_t *config)
+{
+    am_t *am;
+    check(am_init(&am, config));
+    int rank = am_rank(am);
+    int size = am_size(am);
+    int sender = -1;
+    am_id_t id;
+    check(am_register(am, "note", note_sender, &sender, &id));
+    check(am_send(am, (rank + 1) % size, id, NULL, 0, 0));
+    check(am_quiesce(am));
+    EXPECT(sender == (rank + size - 1) % size);
+    printf("joined as %d of %d\n", rank, size);
+    fflush(stdout);
+    return am;
+}
+
+static void once(void)
+{
+    check(am_finalize(join(NULL)));
+}
+
+/* Once after a finalize, and once beside a live am_t. */
+static void thrice(void)
+{
+    once();
+    am_t *first = join(NULL);
+    once();
+    check(am_finalize(first));
+}
+
+static void fork_between(void)
+{
+    once();
+    pid_t child = fork();
+    if (child == 0) {
+        am_t *am;
+        EXPECT(am_init(&am, NULL) == AM_ERR_STATE);
+        exit(0); /* runs the destructor, which must not speak for the parent */
+    }
+    int status;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    once();
+}
+
+static int launcher_descriptor(void)
+{
+    const char *number = getenv("PMI_FD");
+    EXPECT(number);
+    return (int)strtol(number, NULL, 10);
+}
+
+static void reuse_descriptor(void)
+{
+    once();
+    int fd = launcher_descriptor();
+    EXPECT(fcntl(fd, F_GETFD) == FD_CLOEXEC);
+    int ends[2];
+    EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && dup2(ends[0], fd) == fd);
+    am_t *am;
+    char byte;
+    EXPECT(am_init(&am, NULL) == AM_ERR_CONFIG);
+    EXPECT(recv(ends[1], &byte, 1, MSG_DONTWAIT) < 0);
+}
+
+static void lose_launcher(void)
+{
+    int ends[2];
+    EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    EXPECT(dup2(ends[0], launcher_descriptor()) >= 0 && close(ends[1]) == 0);
+    once();
+}
+
+/* Rank 1 leaves with success but without am_finalize, while the others are busy elsewhere. */
+static void desert(void)
+{
+    if (am_rank(join(NULL)) != 1)
+        pause();
+}
+
+static int gather_alone(const void *mine, void *all, size_t size, void *result)
+{
+    memmove(all, mine, size);
+    return *(int *)result;
+}
+
+static void join_by_allgather(int result)
+{
+    am_config_t *config;
+    check(am_config_create(&config, NULL));
+    check(am_config_set_allgather(config, 0, 1, gather_alone, &result));
+    check(am_finalize(join(config)));
+    am_config_destroy(config);
+}
+
+static void own_allgather(void)
+{
+    join_by_allgather(0);
+}
+
+static void failing_allgather(void)
+{
+    join_by_allgather(17);
+}
+
+static void list_libraries(void)
+{
+    once();
+    FILE *maps = fopen("/proc/self/maps", "r");
+    EXPECT(maps);
+    for (char line[4096]; fgets(line, sizeof line, maps);)
+        fputs(line, stdout);
+    fclose(maps);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } ways[] = {{"once", once},
+                {"thrice", thrice},
+                {"fork", fork_between},
+                {"reuse-descriptor", reuse_descriptor},
+                {"lose-launcher", lose_launcher},
+                {"desert", desert},
+                {"own-allgather", own_allgather},
+                {"failing-allgather", failing_allgather},
+                {"list-libraries", list_libraries}};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        if (strcmp(argc > 1 ? argv[1] : "once", ways[i].name) == 0) {
+            ways[i].run();
+            return 0;
+        }
+    }
+    errx(2, "no way to join is called %s", argv[1]);
+}

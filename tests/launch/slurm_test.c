@@ -1,0 +1,65 @@
+/* Debian's slurmctld and slurmd, started afresh for each test. */
+#include "tests/launch/launch.h"
+
+#include <am/am.h>
+#include <unistd.h>
+
+TestSuite(slurm, .timeout = 180);
+
+static struct outcome on_cluster(const char *script)
+{
+    heavy();
+    need(access("/usr/sbin/slurmctld", X_OK) == 0 && access("/usr/sbin/slurmd", X_OK) == 0 &&
+             have_program("srun"),
+         "slurmctld, slurmd and slurm-client");
+    need(geteuid() == 0, "root, to run Slurm");
+    return RUN(.argv =
+                   LIST(in_source("tests/launch/slurm.sh"), in_temp("slurm"), "sh", "-ec", script),
+               .env = LIST(text("JOINER=%s", joiner()), text("AMRUN=%s", built("amrun")),
+                           text("GATHERER=%s", built("tests/launch/gatherer"))),
+               .directory = in_temp(""), .limit = 150);
+}
+
+static void check_plugin(const char *plugin)
+{
+    const char *srun = text("srun --mpi=%s", plugin);
+    assert_joined(on_cluster(text("%s -n 3 \"$JOINER\" thrice; %s -n 3 \"$GATHERER\";"
+                                  "%s -n 1 \"$AMRUN\" -n 3 \"$JOINER\"",
+                                  srun, srun, srun)),
+                  3, 5);
+}
+
+Test(slurm, joins_through_pmi2)
+{
+    check_plugin("pmi2");
+}
+
+Test(slurm, joins_through_pmix)
+{
+    need_pmix();
+    check_plugin("pmix");
+}
+
+Test(slurm, refuses_several_tasks_without_pmi)
+{
+    assert_not_joined(on_cluster("srun --mpi=none -n 2 \"$JOINER\""), AM_ERR_CONFIG,
+                      "use 'srun --mpi=pmix' or 'srun --mpi=pmi2'");
+}
+
+Test(slurm, a_batch_script_is_alone_until_it_calls_a_launcher)
+{
+    write_temp("job.sh", "#!/bin/sh -e\n"
+                         "#SBATCH --nodes=1\n"
+                         "#SBATCH --ntasks-per-node=2\n"
+                         "\"$JOINER\"\n"
+                         "srun --mpi=none -n 1 \"$JOINER\"\n"
+                         "srun --mpi=pmi2 \"$JOINER\"\n"
+                         "\"$AMRUN\" -n 3 \"$JOINER\"\n"
+                         "srun --mpi=none \"$AMRUN\" -n 4 \"$JOINER\"\n");
+    struct outcome outcome = on_cluster("sbatch --wait --output=out job.sh; cat out");
+    assert_status(outcome, 0);
+    cr_assert_eq(occurrences(outcome.out, " of 1\n"), 2, "%s", outcome.out);
+    cr_assert_eq(occurrences(outcome.out, " of 2\n"), 2, "%s", outcome.out);
+    cr_assert_eq(occurrences(outcome.out, " of 3\n"), 3, "%s", outcome.out);
+    cr_assert_eq(occurrences(outcome.out, " of 4\n"), 8, "%s", outcome.out);
+}
