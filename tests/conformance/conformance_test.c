@@ -50,7 +50,8 @@ Test(conformance, shm_on_endpoints)
 
 Test(conformance, shm_in_shared_mode)
 {
-    CONFORMS(.ranks = 2, .arguments = LIST("core", "handlers", "events"),
+    /* Here a poll also reports what ran in earlier calls, since those may be another thread's. */
+    CONFORMS(.ranks = 2, .arguments = LIST("portable", "-wait_returns_zero_after_its_time"),
              .env = LIST("AM_TRANSPORT=shm", "AM_THREADS=shared"));
 }
 

@@ -83,9 +83,16 @@ static bool is_chosen(char **names, const struct group *group, const struct test
     return chosen;
 }
 
-/* As a container's seccomp profile does. */
-static void forbid(unsigned call)
+static bool is_forbidden(unsigned call)
 {
+    return syscall(call, 0, 0, 0, 0, 0, 0) == -1 && errno == EPERM;
+}
+
+/* A container's seccomp profile is in place before libraries load, so this starts again. */
+static void forbid(unsigned call, char **argv)
+{
+    if (is_forbidden(call))
+        return;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
@@ -95,16 +102,18 @@ static void forbid(unsigned call)
     struct sock_fprog program = {LENGTH(rules), rules};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
-    CHECK(syscall(call, 0, 0, 0, 0, 0, 0) == -1 && errno == EPERM);
+    CHECK(is_forbidden(call));
+    execv("/proc/self/exe", argv);
+    fail(HERE, "execv: %s", strerror(errno));
 }
 
-static bool forbid_by_name(const char *name)
+static bool forbid_by_name(const char *name, char **argv)
 {
     if (strcmp(name, "membarrier") == 0) {
-        forbid(SYS_membarrier);
+        forbid(SYS_membarrier, argv);
     } else if (strcmp(name, "process_vm") == 0) {
-        forbid(SYS_process_vm_readv);
-        forbid(SYS_process_vm_writev);
+        forbid(SYS_process_vm_readv, argv);
+        forbid(SYS_process_vm_writev, argv);
     } else {
         return false;
     }
@@ -196,7 +205,7 @@ static bool parse_options(int argc, char **argv, bool *list)
             endpoints = (int)strtol(optarg, NULL, 10);
         else if (option == 't')
             show_times = true;
-        else if (option != 'f' || !forbid_by_name(optarg))
+        else if (option != 'f' || !forbid_by_name(optarg, argv))
             return false;
     }
     for (int i = optind; i < argc; i++) {

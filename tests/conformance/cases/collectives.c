@@ -234,34 +234,41 @@ const struct test_case collective_cases[] = {
 };
 
 /* No rank may hang, and none can succeed, since each needs the others' data. */
-static void end_mismatch(am_t *am, int status)
+static void end_mismatch(am_t *am, struct board *board, int status)
 {
     FAILS(status, AM_ERR_STATE);
     ERROR_SAYS("rank");
+    board_add(board, 0); /* leaving now would give the slower ranks a different error */
+    board_await(board, 0, am_size(am), am);
+    board_close(board);
     am_finalize(am);
 }
 
 static void different_collectives_fail(am_t *am)
 {
     am = join_job(NULL);
+    struct board *board = board_open(am);
     int64_t value = 1;
-    end_mismatch(am, am_rank(am) == last_rank(am)
-                         ? am_barrier(am)
-                         : am_allreduce(am, NULL, &value, &value, 1, AM_INT64, AM_SUM, NULL));
+    end_mismatch(am, board,
+                 am_rank(am) == last_rank(am)
+                     ? am_barrier(am)
+                     : am_allreduce(am, NULL, &value, &value, 1, AM_INT64, AM_SUM, NULL));
 }
 
 static void quiesce_against_barrier_fails(am_t *am)
 {
     am = join_job(NULL);
-    end_mismatch(am, am_rank(am) == 0 ? am_quiesce(am) : am_barrier(am));
+    struct board *board = board_open(am);
+    end_mismatch(am, board, am_rank(am) == 0 ? am_quiesce(am) : am_barrier(am));
 }
 
 static void different_counts_fail(am_t *am)
 {
     am = join_job(NULL);
+    struct board *board = board_open(am);
     size_t count = am_rank(am) == 0 ? MIB / 8 : 1;
     int64_t *values = allocate(count * sizeof *values);
-    end_mismatch(am, am_allreduce(am, NULL, values, values, count, AM_INT64, AM_SUM, NULL));
+    end_mismatch(am, board, am_allreduce(am, NULL, values, values, count, AM_INT64, AM_SUM, NULL));
     free(values);
 }
 
