@@ -17,7 +17,7 @@
 enum attention {
     ATTEND_POLLING = 1 << 0, /* so the caller is a handler */
     ATTEND_RESERVED = 1 << 1,
-    ATTEND_NETWORK = 1 << 2,
+    ATTEND_NETWORK = 1 << 2, /* it is lively enough for every poll */
     ATTEND_ARMED = 1 << 3,
     ATTEND_BATCHES = 1 << 4,
     ATTEND_OUTBOX = 1 << 5,
@@ -104,6 +104,12 @@ struct cached_name {
     struct binding binding;
 };
 
+/* Something costly that is done ever more rarely while it achieves nothing. */
+struct backoff {
+    unsigned patience; /* in polls */
+    unsigned last;     /* the poll that last did it */
+};
+
 struct failure {
     int status;
     char text[ERROR_TEXT_MAX];
@@ -130,15 +136,15 @@ struct am {
     unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and with threads */
     unsigned attention;
     unsigned detour;
-    unsigned polls, busy_polls;
+    unsigned polls;
     struct peer *peers;
-    uint64_t origin; /* header bits: the rank whose outside send caused what now runs */
+    uint64_t received; /* counted packets; apart from events, lest the two be added as a vector */
+    uint64_t origin;   /* header bits: the rank whose outside send caused what now runs */
     uint64_t own_origin;
-    uint64_t sent, received;   /* counted packets */
+    uint64_t sent;             /* counted packets */
     uint64_t events, reported; /* handlers run and operations finished */
     struct ring_set rings;
     uint64_t next_tick_ns;
-    bool crowded; /* more ranks than processors */
     am_msg_t msg;
 
     int rank, size;
@@ -154,9 +160,9 @@ struct am {
     cpu_set_t taken_cpus; /* by the ranks on this machine */
 
     uint64_t moves; /* grows with whatever progress sent and events do not show */
-    unsigned idle_polls, network_skips, network_patience;
-    uint64_t network_polled_ns;
-    bool rings_moved_since;
+    bool crowded;   /* more ranks than processors */
+    struct backoff yielding, network_polling;
+    uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
     int epoll_fd, wake_fd, timer_fd;
     bool asleep, timer_runs;
     am_wait_hook_t *wait_hook;
@@ -266,6 +272,13 @@ static inline enum peer_state state_of(const struct peer *peer)
 static inline bool is_gone(const struct peer *peer)
 {
     return state_of(peer) != PEER_ALIVE;
+}
+
+/* Something was just started on the network, so an answer is likely. */
+static inline void expect_network(am_t *am)
+{
+    am->network_polling.patience = 0;
+    am->attention |= ATTEND_NETWORK;
 }
 
 static inline size_t smaller(size_t a, size_t b)

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPARE_MAX ((size_t)32 << 20) /* a buffer kept for the next message saves its page faults   \
-                                      */
+#define SPARE_MAX                                                                                  \
+    ((size_t)32 << 20) /* a buffer kept for the next message saves its page faults                 \
+                        */
 
 /* Messages that are held for a name go first, so until then the name counts as unbound. */
 static bool find_binding(am_t *am, am_id_t id, struct binding *binding)
@@ -40,20 +41,18 @@ void *ami_ask_placer(am_t *am, int source, am_id_t id, size_t total)
 
 void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total)
 {
-    struct assembly *assembly = &peer->assembly;
-    ami_assembly_end(am, assembly);
-    if (buffer) {
-        assembly->buffer = buffer;
-    } else if (am->spare.capacity >= total) {
-        *assembly = am->spare;
+    size_t capacity = 0;
+    ami_assembly_end(am, &peer->assembly);
+    if (!buffer && am->spare.capacity >= total) {
+        buffer = am->spare.buffer;
+        capacity = am->spare.capacity;
         am->spare = (struct assembly){0};
-    } else if (total <= PTRDIFF_MAX && (assembly->buffer = malloc(total))) {
-        assembly->capacity = total;
-    } else {
+    } else if (!buffer && total <= PTRDIFF_MAX && (buffer = malloc(total))) {
+        capacity = total;
+    } else if (!buffer) {
         ami_lose_message(am, peer->link.rank, total);
     }
-    assembly->total = total;
-    assembly->filled = 0;
+    peer->assembly = (struct assembly){buffer, capacity, total, 0};
 }
 
 void ami_assembly_end(am_t *am, struct assembly *assembly)

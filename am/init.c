@@ -171,8 +171,6 @@ static int join_job(struct group *group, int status)
         status = ami_choose_routes(group, transports);
     if (status < 0)
         return status;
-    for (int i = 0; i < group->count; i++)
-        group->ams[i]->attention |= group->ams[i]->network ? ATTEND_NETWORK : 0;
     status = ami_connect(group->ams, group->count);
     for (int i = 0; i < group->count && status == AM_OK; i++)
         status = start(group->ams[i]);

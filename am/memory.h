@@ -42,6 +42,7 @@ struct am_remote {
     bool nic_atomics;
     bool stale; /* this rank's own memory, since released */
     uint64_t number, base;
+    uint64_t loan;         /* the lender's token, for memory that is lent and not registered */
     struct transport *via; /* that imported it, or NULL */
     struct imported imported;
     size_t references;
@@ -61,6 +62,8 @@ void ami_memory_destroy(am_t *am);
 
 /* remote.c */
 int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **remote);
+int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t address, size_t size,
+                       am_remote_t **remote);
 void ami_remote_unreference(am_remote_t *remote);
 void ami_remotes_orphan(am_t *am, am_mem_t *mem);
 void ami_remotes_destroy(am_t *am);

@@ -92,7 +92,7 @@ static struct name *intern(struct names *names, am_id_t id, const char *text, si
 static void evict(am_t *am, am_id_t id)
 {
     /* Relaxed: see cached_binding. An id that belongs to another slot matches nothing here. */
-    atomic_store_explicit(&am->cache[id % NAME_CACHE_SIZE].id, id + 1, memory_order_relaxed);
+    atomic_store_explicit(&cache_slot(am, id)->id, ~id, memory_order_relaxed);
 }
 
 int ami_names_create(am_t *am)
@@ -128,7 +128,7 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding)
     *binding = current ? *current : (struct binding){0};
     /* Inside the read section, so that unregistering evicts after this. Held messages go first. */
     if (current && !name->first_held) {
-        struct cached_name *slot = &am->cache[id % NAME_CACHE_SIZE];
+        struct cached_name *slot = cache_slot(am, id);
         slot->binding = *binding;
         atomic_store_explicit(&slot->id, id, memory_order_relaxed); /* see cached_binding */
     }

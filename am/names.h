@@ -26,9 +26,16 @@ const char *ami_names_text(am_t *am, am_id_t id);
 /* Grows with each registration. With wake set, the next one also ends the poller's sleep. */
 unsigned ami_names_generation(am_t *am, bool wake);
 
-static inline const struct binding *cached_binding(const am_t *am, am_id_t id)
+/* Bits that are already in place as an offset, which saves the fast path a shift. */
+static inline struct cached_name *cache_slot(am_t *am, am_id_t id)
 {
-    const struct cached_name *slot = &am->cache[id % NAME_CACHE_SIZE];
+    size_t offset = id & (sizeof am->cache - sizeof *am->cache);
+    return (struct cached_name *)(void *)((char *)am->cache + offset);
+}
+
+static inline const struct binding *cached_binding(am_t *am, am_id_t id)
+{
+    const struct cached_name *slot = cache_slot(am, id);
     /* Relaxed: only the poller fills a slot. Other threads can only empty it. */
     return atomic_load_explicit(&slot->id, memory_order_relaxed) == id ? &slot->binding : NULL;
 }

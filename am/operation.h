@@ -14,6 +14,7 @@ struct operation {
     am_mem_t *mem; /* these two are kept while it runs */
     am_remote_t *remote;
     struct parcel *parcel; /* queued, and tied to this operation */
+    struct span lent;      /* what the peer may fetch by quoting the token */
     am_shape_t *shape;     /* of a strided get; owned */
     uint64_t unwanted;     /* an atomic's old value, if the caller gave no place for it */
     bool awaits_reply;

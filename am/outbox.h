@@ -83,9 +83,10 @@ static inline void publish(am_t *am, struct peer *peer, uint64_t header, size_t 
     am->bulk_bytes += size;
     header |= (uint64_t)size << PACKET_SIZE_SHIFT;
     if (!link->ring.cursor) {
-        am->network_skips = am->network_patience = 0; /* an answer is likely */
+        expect_network(am);
         link->via->ops->publish(link, header, PACKET_HEADER_SIZE + size);
-    } else if (unlikely(ring_publish(&link->ring, header, ring_span(PACKET_HEADER_SIZE + size)))) {
+    } else if (unlikely(ring_publish(&link->ring, link->ring.cursor, header,
+                                     ring_span(PACKET_HEADER_SIZE + size)))) {
         link->ring.alert(&link->ring);
     }
 }

@@ -9,9 +9,9 @@
 
 #include <limits.h>
 
-#define BUSY_POLLS_PER_CLOCK 8
-#define IDLE_POLLS_PER_YIELD 4
-#define NETWORK_PATIENCE_MAX 255
+#define POLLS_PER_CLOCK 8
+#define BUSY_POLLS_PER_CLOCK 32
+#define NETWORK_PATIENCE_MAX 2047
 #define CHORES                                                                                     \
     (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
      ATTEND_QUIESCE | ATTEND_LOSSES)
@@ -28,32 +28,39 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
     }
     ami_receive(am, ring->rank, (const struct packet *)(void *)ring->cursor);
     ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
-    if (ring->cursor >= ring->report_at)
-        ami_ring_report(ring);
     return true;
 }
 
-static inline void drain_ring(am_t *am, struct ring_reader *ring, uint64_t header)
+/* Runs a plain message in place. Returns false, having done nothing, for anything else. */
+__attribute__((always_inline)) static inline bool run_plain(am_t *am, struct ring_reader *ring,
+                                                            uint64_t header)
 {
-    do {
-        const struct packet *packet = (const struct packet *)(void *)ring->cursor;
-        const struct binding *binding = cached_binding(am, packet->id);
-        if (unlikely((header & PACKET_UNUSUAL_BITS) | am->detour || !binding)) {
-            if (!consume_unusual(am, ring, header))
-                return;
-            continue;
-        }
-        am->msg.source = ring->rank;
-        am->msg.data = packet->body;
-        am->msg.size = header_size(header);
-        am->origin = header & PACKET_ORIGIN_BITS;
-        am->received++;
-        am->events++;
-        ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
-        binding->handler(am, &am->msg, binding->user);
+    struct packet *packet = (struct packet *)(void *)ring->cursor;
+    const struct binding *binding = cached_binding(am, packet->id);
+    if (unlikely(header & PACKET_UNUSUAL_BITS) || unlikely(!binding))
+        return false;
+    ring->cursor = (char *)packet + ring_span(PACKET_HEADER_SIZE + header_size(header));
+    am->msg.source = ring->rank;
+    am->msg.data = packet->body;
+    am->msg.size = header_size(header);
+    am->origin = header & PACKET_ORIGIN_BITS;
+    am->received++;
+    am->events++;
+    binding->handler(am, &am->msg, binding->user);
+    return true;
+}
+
+static void drain_ring(am_t *am, struct ring_reader *ring)
+{
+    for (uint64_t header;;) {
         if (unlikely(ring->cursor >= ring->report_at))
             ami_ring_report(ring);
-    } while (ring_peek(ring, &header));
+        if (!ring_peek(ring, &header))
+            return;
+        if ((unlikely(am->detour) || !run_plain(am, ring, header)) &&
+            !consume_unusual(am, ring, header))
+            return;
+    }
 }
 
 static bool bell_rang(const am_t *am)
@@ -69,32 +76,36 @@ static void drain_rings(am_t *am)
         am->local->ops->poll(am->local);
     for (struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
         if (ring_peek(ring, &header))
-            drain_ring(am, ring, header);
+            drain_ring(am, ring);
 }
 
 /*
  * A poll of the network can cost a system call, several times a ring's latency. So while only rings
  * bring messages it is polled ever more rarely, but at least once a scheduler tick.
  */
-static void poll_network(am_t *am, bool rings_moved)
+static void poll_network(am_t *am)
 {
-    if (am->network_skips && coarse_now_ns() == am->network_polled_ns) {
-        am->network_skips--;
-        am->rings_moved_since |= rings_moved;
+    struct backoff *backoff = &am->network_polling;
+    if (!backoff_is_over(am, backoff) &&
+        (am->polls % POLLS_PER_CLOCK || coarse_now_ns() == am->network_polled_ns))
         return;
-    }
+    bool rings_moved = am->received + am->moves != am->seen_at_network_poll;
     if (am->network->ops->poll(am->network)) {
         am->moves++;
-        am->network_patience = 0;
-    } else if (rings_moved || am->rings_moved_since) {
-        am->network_patience = (2 * am->network_patience + 1) & NETWORK_PATIENCE_MAX;
+        backoff->patience = 0;
+    } else if (rings_moved) {
+        backoff->patience = (2 * backoff->patience + 1) & NETWORK_PATIENCE_MAX;
     } else {
-        am->network_patience /= 2;
+        backoff->patience /= 2;
     }
-    am->rings_moved_since = false;
-    am->network_skips = am->network_patience;
-    if (am->network_skips)
+    am->seen_at_network_poll = am->received + am->moves;
+    backoff->last = am->polls;
+    if (backoff->patience < POLLS_PER_CLOCK) {
+        am->attention |= ATTEND_NETWORK;
+    } else {
+        am->attention &= ~ATTEND_NETWORK;
         am->network_polled_ns = coarse_now_ns();
+    }
 }
 
 static void tick(am_t *am, uint64_t now)
@@ -134,7 +145,19 @@ static bool tick_is_due(const am_t *am)
     return coarse_now_ns() >= am->next_tick_ns;
 }
 
-static void progress(am_t *am, bool look_at_clock)
+static inline void end_poll(am_t *am)
+{
+    if (am->network)
+        poll_network(am);
+    if (unlikely(!am->next_tick_ns || am->polls % POLLS_PER_CLOCK == 0) && tick_is_due(am))
+        tick(am, coarse_now_ns());
+    if (am->attention & CHORES)
+        do_chores(am);
+    am->origin = am->own_origin;
+    am->attention &= ~ATTEND_POLLING;
+}
+
+void ami_progress(am_t *am)
 {
     am->attention |= ATTEND_POLLING;
     am->polls++;
@@ -147,29 +170,14 @@ static void progress(am_t *am, bool look_at_clock)
         ami_held_run(am);
     if (unlikely(am->attention & ATTEND_INBOX))
         ami_inbox_run(am);
-    uint64_t before = activity(am);
     drain_rings(am);
-    if (am->network)
-        poll_network(am, activity(am) != before);
-    if (unlikely(!am->next_tick_ns || am->polls % BUSY_POLLS_PER_CLOCK == 0 ||
-                 (look_at_clock && activity(am) == before)) &&
-        tick_is_due(am))
-        tick(am, coarse_now_ns());
-    if (am->attention & CHORES)
-        do_chores(am);
-    am->origin = am->own_origin;
-    am->attention &= ~ATTEND_POLLING;
-}
-
-void ami_progress(am_t *am)
-{
-    progress(am, false);
+    end_poll(am);
 }
 
 void ami_progress_without_handlers(am_t *am)
 {
     am->detour |= DETOUR_NO_HANDLERS;
-    progress(am, false);
+    ami_progress(am);
     am->detour &= ~(unsigned)DETOUR_NO_HANDLERS;
 }
 
@@ -192,44 +200,45 @@ int ami_take_events(am_t *am)
     return ami_fail_gone(am, peer);
 }
 
+/* A program that spins on am_poll would otherwise keep its rivals waiting for whole time slices. */
+static int report_poll(am_t *am)
+{
+    if (unlikely(am->crowded) && am->polls % POLLS_PER_CLOCK == 0) {
+        if (activity(am) != am->activity_at_poll)
+            am->yielding.last = am->polls;
+        else if (backoff_is_over(am, &am->yielding))
+            ami_yield(am);
+        am->activity_at_poll = activity(am);
+    }
+    return ami_take_events(am);
+}
+
 __attribute__((noinline)) static int poll_in_general(am_t *am)
 {
     ENTER_AS(am, "am_poll", ATTEND_RESERVED | ATTEND_POLLING);
-    uint64_t before = activity(am);
-    progress(am, true);
-    if (am->crowded && activity(am) == before && ++am->idle_polls % IDLE_POLLS_PER_YIELD == 0)
-        sched_yield();
-    return ami_take_events(am);
+    ami_progress(am);
+    return report_poll(am);
 }
 
-__attribute__((noinline)) static int poll_found_nothing(am_t *am)
+/* Whatever am_poll's straight line leaves: more packets, chores, the network and the clock. */
+__attribute__((noinline)) static int finish_poll(am_t *am, struct ring_reader *ring)
 {
-    return unlikely(am->crowded || tick_is_due(am)) ? poll_in_general(am) : count_events(am);
-}
-
-__attribute__((noinline)) static int finish_busy_poll(am_t *am)
-{
-    if (tick_is_due(am))
-        tick(am, coarse_now_ns());
-    if (am->attention & CHORES)
-        do_chores(am);
-    am->origin = am->own_origin;
-    am->attention &= ~ATTEND_POLLING;
-    return ami_take_events(am);
+    am->attention |= ATTEND_POLLING;
+    for (; ring; ring = ring->next)
+        drain_ring(am, ring);
+    end_poll(am);
+    return report_poll(am);
 }
 
 __attribute__((noinline)) static int poll_found_packet(am_t *am, struct ring_reader *ring,
                                                        uint64_t header)
 {
+    /* With nothing to attend to there is no detour. */
     am->attention = ATTEND_POLLING;
-    do {
-        drain_ring(am, ring, header);
-        do
-            ring = ring->next;
-        while (ring && !ring_peek(ring, &header));
-    } while (ring);
-    if (unlikely(am->attention != ATTEND_POLLING || ++am->busy_polls % BUSY_POLLS_PER_CLOCK == 0))
-        return finish_busy_poll(am);
+    if (unlikely(!run_plain(am, ring, header)) || unlikely(ring->cursor >= ring->report_at) ||
+        ring_peek(ring, &header) || ring->next || unlikely(am->attention != ATTEND_POLLING) ||
+        unlikely(am->polls % BUSY_POLLS_PER_CLOCK == 0))
+        return finish_poll(am, ring);
     am->origin = am->own_origin;
     am->attention = 0;
     return count_events(am);
@@ -244,5 +253,5 @@ int am_poll(am_t *am)
     for (struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
         if (ring_peek(ring, &header))
             return poll_found_packet(am, ring, header);
-    return poll_found_nothing(am);
+    return unlikely(am->polls % POLLS_PER_CLOCK == 0) ? finish_poll(am, NULL) : count_events(am);
 }

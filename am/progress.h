@@ -19,6 +19,11 @@ static inline uint64_t activity(const am_t *am)
     return am->moves + am->sent + am->events;
 }
 
+static inline bool backoff_is_over(const am_t *am, const struct backoff *backoff)
+{
+    return am->polls - backoff->last >= backoff->patience;
+}
+
 /* wait.c. A waiting call starts with a zeroed wait, steps until it is satisfied, and ends it. */
 struct wait {
     uint64_t deadline_ns; /* 0: none. Sleeps end by then. */
@@ -30,6 +35,7 @@ struct wait {
 };
 void ami_wait_step(am_t *am, struct wait *wait);
 void ami_wait_end(am_t *am, struct wait *wait);
+void ami_yield(am_t *am);
 /* Waits as am_flush does, without its checks. */
 void ami_flush(am_t *am);
 bool ami_is_flushed(am_t *am);

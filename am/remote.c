@@ -21,14 +21,17 @@ static int read_key(const am_t *am, const void *key, size_t size, struct key_hea
     return AM_OK;
 }
 
-static int import_section(am_t *am, am_remote_t *remote, const char *key,
-                          const struct key_head *head, struct transport *via)
+static struct span section_of(const char *key, const struct key_head *head, bool network)
 {
-    struct span section = {key + sizeof *head, head->section_sizes[SECTION_LOCAL]};
-    if (via == am->network)
-        section =
-            (struct span){key + sizeof *head + section.size, head->section_sizes[SECTION_NETWORK]};
-    int status = via->ops->import_key(via, &remote->peer->link, section, head->base, head->size,
+    size_t local_size = head->section_sizes[SECTION_LOCAL];
+    return network ? (struct span){key + sizeof *head + local_size,
+                                   head->section_sizes[SECTION_NETWORK]}
+                   : (struct span){key + sizeof *head, local_size};
+}
+
+static int import_section(am_t *am, am_remote_t *remote, struct span section, struct transport *via)
+{
+    int status = via->ops->import_key(via, &remote->peer->link, section, remote->base, remote->size,
                                       &remote->imported);
     if (status < 0)
         return status;
@@ -61,8 +64,9 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
                             .base = head.base,
                             .nic_atomics = am->nic_atomics,
                             .references = 1};
+    struct transport *via = own ? am->network : peer->link.via;
     if (head.size && (!own || am->nic_atomics))
-        status = import_section(am, remote, key, &head, own ? am->network : peer->link.via);
+        status = import_section(am, remote, section_of(key, &head, via == am->network), via);
     if (status < 0) {
         free(remote);
         return ami_fail(status, "am_mem_import from rank %d: %s", peer->link.rank, am_last_error());
@@ -70,6 +74,26 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
     if (own)
         remote->mapped = mem->base;
     LIST_INSERT_HEAD(own ? &mem->own_remotes : &am->remotes, remote, siblings);
+    *result = remote;
+    return AM_OK;
+}
+
+int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t address, size_t size,
+                       am_remote_t **result)
+{
+    if (peer->link.via != am->local || !size || peer->lost)
+        return ami_fail(AM_ERR_PEER, "rank %d's loan cannot be fetched", peer->link.rank);
+    am_remote_t *remote = malloc(sizeof *remote);
+    if (!remote)
+        return ami_fail_errno("fetching a message");
+    *remote = (am_remote_t){
+        .size = size, .peer = peer, .am = am, .base = address, .loan = token, .references = 1};
+    int status = import_section(am, remote, (struct span){NULL, 0}, am->local);
+    if (status < 0) {
+        free(remote);
+        return status;
+    }
+    LIST_INSERT_HEAD(&am->remotes, remote, siblings);
     *result = remote;
     return AM_OK;
 }

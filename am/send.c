@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define WINDOWS_BETWEEN_POLLS 4
+#define BATCH_PREFETCH 512 /* the reader's cache still has those lines from the last lap */
 
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
                       size_t size)
@@ -108,8 +109,22 @@ static bool may_go_on(const am_t *am, const struct pace_goal *goal)
     return !ami_is_stopped(am);
 }
 
+static void open_fast_path(am_t *am, struct peer *peer)
+{
+    if (peer->ordered.first || peer->batch.start || am->stop_count || peer->lost ||
+        peer->sent_phase != phase_with(am, peer))
+        return;
+    peer->fast_limit = peer->link.ring.limit;
+    if (!peer->in_fast_list) {
+        peer->in_fast_list = true;
+        peer->next_fast = am->fast_peers;
+        am->fast_peers = peer;
+    }
+}
+
 int ami_pace(am_t *am, struct peer *peer, unsigned flags, enum pace pace, am_counter_t *counter)
 {
+    open_fast_path(am, peer);
     if (in_handler(am))
         return AM_OK;
     struct pace_goal goal = {peer, peer->parcels_in,
@@ -133,19 +148,6 @@ int ami_pace(am_t *am, struct peer *peer, unsigned flags, enum pace pace, am_cou
     return status;
 }
 
-static void open_fast_path(am_t *am, struct peer *peer)
-{
-    if (peer->ordered.first || peer->batch.start || am->stop_count || peer->lost ||
-        peer->sent_phase != phase_with(am, peer))
-        return;
-    peer->fast_limit = peer->link.ring.limit;
-    if (!peer->in_fast_list) {
-        peer->in_fast_list = true;
-        peer->next_fast = am->fast_peers;
-        am->fast_peers = peer;
-    }
-}
-
 static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
                 unsigned flags)
 {
@@ -156,9 +158,7 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
     int status = ami_post(am, peer, &letter, waits ? POST_BORROW : 0, NULL);
     if (status < 0)
         return status;
-    status = ami_pace(am, peer, flags, status == POST_QUEUED ? PACE_UNTIL_SENT : PACE_WINDOW, NULL);
-    open_fast_path(am, peer);
-    return status;
+    return ami_pace(am, peer, flags, status == POST_QUEUED ? PACE_UNTIL_SENT : PACE_WINDOW, NULL);
 }
 
 __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t id,
@@ -177,31 +177,44 @@ __attribute__((noinline)) static int alert(struct ring_writer *writer)
     return AM_OK;
 }
 
-int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
+/* For at most one line. */
+__attribute__((always_inline)) static inline int
+send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
-    if (unlikely(!am || (unsigned)rank >= am->fast_ranks || size > LINE_PAYLOAD || (!data && size)))
-        return send_in_general(am, rank, id, data, size, flags);
     struct peer *peer = &am->peers[(unsigned)rank];
-    if (likely(!(flags & ~AM_TRY))) {
+    if (likely((flags & ~AM_TRY) == AM_BATCH)) {
+        struct batch *batch = &peer->batch;
+        char *place = batch->cursor;
+        if (likely((uintptr_t)place < (uintptr_t)batch->limit) && likely(batch->id == id) &&
+            likely(batch->key == (am->origin | size))) {
+            copy_small(place, data, size);
+            batch->cursor = place + run_stride(size);
+            prefetch_for_write(place + BATCH_PREFETCH);
+            return AM_OK;
+        }
+    } else if (likely(!(flags & ~AM_TRY))) {
         struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
-        if (likely((uintptr_t)packet < (uintptr_t)peer->fast_limit && id)) {
-            packet->id = id;
-            copy_small(packet->body, data, size);
-            am->sent++;
+        if (likely(fast_path_is_open(peer)) && likely(id)) {
             uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
-            return unlikely(ring_publish(&peer->link.ring, header, RING_LINE))
+            am->sent++;
+            copy_small(packet->body, data, size);
+            packet->id = id;
+            return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
                        ? alert(&peer->link.ring)
                        : AM_OK;
         }
-    } else if (likely((flags & ~AM_TRY) == AM_BATCH)) {
-        struct batch *batch = &peer->batch;
-        char *place = batch->cursor;
-        if (likely((uintptr_t)place < (uintptr_t)batch->limit && batch->id == id &&
-                   batch->key == (am->origin | size))) {
-            batch->cursor = place + run_stride(size);
-            copy_small(place, data, size);
-            return AM_OK;
-        }
+    }
+    return send_in_general(am, rank, id, data, size, flags);
+}
+
+int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
+{
+    if (likely(am) && likely((unsigned)rank < am->fast_ranks)) {
+        /* One word is the commonest message, and a constant size makes its path a straight line. */
+        if (likely(size == sizeof(uint64_t)) && likely(data))
+            return send_small(am, rank, id, data, sizeof(uint64_t), flags);
+        if (size <= LINE_PAYLOAD && (data || !size))
+            return send_small(am, rank, id, data, size, flags);
     }
     return send_in_general(am, rank, id, data, size, flags);
 }

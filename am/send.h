@@ -16,6 +16,12 @@ enum pace { PACE_WINDOW, PACE_UNTIL_SENT };
  */
 int ami_pace(am_t *am, struct peer *peer, unsigned flags, enum pace pace, am_counter_t *counter);
 
+/* Whether am_send would put a message of one line straight into the ring. */
+static inline bool fast_path_is_open(const struct peer *peer)
+{
+    return (uintptr_t)peer->link.ring.cursor < (uintptr_t)peer->fast_limit;
+}
+
 static inline bool may_wait(const am_t *am, unsigned flags)
 {
     return !(flags & AM_TRY) && !in_handler(am);

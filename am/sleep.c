@@ -93,7 +93,8 @@ void ami_disarm(am_t *am)
     set_timer(am, 0);
     if (am->local)
         am->local->ops->poll(am->local);
-    am->network_skips = 0;
+    if (am->network)
+        expect_network(am);
     am->next_tick_ns = 0; /* a death may be what ended the sleep */
 }
 

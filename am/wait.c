@@ -7,7 +7,19 @@
 
 #define STEPS_PER_CLOCK 64
 #define YIELD_AFTER_NS (20 * NS_PER_US)
+#define LONE_YIELD_NS 1500
+#define YIELD_PATIENCE_MAX 255
 #define CROWDED_SPIN_NS (200 * NS_PER_US)
+
+/* A yield that comes straight back found nobody else to run, and only cost latency. */
+void ami_yield(am_t *am)
+{
+    uint64_t start = now_ns();
+    sched_yield();
+    bool alone = now_ns() - start < LONE_YIELD_NS;
+    am->yielding = (struct backoff){
+        alone ? (2 * am->yielding.patience + 1) & YIELD_PATIENCE_MAX : 0, am->polls};
+}
 
 static int sleep_limit_ms(const struct wait *wait)
 {
@@ -22,14 +34,15 @@ static int sleep_limit_ms(const struct wait *wait)
 static bool note_idle_step(am_t *am, struct wait *wait)
 {
     wait->idle_steps++;
-    if (!am->crowded && wait->idle_steps % STEPS_PER_CLOCK && am->settings.spin_us)
+    bool eager = am->crowded && backoff_is_over(am, &am->yielding);
+    if (!eager && wait->idle_steps % STEPS_PER_CLOCK && am->settings.spin_us)
         return false;
     uint64_t now = now_ns(), spin_ns = am->settings.spin_us * NS_PER_US;
     if (!wait->idle_since_ns)
         wait->idle_since_ns = now;
     uint64_t idle_ns = now - wait->idle_since_ns;
     wait->drowsy = idle_ns >= (am->crowded ? smaller(spin_ns, CROWDED_SPIN_NS) : spin_ns);
-    return am->crowded || idle_ns >= YIELD_AFTER_NS;
+    return eager || idle_ns >= YIELD_AFTER_NS;
 }
 
 static void pause_between_polls(am_t *am, struct wait *wait)
@@ -41,6 +54,7 @@ static void pause_between_polls(am_t *am, struct wait *wait)
         wait->idle_steps = 0;
         wait->idle_since_ns = 0;
         wait->drowsy = false;
+        am->yielding.last = am->polls;
     } else if (!wait->drowsy) {
         yield = note_idle_step(am, wait);
     }
@@ -53,7 +67,7 @@ static void pause_between_polls(am_t *am, struct wait *wait)
     else if (am->threads)
         ami_threads_give_way(am, wait, yield);
     else if (yield)
-        sched_yield();
+        ami_yield(am);
 }
 
 void ami_wait_step(am_t *am, struct wait *wait)

@@ -77,15 +77,11 @@ void ami_quiesce_advance(am_t *am)
 {
     struct collectives *all = am->collectives;
     struct quiescence *state = &all->quiescence;
-    int verdict = 0;
-    while (verdict == 0 && (!state->wave || state->wave->finished)) {
-        if (state->wave)
-            verdict = judge_wave(am);
-        else if (is_idle(am) || am->death_count || all->waves.broken) /* those two fail it */
-            verdict = start_wave(am, &all->waves, true);
-        else
-            return;
-    }
+    int verdict = state->wave && state->wave->finished ? judge_wave(am) : 0;
+    /* One wave a poll: a rank that is alone finishes each at once, and must still run its packets.
+     */
+    if (!verdict && !state->wave && (is_idle(am) || am->death_count || all->waves.broken))
+        verdict = start_wave(am, &all->waves, true); /* which fails in the last two cases */
     if (verdict)
         end(am, verdict < 0 ? verdict : AM_OK);
 }

@@ -68,13 +68,14 @@ int ami_transfer_start(am_t *am, struct operation *operation)
         struct range_head head = {remote->number, transfer->address - remote->base, transfer->size,
                                   operation->token};
         bool put = transfer->kind == TRANSFER_PUT;
-        struct letter letter = {put ? KIND_PUT : KIND_GET, 0, &head, sizeof head, transfer->local,
-                                put ? transfer->size : 0};
+        struct letter letter = {
+            put ? KIND_PUT : KIND_GET, remote->loan, &head, sizeof head, transfer->local,
+            put ? transfer->size : 0};
         return ami_request(am, operation, &letter, POST_BORROW);
     }
     if (outcome == TRANSFER_STARTED) {
         operation->needs_calls = true;
-        am->network_skips = am->network_patience = 0;
+        expect_network(am);
         ami_operation_start(am, operation);
     } else {
         ami_operation_discard(am, operation);
@@ -159,10 +160,18 @@ static void stop_lending(am_t *am, struct operation *operation, int status)
     (void)am, (void)operation, (void)status; /* it only kept the region from being released */
 }
 
+static const char *resolve_loan(const am_t *am, const struct piece *piece)
+{
+    const struct operation *loan = slots_find(&am->operations, piece->id);
+    bool valid = loan && loan->transfer.rank == piece->source &&
+                 loan->lent.size == ((const struct range_head *)piece->head)->size;
+    return valid ? loan->lent.data : NULL;
+}
+
 void ami_get_arrive(am_t *am, const struct piece *piece)
 {
     const struct range_head *head = piece->head;
-    const char *source = resolve(am, head);
+    const char *source = piece->id ? resolve_loan(am, piece) : resolve(am, head);
     if (!source || head->size <= REPLY_COPY_MAX) {
         ami_reply(am, piece->source, head->token, source ? AM_OK : AM_ERR_ARG, source,
                   source ? head->size : 0);

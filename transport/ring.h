@@ -79,10 +79,19 @@ static inline void ring_scrub(char *line, uint64_t tag)
         atomic_store_explicit(ring_word(line), 0, memory_order_relaxed);
 }
 
-/* Publishes the span bytes at the cursor. Returns whether the caller must call alert. */
-static inline bool ring_publish(struct ring_writer *writer, uint64_t header, size_t span)
+static inline void prefetch_for_write(const char *address)
 {
-    char *packet = writer->cursor;
+#ifdef __x86_64__ /* the built-in needs a compiler flag for this; older processors ignore it */
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+/* Publishes span bytes at packet, which is the cursor. Returns whether the caller must alert. */
+static inline bool ring_publish(struct ring_writer *writer, char *packet, uint64_t header,
+                                size_t span)
+{
     uint64_t tag = writer->tag;
     struct ring_control *control = writer->control;
     writer->cursor = packet + span;
