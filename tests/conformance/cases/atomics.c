@@ -26,25 +26,30 @@ static uint64_t model(am_atomic_op_t op, uint64_t word, uint64_t operand, uint64
     return results[op];
 }
 
+static void compare_with_model(am_t *am, enum memory_kind kind, size_t width, int owner)
+{
+    struct segment segment;
+    segment_open(am, &segment, 24, kind);
+    uint64_t state = options.seed + (uint64_t)am_rank(am);
+    uint64_t word = 0, mask = width == 8 ? UINT64_MAX : UINT32_MAX;
+    for (long i = 0; i < 6 * scaled(20); i++) {
+        am_atomic_op_t op = (am_atomic_op_t)(i % 6);
+        uint64_t operand = draw(&state, mask), expected = word ^ draw(&state, 2);
+        EQUAL(apply(am, segment.of[owner], width, width, op, operand, expected), word);
+        word = model(op, word, operand, expected) & mask;
+    }
+    OK(am_quiesce(am));
+    CHECK(all_bytes_are(segment.base, width, 0));
+    CHECK(all_bytes_are(segment.base + 2 * width, 8, 0));
+    segment_close(am, &segment);
+}
+
 static void every_operation_matches_a_model(am_t *am)
 {
-    uint64_t state = options.seed + (uint64_t)am_rank(am);
     for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
         for (size_t width = 4; width <= 8; width += 4) {
-            struct segment segment;
-            segment_open(am, &segment, 24, kind);
-            uint64_t word = 0, mask = width == 8 ? UINT64_MAX : UINT32_MAX;
-            for (long i = 0; i < 6 * scaled(20); i++) {
-                am_atomic_op_t op = (am_atomic_op_t)(i % 6);
-                uint64_t operand = draw(&state, mask), expected = word ^ draw(&state, 2);
-                EQUAL(apply(am, segment.of[next_rank(am)], width, width, op, operand, expected),
-                      word);
-                word = model(op, word, operand, expected) & mask;
-            }
-            OK(am_quiesce(am));
-            CHECK(all_bytes_are(segment.base, width, 0));
-            CHECK(all_bytes_are(segment.base + 2 * width, 8, 0));
-            segment_close(am, &segment);
+            compare_with_model(am, kind, width, next_rank(am));
+            compare_with_model(am, kind, width, am_rank(am));
         }
     }
 }
