@@ -40,17 +40,21 @@ double conformance_passes(const struct launch *launch)
     return outcome.seconds;
 }
 
+void conformance_survives_case(const struct launch *launch, const char *name)
+{
+    struct outcome outcome = run_ranks(launch, name);
+    assert_status(outcome, 128 + SIGKILL);
+    int survivors = 0;
+    for (const char *at = outcome.out; (at = strstr(at, "survived ")); at++)
+        survivors++;
+    cr_assert(survivors == launch->ranks - 1, "%d survived %s\n%s", survivors, outcome.line,
+              outcome.err);
+}
+
 void conformance_survives(const struct launch *launch)
 {
-    for (const char *const *name = conformance_cases("fatal"); *name; name++) {
-        struct outcome outcome = run_ranks(launch, *name);
-        assert_status(outcome, 128 + SIGKILL);
-        int survivors = 0;
-        for (const char *at = outcome.out; (at = strstr(at, "survived ")); at++)
-            survivors++;
-        cr_assert(survivors == launch->ranks - 1, "%d survived %s\n%s", survivors, outcome.line,
-                  outcome.err);
-    }
+    for (const char *const *name = conformance_cases("fatal"); *name; name++)
+        conformance_survives_case(launch, *name);
 }
 
 const char *const *conformance_cases(const char *group)

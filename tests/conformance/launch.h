@@ -20,6 +20,7 @@ double conformance_passes(const struct launch *launch);
 
 /* Launches each case of the group "fatal" in turn, after the arguments. */
 void conformance_survives(const struct launch *launch);
+void conformance_survives_case(const struct launch *launch, const char *name);
 
 /* The names of the cases in a group, NULL-terminated. */
 const char *const *conformance_cases(const char *group);

@@ -2,6 +2,7 @@
 #include "tests/conformance/cases/cases.h"
 
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { READY, DIED_AT_MS, SURVIVORS_DONE };
@@ -214,6 +215,96 @@ static void death_before_start_up_fails_init(am_t *am)
     ERROR_SAYS("rank %d", ranks - 1);
 }
 
+/* Returns the first failure. */
+static int do_everything(am_t *am, char *scratch, size_t size)
+{
+    size_t share = size / (size_t)am_size(am);
+    void *base;
+    am_mem_t *mem;
+    am_remote_t *remotes[MAX_RANKS];
+    am_team_t *team;
+    static long arrived;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    OK(am_rank(am) % 2 ? am_mem_alloc(am, size, &base, &mem)
+                       : am_mem_register(am, scratch + 2 * size, size, &mem));
+    int status = am_mem_share(am, mem, remotes);
+    for (int step = 0; step < 22 && status >= 0; step++) {
+        am_remote_t *next = remotes[next_rank(am)];
+        size_t length = step < 11 ? 8 : size;
+        switch (step % 11) {
+        case 0:
+            status = am_send(am, next_rank(am), id, scratch, length, 0);
+            break;
+        case 1:
+            status = am_send_zc(am, next_rank(am), id, scratch + 2 * size, length, 0, NULL);
+            break;
+        case 2:
+            status = am_put_notify(am, next, 0, scratch, length, id, NULL, 0, 0, NULL);
+            break;
+        case 3:
+            status = am_get(am, scratch + size, next, 0, length, 0, NULL);
+            break;
+        case 4:
+            status = am_atomic(am, next, 0, 8, AM_ATOMIC_ADD, 1, 0, NULL, 0, NULL);
+            break;
+        case 5:
+            status = am_quiesce(am);
+            break;
+        case 6:
+            status = am_broadcast(am, NULL, scratch, length, last_rank(am), NULL);
+            break;
+        case 7:
+            status = am_allreduce(am, NULL, scratch, scratch, length / 8, AM_UINT64, AM_SUM, NULL);
+            break;
+        case 8:
+            status = am_alltoall(am, NULL, scratch, scratch + size, step < 11 ? 8 : share, NULL);
+            break;
+        case 9:
+            status = am_team_split(am, NULL, 0, 0, &team);
+            break;
+        default:
+            status = am_barrier(am);
+        }
+    }
+    return status;
+}
+
+/* The ranks start up, work and finalize again and again, until a timer kills the last one. */
+static void death_at_a_random_moment(am_t *am)
+{
+    am = join_job(NULL);
+    int victim = last_rank(am);
+    size_t size = 256 * KIB;
+    char *scratch = allocate(3 * size);
+    double start = now();
+    OK(do_everything(am, scratch, size));
+    OK(am_finalize(am));
+    OK(am_init(&am, NULL));
+    long lap_ns = (long)((now() - start) * 1e9);
+    if (am_rank(am) == victim) {
+        long delay = lap_ns / 2 + (long)(mix(options.seed) % (uint64_t)lap_ns);
+        timer_t timer;
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+        struct itimerspec when = {.it_value = {delay / 1000000000, delay % 1000000000}};
+        CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+        CHECK(timer_settime(timer, 0, &when, NULL) == 0);
+    }
+    int status = AM_OK;
+    while (status == AM_OK) {
+        status = do_everything(am, scratch, size);
+        if (status < 0) {
+            FAILS(status, AM_ERR_PEER);
+            while (am_rank_status(am, victim) == AM_OK)
+                wait_past_the_news(am, 10);
+            FAILS(am_finalize(am), AM_ERR_PEER);
+        } else if ((status = am_finalize(am)) == AM_OK) {
+            status = am_init(&am, NULL);
+        }
+    }
+    FAILS(status, AM_ERR_PEER);
+    free(scratch);
+}
+
 #define FATAL(function) CASE(function, .traits = OWN_INIT, .min_ranks = 2)
 
 const struct test_case fatal_cases[] = {
@@ -227,6 +318,7 @@ const struct test_case fatal_cases[] = {
     FATAL(death_fails_collectives_in_flight),
     FATAL(finalize_delivers_what_it_can_after_a_death),
     FATAL(death_before_start_up_fails_init),
+    FATAL(death_at_a_random_moment),
     END_OF_CASES,
 };
 
