@@ -30,6 +30,18 @@ static inline void adopt(search_t *search, vertex_t index, vertex_t parent)
     search->queue[search->queue_end++] = index;
 }
 
+/* With no_overlap, an exchange starts once all ranks have computed, and is timed. */
+static double start_exchange(const search_t *search)
+{
+    return search->options.no_overlap ? job_start_clock(search->graph->job) : 0;
+}
+
+static void end_exchange(search_t *search, double start)
+{
+    if (search->options.no_overlap)
+        search->exchange_time += job_seconds() - start;
+}
+
 /* ---- Top-down ---- */
 
 static void on_visits(am_t *am, const am_msg_t *msg, void *user)
@@ -49,20 +61,23 @@ static void on_visits(am_t *am, const am_msg_t *msg, void *user)
     }
 }
 
-static inline void send_visit(search_t *search, visit_t visit)
+/* With AM_TRY, what finds no room stays in the outbox, and the scan goes on rather than wait. */
+static void send_visits(search_t *search, unsigned flags)
 {
     const graph_t *graph = search->graph;
-    must(am_send(graph->job->am, graph_owner(graph, visit.vertex), search->visit_id, &visit,
-                 sizeof visit, AM_BATCH));
-}
-
-static inline void visit_remote(search_t *search, visit_t visit)
-{
-    search->visits_sent++;
-    if (search->options.no_overlap)
-        search->held[search->held_count++] = visit;
-    else
-        send_visit(search, visit);
+    am_t *am = graph->job->am;
+    const visit_t *visit = search->outbox + search->outbox_sent;
+    for (const visit_t *end = search->outbox + search->outbox_count; visit < end; visit++) {
+        int status = am_send(am, graph_owner(graph, visit->vertex), search->visit_id, visit,
+                             sizeof *visit, AM_BATCH | flags);
+        if (status == AM_AGAIN) {
+            search->outbox_sent = (size_t)(visit - search->outbox);
+            return;
+        }
+        must(status);
+    }
+    search->visits_sent += search->outbox_count;
+    search->outbox_sent = search->outbox_count = 0;
 }
 
 static inline void scan_row(search_t *search, vertex_t index)
@@ -71,10 +86,11 @@ static inline void scan_row(search_t *search, vertex_t index)
     const vertex_t *at = graph->neighbours + graph->row_start[index];
     const vertex_t *end = graph->neighbours + graph->row_start[index + 1];
     uint64_t *seen = search->seen;
+    visit_t *out = search->outbox + search->outbox_count;
     vertex_t parent = graph->first + index;
     if (search->options.every_edge)
         for (; end > at && !graph_owns(graph, end[-1]); end--)
-            visit_remote(search, (visit_t){end[-1], parent});
+            *out++ = (visit_t){end[-1], parent};
     for (; at < end; at++) {
         if (bit_test(seen, *at))
             continue;
@@ -82,8 +98,9 @@ static inline void scan_row(search_t *search, vertex_t index)
         if (graph_owns(graph, *at))
             adopt(search, *at - graph->first, parent);
         else
-            visit_remote(search, (visit_t){*at, parent});
+            *out++ = (visit_t){*at, parent};
     }
+    search->outbox_count = (size_t)(out - search->outbox);
 }
 
 /* Puts the frontier in the order of its rows, so that the scan streams through memory. */
@@ -108,23 +125,21 @@ static void step_top_down(search_t *search)
     for (size_t i = search->frontier_start; i < search->frontier_end; i++) {
         if (i + PREFETCH_DISTANCE < search->frontier_end)
             __builtin_prefetch(&graph->neighbours[graph->row_start[queue[i + PREFETCH_DISTANCE]]]);
+        size_t degree = graph_degree(graph, queue[i]);
+        if (search->outbox_count + degree > search->outbox_capacity)
+            send_visits(search, 0);
         scan_row(search, queue[i]);
-        unpolled += graph_degree(graph, queue[i]);
+        unpolled += degree;
         if (unpolled >= EDGES_PER_POLL && !search->options.no_overlap) {
+            send_visits(search, AM_TRY);
             must(am_poll(am));
             unpolled = 0;
         }
     }
-    if (!search->options.no_overlap) {
-        must(am_quiesce(am));
-        return;
-    }
-    double start = job_start_clock(graph->job);
-    for (size_t i = 0; i < search->held_count; i++)
-        send_visit(search, search->held[i]);
-    search->held_count = 0;
+    double start = start_exchange(search);
+    send_visits(search, 0);
     must(am_quiesce(am));
-    search->exchange_time += job_seconds() - start;
+    end_exchange(search, start);
 }
 
 /* ---- Bottom-up ---- */
@@ -172,10 +187,9 @@ static void step_bottom_up(search_t *search)
     const graph_t *graph = search->graph;
     uint64_t *own = search->seen + graph->first / WORD_BITS;
     size_t bytes = words_per_rank(graph) * sizeof *own;
-    double start = search->options.no_overlap ? job_start_clock(graph->job) : 0;
+    double start = start_exchange(search);
     must(am_allgather(graph->job->am, NULL, own, search->seen, bytes, NULL));
-    if (search->options.no_overlap)
-        search->exchange_time += job_seconds() - start;
+    end_exchange(search, start);
 
     for (vertex_t base = 0; base < graph->owned; base += WORD_BITS) {
         uint64_t reached = own[base / WORD_BITS], unreached = ~reached;
@@ -267,8 +281,13 @@ void search_create(search_t *search, const graph_t *graph, search_options_t opti
         .queue = job_alloc(graph->owned, sizeof *search->queue),
         .visit_id = job_serve(graph->job, "bfs.visit", on_visits, search),
     };
-    if (options.no_overlap)
-        search->held = job_alloc(graph->row_start[graph->owned], sizeof *search->held);
+    /* Room for the longest row and a burst of others, or with no_overlap for all of them. */
+    for (vertex_t index = 0; index < graph->owned; index++)
+        if (options.no_overlap)
+            search->outbox_capacity += graph_degree(graph, index);
+        else if (search->outbox_capacity < graph_degree(graph, index) + graph->owned)
+            search->outbox_capacity = graph_degree(graph, index) + graph->owned;
+    search->outbox = job_alloc(search->outbox_capacity, sizeof *search->outbox);
 }
 
 void search_free(search_t *search)
@@ -279,5 +298,5 @@ void search_free(search_t *search)
     free(search->seen);
     free(search->found);
     free(search->queue);
-    free(search->held);
+    free(search->outbox);
 }

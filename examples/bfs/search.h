@@ -38,8 +38,8 @@ typedef struct search {
     uint64_t *found; /* this rank's bits as they will be after a bottom-up step */
     vertex_t *queue; /* this rank's reached vertices, as indices, level after level */
     vertex_t frontier_start, frontier_end, queue_end;
-    visit_t *held; /* with no_overlap: visits that wait for the scan to end */
-    size_t held_count;
+    visit_t *outbox; /* visits to other ranks' vertices */
+    size_t outbox_sent, outbox_count, outbox_capacity;
 } search_t;
 
 /* All are collective. */

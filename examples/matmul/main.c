@@ -59,7 +59,7 @@ static double bytes_needed(const product_t *p)
     double rows = (double)p->c.local_rows, columns = (double)p->c.local_columns;
     double parts =
         rows * ((double)p->a.local_columns + columns) + (double)p->b.local_rows * columns;
-    double panels = SUMMA_WINDOW * (double)p->panel *
+    double panels = (double)(summa_deepest_window(p) * p->panel) *
                     (rows * (p->c.columns.parts > 1) + columns * (p->c.rows.parts > 1));
     return (parts + panels + 2 * (double)(2 * p->m + p->k + p->n)) * sizeof(double);
 }
@@ -173,7 +173,7 @@ int main(int argc, char **argv)
         matrix_file_write(&job, &product.c, settings.output);
     if (!settings.no_overlap) {
         job_progress(&job, "timing the communication alone");
-        times.fetching = summa_run(&product, SUMMA_FETCH_ONLY).total;
+        times.fetching = summa_run(&product, SUMMA_FETCH_ONLY).fetching;
     }
     product_free(&product); /* first, so that the dgemm that describe times has room */
     job_report(&job, describe(&product, times, !settings.no_overlap, error), settings.json);

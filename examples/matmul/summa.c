@@ -8,8 +8,15 @@
 #include <cblas.h>
 #include <stdlib.h>
 
-/* A few milliseconds of dgemm: about what a network's buffers cover between two polls. */
-enum { SLICE_ROWS = 1024, SLICE_COLUMNS = 512 };
+/* Some milliseconds of dgemm: about what a network's buffers cover between two polls. */
+enum { SLICE_ROWS = 1024, SLICE_COLUMNS = 1024, QUIET_POLLS = 32 };
+/* How far ahead to fetch, in columns of A and in steps. */
+enum { LOOK_AHEAD_COLUMNS = 1024, LEAST_WINDOW = 2, MOST_WINDOW = 8 };
+/*
+ * A panel comes in pieces, with about one step's worth on order. A request queues behind whatever
+ * is going the same way, so ordering whole panels would leave each direction idle in turn.
+ */
+enum { PIECES = 8 };
 
 typedef struct slot {
     const double *a, *b; /* in the buffers, or in place if this rank owns the panel */
@@ -21,50 +28,91 @@ typedef struct slot {
 typedef struct summa {
     product_t *product;
     am_t *am;
-    size_t steps, first_panel;
+    size_t steps, first_panel, window;
+    size_t next_piece; /* counted through all steps */
+    size_t window_end; /* the first step that has no slot yet */
     bool must_poll;
-    slot_t slots[SUMMA_WINDOW];
+    slot_t slots[MOST_WINDOW];
     summa_times_t times;
 } summa_t;
 
-static const double *fetch_panel(summa_t *summa, const shared_t *shared, int owner, size_t offset,
-                                 size_t count, double *buffer, am_counter_t *arrived)
+/* Where a panel lies: as lines, which are columns of A or rows of B, in its owner's memory. */
+typedef struct panel {
+    const shared_t *memory;
+    int owner;
+    size_t first_line, line_length;
+} panel_t;
+
+/* Starts to get some lines of a panel, and returns where the whole of it will be. */
+static const double *fetch_lines(summa_t *summa, panel_t panel, size_t from, size_t to,
+                                 double *buffer, am_counter_t *arrived)
 {
-    if (owner == summa->product->job->rank)
-        return (const double *)shared->base + offset;
-    must(am_get(summa->am, buffer, shared->remotes[owner], offset * sizeof(double),
-                count * sizeof(double), 0, arrived));
+    if (panel.owner == summa->product->job->rank)
+        return (const double *)panel.memory->base + panel.first_line * panel.line_length;
+    size_t line_bytes = panel.line_length * sizeof *buffer;
+    if (from < to && matrix_local_count(&summa->product->c))
+        must(am_get(summa->am, buffer + from * panel.line_length,
+                    panel.memory->remotes[panel.owner], (panel.first_line + from) * line_bytes,
+                    (to - from) * line_bytes, 0, arrived));
     return buffer;
 }
 
-static void start_fetch(summa_t *summa, size_t step)
+static void fetch_piece(summa_t *summa, size_t step, size_t piece)
 {
     const product_t *product = summa->product;
     const matrix_t *a = &product->a, *b = &product->b;
-    if (step >= summa->steps || !matrix_local_count(&product->c))
-        return;
-    slot_t *slot = &summa->slots[step % SUMMA_WINDOW];
     size_t inner = (summa->first_panel + step) % summa->steps * product->panel;
+    panel_t of_a = {&product->shared_a, matrix_rank(a, a->rows.mine, axis_part(&a->columns, inner)),
+                    axis_local(&a->columns, inner), a->local_rows};
+    panel_t of_b = {&product->shared_b, matrix_rank(b, axis_part(&b->rows, inner), b->columns.mine),
+                    axis_local(&b->rows, inner), b->local_columns};
+    slot_t *slot = &summa->slots[step % summa->window];
     slot->width = size_min(product->panel, product->k - inner);
-    slot->a = fetch_panel(summa, &product->shared_a,
-                          matrix_rank(a, a->rows.mine, axis_part(&a->columns, inner)),
-                          axis_local(&a->columns, inner) * a->local_rows,
-                          slot->width * a->local_rows, slot->a_buffer, &slot->arrived);
-    slot->b = fetch_panel(summa, &product->shared_b,
-                          matrix_rank(b, axis_part(&b->rows, inner), b->columns.mine),
-                          axis_local(&b->rows, inner) * b->local_columns,
-                          slot->width * b->local_columns, slot->b_buffer, &slot->arrived);
+    size_t from = slot->width * piece / PIECES, to = slot->width * (piece + 1) / PIECES;
+    slot->a = fetch_lines(summa, of_a, from, to, slot->a_buffer, &slot->arrived);
+    slot->b = fetch_lines(summa, of_b, from, to, slot->b_buffer, &slot->arrived);
 }
 
-static void await_fetch(summa_t *summa, size_t step)
+static bool has_enough_on_order(const summa_t *summa)
 {
-    must(am_counter_wait(summa->am, &summa->slots[step % SUMMA_WINDOW].arrived));
+    const matrix_t *c = &summa->product->c;
+    size_t gets = 0;
+    for (size_t i = 0; i < summa->window; i++)
+        gets += summa->slots[i].arrived.pending;
+    return gets >= (c->rows.parts > 1 && c->columns.parts > 1 ? 2 * PIECES : PIECES);
+}
+
+static void order_pieces(summa_t *summa)
+{
+    size_t end = size_min(summa->window_end, summa->steps) * PIECES;
+    for (; summa->next_piece < end && !has_enough_on_order(summa); summa->next_piece++)
+        fetch_piece(summa, summa->next_piece / PIECES, summa->next_piece % PIECES);
+}
+
+static void await_panels(summa_t *summa, size_t step)
+{
+    am_counter_t *arrived = &summa->slots[step % summa->window].arrived;
+    order_pieces(summa);
+    while (summa->next_piece < (step + 1) * PIECES || arrived->pending) {
+        must(am_wait(summa->am, -1));
+        order_pieces(summa);
+    }
+    must(am_counter_wait(summa->am, arrived)); /* for its status */
+}
+
+/* A poll that finishes nothing may still have moved a packet, so one such does not mean idle. */
+static void keep_transfers_moving(summa_t *summa)
+{
+    for (int quiet_polls = 0; quiet_polls < QUIET_POLLS;) {
+        order_pieces(summa);
+        quiet_polls = must(am_poll(summa->am)) > 0 ? 0 : quiet_polls + 1;
+    }
 }
 
 /* On a network, transfers in both directions move only while this rank calls the library. */
 static void multiply(summa_t *summa, size_t step)
 {
-    const slot_t *slot = &summa->slots[step % SUMMA_WINDOW];
+    const slot_t *slot = &summa->slots[step % summa->window];
     matrix_t *c = &summa->product->c;
     size_t rows = c->local_rows, columns = c->local_columns;
     size_t slice_rows = summa->must_poll ? SLICE_ROWS : rows;
@@ -78,35 +126,32 @@ static void multiply(summa_t *summa, size_t step)
                         slot->a + row, (int)rows, slot->b + column, (int)columns, step ? 1 : 0,
                         c->values + column * rows + row, (int)rows);
             summa->times.multiplying += job_seconds() - start;
-            while (summa->must_poll && must(am_poll(summa->am)) > 0)
-                continue;
+            if (summa->must_poll)
+                keep_transfers_moving(summa);
         }
     }
     job_progress(summa->product->job, "panel %zu of %zu", step + 1, summa->steps);
 }
 
-static void run_overlapped(summa_t *summa, bool multiplies)
+static void run_overlapped(summa_t *summa)
 {
-    for (size_t step = 0; step < SUMMA_WINDOW; step++)
-        start_fetch(summa, step);
     for (size_t step = 0; step < summa->steps; step++) {
-        await_fetch(summa, step);
-        if (multiplies)
-            multiply(summa, step);
-        start_fetch(summa, step + SUMMA_WINDOW);
+        summa->window_end = step + summa->window;
+        await_panels(summa, step);
+        multiply(summa, step);
     }
 }
 
-static void run_phased(summa_t *summa)
+static void run_phased(summa_t *summa, bool multiplies)
 {
-    for (size_t first = 0; first < summa->steps; first += SUMMA_WINDOW) {
-        size_t end = size_min(first + SUMMA_WINDOW, summa->steps);
+    for (size_t first = 0; first < summa->steps; first = summa->window_end) {
+        summa->window_end = size_min(first + summa->window, summa->steps);
         double start = job_start_clock(summa->product->job);
-        for (size_t step = first; step < end; step++)
-            start_fetch(summa, step);
-        must(am_quiesce(summa->am));
+        for (size_t step = first; step < summa->window_end; step++)
+            await_panels(summa, step);
+        must(am_barrier(summa->am)); /* serves the others' gets until they are done too */
         summa->times.fetching += job_seconds() - start;
-        for (size_t step = first; step < end; step++)
+        for (size_t step = first; multiplies && step < summa->window_end; step++)
             multiply(summa, step);
     }
 }
@@ -121,15 +166,22 @@ static size_t choose_first_panel(const product_t *product, size_t steps)
     return a->mine;
 }
 
+/* Collective, since the ranks must agree on their phases. */
 static bool any_peer_is_unmapped(const product_t *product)
 {
+    bool unmapped = false;
     for (int rank = 0; rank < product->job->ranks; rank++) {
         am_remote_info_t info;
         must(am_remote_info(product->shared_a.remotes[rank], &info));
-        if (!info.address)
-            return true;
+        unmapped |= !info.address;
     }
-    return false;
+    return job_reduce(product->job, unmapped, AM_OR);
+}
+
+size_t summa_deepest_window(const product_t *product)
+{
+    size_t window = size_min(LOOK_AHEAD_COLUMNS, product->k) / product->panel;
+    return window < LEAST_WINDOW ? LEAST_WINDOW : size_min(window, MOST_WINDOW);
 }
 
 summa_times_t summa_run(product_t *product, summa_mode_t mode)
@@ -138,20 +190,22 @@ summa_times_t summa_run(product_t *product, summa_mode_t mode)
     summa_t summa = {.product = product, .am = job->am};
     summa.steps = (product->k + product->panel - 1) / product->panel;
     summa.first_panel = choose_first_panel(product, summa.steps);
-    summa.must_poll = mode == SUMMA_OVERLAPPED && any_peer_is_unmapped(product);
-    size_t a_count = product->panel * product->a.local_rows;
-    size_t b_count = product->panel * product->b.local_columns;
-    double *buffers = job_alloc(SUMMA_WINDOW * (a_count + b_count), sizeof *buffers);
-    for (size_t i = 0; i < SUMMA_WINDOW; i++) {
+    bool networked = any_peer_is_unmapped(product);
+    summa.must_poll = networked && mode == SUMMA_OVERLAPPED;
+    summa.window = networked ? summa_deepest_window(product) : LEAST_WINDOW;
+    size_t a_count = product->a.columns.parts > 1 ? product->panel * product->a.local_rows : 0;
+    size_t b_count = product->b.rows.parts > 1 ? product->panel * product->b.local_columns : 0;
+    double *buffers = job_alloc(summa.window * (a_count + b_count), sizeof *buffers);
+    for (size_t i = 0; i < summa.window; i++) {
         summa.slots[i].a_buffer = buffers + i * (a_count + b_count);
         summa.slots[i].b_buffer = summa.slots[i].a_buffer + a_count;
     }
 
     double start = job_start_clock(job);
-    if (mode == SUMMA_PHASED)
-        run_phased(&summa);
+    if (mode == SUMMA_OVERLAPPED)
+        run_overlapped(&summa);
     else
-        run_overlapped(&summa, mode == SUMMA_OVERLAPPED);
+        run_phased(&summa, mode == SUMMA_PHASED);
     summa.times.total = job_seconds() - start;
     must(am_allreduce(job->am, NULL, &summa.times, &summa.times,
                       sizeof summa.times / sizeof(double), AM_DOUBLE, AM_MAX, NULL));
