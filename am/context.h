@@ -136,7 +136,7 @@ struct am {
     unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and with threads */
     unsigned attention;
     unsigned detour;
-    unsigned polls;
+    unsigned polls, busy_polls_left;
     struct peer *peers;
     uint64_t received; /* counted packets; apart from events, lest the two be added as a vector */
     uint64_t origin;   /* header bits: the rank whose outside send caused what now runs */
@@ -159,7 +159,7 @@ struct am {
     char (*hosts)[HOST_NAME_SIZE];
     cpu_set_t taken_cpus; /* by the ranks on this machine */
 
-    uint64_t moves; /* grows with whatever progress sent and events do not show */
+    uint64_t moves; /* grows with whatever progress the other counts do not show */
     bool crowded;   /* more ranks than processors */
     struct backoff yielding, network_polling;
     uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
@@ -172,7 +172,7 @@ struct am {
     struct peer *fast_peers, *batches, *outboxes, *inboxes, *losses;
     size_t backlog_bytes;
     uint64_t bulk_bytes, window_end;
-    unsigned window_polls;
+    uint64_t window_polls;
     struct stop *stops; /* oldest first */
     size_t stop_count, stop_capacity;
     uint64_t stop_serial, stop_mark;

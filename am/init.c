@@ -125,7 +125,8 @@ static int create(const struct group *group, int rank, am_t **result)
     am->origin = am->own_origin = (uint64_t)rank << PACKET_ORIGIN_SHIFT;
     am->rings.bell = &ami_silent_bell;
     am->msg.count = 1;
-    am->window_polls = am->polls - 1;
+    am->busy_polls_left = BUSY_POLLS_PER_CLOCK;
+    am->window_polls = UINT64_MAX;
     am->pid = getpid();
     am->job = group->job;
     am->crowded = group->crowded;

@@ -10,7 +10,6 @@
 #include <limits.h>
 
 #define POLLS_PER_CLOCK 8
-#define BUSY_POLLS_PER_CLOCK 32
 #define NETWORK_PATIENCE_MAX 2047
 #define CHORES                                                                                     \
     (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
@@ -31,23 +30,25 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
     return true;
 }
 
-/* Runs a plain message in place. Returns false, having done nothing, for anything else. */
-__attribute__((always_inline)) static inline bool run_plain(am_t *am, struct ring_reader *ring,
-                                                            uint64_t header)
+/* The binding for a whole message of the current phase whose name is cached, or else NULL. */
+static inline const struct binding *plain_binding(am_t *am, const struct ring_reader *ring,
+                                                  uint64_t header)
+{
+    const struct packet *packet = (const struct packet *)(void *)ring->cursor;
+    return unlikely(header & PACKET_UNUSUAL_BITS) ? NULL : cached_binding(am, packet->id);
+}
+
+static inline void run_plain(am_t *am, struct ring_reader *ring, uint64_t header,
+                             const struct binding *binding)
 {
     struct packet *packet = (struct packet *)(void *)ring->cursor;
-    const struct binding *binding = cached_binding(am, packet->id);
-    if (unlikely(header & PACKET_UNUSUAL_BITS) || unlikely(!binding))
-        return false;
     ring->cursor = (char *)packet + ring_span(PACKET_HEADER_SIZE + header_size(header));
     am->msg.source = ring->rank;
     am->msg.data = packet->body;
     am->msg.size = header_size(header);
     am->origin = header & PACKET_ORIGIN_BITS;
     am->received++;
-    am->events++;
     binding->handler(am, &am->msg, binding->user);
-    return true;
 }
 
 static void drain_ring(am_t *am, struct ring_reader *ring)
@@ -57,13 +58,17 @@ static void drain_ring(am_t *am, struct ring_reader *ring)
             ami_ring_report(ring);
         if (!ring_peek(ring, &header))
             return;
-        if ((unlikely(am->detour) || !run_plain(am, ring, header)) &&
-            !consume_unusual(am, ring, header))
+        const struct binding *binding = am->detour ? NULL : plain_binding(am, ring, header);
+        if (likely(binding)) {
+            am->events++;
+            run_plain(am, ring, header, binding);
+        } else if (!consume_unusual(am, ring, header)) {
             return;
+        }
     }
 }
 
-static bool bell_rang(const am_t *am)
+static unsigned bell_rang(const am_t *am)
 {
     /* Relaxed: the transport's poll looks again, in order. */
     return atomic_load_explicit(am->rings.bell, memory_order_relaxed);
@@ -145,18 +150,6 @@ static bool tick_is_due(const am_t *am)
     return coarse_now_ns() >= am->next_tick_ns;
 }
 
-static inline void end_poll(am_t *am)
-{
-    if (am->network)
-        poll_network(am);
-    if (unlikely(!am->next_tick_ns || am->polls % POLLS_PER_CLOCK == 0) && tick_is_due(am))
-        tick(am, coarse_now_ns());
-    if (am->attention & CHORES)
-        do_chores(am);
-    am->origin = am->own_origin;
-    am->attention &= ~ATTEND_POLLING;
-}
-
 void ami_progress(am_t *am)
 {
     am->attention |= ATTEND_POLLING;
@@ -171,7 +164,14 @@ void ami_progress(am_t *am)
     if (unlikely(am->attention & ATTEND_INBOX))
         ami_inbox_run(am);
     drain_rings(am);
-    end_poll(am);
+    if (am->network)
+        poll_network(am);
+    if (unlikely(!am->next_tick_ns || am->polls % POLLS_PER_CLOCK == 0) && tick_is_due(am))
+        tick(am, coarse_now_ns());
+    if (am->attention & CHORES)
+        do_chores(am);
+    am->origin = am->own_origin;
+    am->attention &= ~ATTEND_POLLING;
 }
 
 void ami_progress_without_handlers(am_t *am)
@@ -201,57 +201,61 @@ int ami_take_events(am_t *am)
 }
 
 /* A program that spins on am_poll would otherwise keep its rivals waiting for whole time slices. */
-static int report_poll(am_t *am)
+static void yield_if_idle(am_t *am)
 {
-    if (unlikely(am->crowded) && am->polls % POLLS_PER_CLOCK == 0) {
-        if (activity(am) != am->activity_at_poll)
-            am->yielding.last = am->polls;
-        else if (backoff_is_over(am, &am->yielding))
-            ami_yield(am);
-        am->activity_at_poll = activity(am);
-    }
-    return ami_take_events(am);
+    if (activity(am) != am->activity_at_poll)
+        am->yielding.last = am->polls;
+    else if (backoff_is_over(am, &am->yielding))
+        ami_yield(am);
+    am->activity_at_poll = activity(am);
 }
 
 __attribute__((noinline)) static int poll_in_general(am_t *am)
 {
     ENTER_AS(am, "am_poll", ATTEND_RESERVED | ATTEND_POLLING);
     ami_progress(am);
-    return report_poll(am);
+    if (unlikely(am->crowded) && am->polls % POLLS_PER_CLOCK == 0)
+        yield_if_idle(am);
+    return ami_take_events(am);
 }
 
-/* Whatever am_poll's straight line leaves: more packets, chores, the network and the clock. */
-__attribute__((noinline)) static int finish_poll(am_t *am, struct ring_reader *ring)
+__attribute__((noinline)) static int go_on_after_one(am_t *am)
 {
-    am->attention |= ATTEND_POLLING;
-    for (; ring; ring = ring->next)
-        drain_ring(am, ring);
-    end_poll(am);
-    return report_poll(am);
+    am->events++;
+    if (am->busy_polls_left == 0) {
+        am->busy_polls_left = BUSY_POLLS_PER_CLOCK;
+        am->polls |= POLLS_PER_CLOCK - 1; /* so that this poll looks at the clock */
+    }
+    return poll_in_general(am);
 }
 
-__attribute__((noinline)) static int poll_found_packet(am_t *am, struct ring_reader *ring,
-                                                       uint64_t header)
+/* The straight line for one plain message. With nothing to attend to, there is no detour. */
+__attribute__((noinline)) static int poll_one(am_t *am, struct ring_reader *ring, uint64_t header)
 {
-    /* With nothing to attend to there is no detour. */
+    const struct binding *binding = plain_binding(am, ring, header);
+    if (unlikely(!binding) || unlikely(ring->cursor >= ring->report_at))
+        return poll_in_general(am);
     am->attention = ATTEND_POLLING;
-    if (unlikely(!run_plain(am, ring, header)) || unlikely(ring->cursor >= ring->report_at) ||
-        ring_peek(ring, &header) || ring->next || unlikely(am->attention != ATTEND_POLLING) ||
-        unlikely(am->polls % BUSY_POLLS_PER_CLOCK == 0))
-        return finish_poll(am, ring);
+    run_plain(am, ring, header, binding);
     am->origin = am->own_origin;
-    am->attention = 0;
-    return count_events(am);
+    am->attention -= ATTEND_POLLING;
+    if (unlikely(am->attention) || unlikely(--am->busy_polls_left == 0) ||
+        ring_set_peek(&am->rings, &header))
+        return go_on_after_one(am);
+    return 1;
 }
 
 int am_poll(am_t *am)
 {
-    if (unlikely(!am || !am->fast_ranks || am->attention || bell_rang(am)))
+    if (unlikely(!am || !am->fast_ranks || (am->attention | bell_rang(am))))
+        return poll_in_general(am);
+    uint64_t header;
+    struct ring_reader *ring = ring_set_peek(&am->rings, &header);
+    if (likely(ring))
+        return poll_one(am, ring, header);
+    /* Now and then an idle poll must look at the clock and the network too. */
+    if (unlikely((am->polls + 1) % POLLS_PER_CLOCK == 0))
         return poll_in_general(am);
     am->polls++;
-    uint64_t header;
-    for (struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
-        if (ring_peek(ring, &header))
-            return poll_found_packet(am, ring, header);
-    return unlikely(am->polls % POLLS_PER_CLOCK == 0) ? finish_poll(am, NULL) : count_events(am);
+    return count_events(am);
 }

@@ -5,6 +5,7 @@
 #include "am/context.h"
 
 #define TICK_MS 100
+#define BUSY_POLLS_PER_CLOCK 64
 
 /* One poll of everything. Not from a handler. */
 void ami_progress(am_t *am);
@@ -16,7 +17,7 @@ int ami_take_events(am_t *am);
 /* Changes whenever anything happens. */
 static inline uint64_t activity(const am_t *am)
 {
-    return am->moves + am->sent + am->events;
+    return am->moves + am->sent + am->received + am->events;
 }
 
 static inline bool backoff_is_over(const am_t *am, const struct backoff *backoff)

@@ -31,8 +31,8 @@ int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, co
 static bool owes_a_poll(am_t *am)
 {
     uint64_t traffic = am->sent * RING_LINE + am->bulk_bytes;
-    if (am->window_polls != am->polls) {
-        am->window_polls = am->polls;
+    if (am->window_polls != am->polls + am->received) {
+        am->window_polls = am->polls + am->received;
         am->window_end = traffic + WINDOWS_BETWEEN_POLLS * am->settings.window;
     }
     return traffic > am->window_end;
@@ -182,17 +182,7 @@ __attribute__((always_inline)) static inline int
 send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
     struct peer *peer = &am->peers[(unsigned)rank];
-    if (likely((flags & ~AM_TRY) == AM_BATCH)) {
-        struct batch *batch = &peer->batch;
-        char *place = batch->cursor;
-        if (likely((uintptr_t)place < (uintptr_t)batch->limit) && likely(batch->id == id) &&
-            likely(batch->key == (am->origin | size))) {
-            copy_small(place, data, size);
-            batch->cursor = place + run_stride(size);
-            prefetch_for_write(place + BATCH_PREFETCH);
-            return AM_OK;
-        }
-    } else if (likely(!(flags & ~AM_TRY))) {
+    if (!(flags & ~AM_TRY)) {
         struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
         if (likely(fast_path_is_open(peer)) && likely(id)) {
             uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
@@ -202,6 +192,16 @@ send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsign
             return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
                        ? alert(&peer->link.ring)
                        : AM_OK;
+        }
+    } else if (likely((flags & ~AM_TRY) == AM_BATCH)) {
+        struct batch *batch = &peer->batch;
+        char *place = batch->cursor;
+        if (likely((uintptr_t)place < (uintptr_t)batch->limit) && likely(batch->id == id) &&
+            likely(batch->key == (am->origin | size))) {
+            copy_small(place, data, size);
+            batch->cursor = place + run_stride(size);
+            prefetch_for_write(place + BATCH_PREFETCH);
+            return AM_OK;
         }
     }
     return send_in_general(am, rank, id, data, size, flags);

@@ -49,15 +49,6 @@ static int sooner(int a_ms, int b_ms)
     return a_ms < 0 || (b_ms >= 0 && b_ms < a_ms) ? b_ms : a_ms;
 }
 
-static bool rings_have_packets(const am_t *am)
-{
-    uint64_t header;
-    for (const struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
-        if (ring_peek(ring, &header))
-            return true;
-    return false;
-}
-
 /* Returns the longest safe sleep in ms, or -1 for any. */
 static int arm(am_t *am)
 {
@@ -69,8 +60,11 @@ static int arm(am_t *am)
         limit_ms = sooner(limit_ms, am->local->ops->arm(am->local));
     if (am->network)
         limit_ms = sooner(limit_ms, am->network->ops->arm(am->network));
+    uint64_t header;
     bool held_are_due = ami_held_are_due(am) && !(am->detour & DETOUR_CONGESTED);
-    return rings_have_packets(am) || held_are_due || am->attention & ATTEND_LOSSES ? 0 : limit_ms;
+    return ring_set_peek(&am->rings, &header) || held_are_due || am->attention & ATTEND_LOSSES
+               ? 0
+               : limit_ms;
 }
 
 static void set_timer(am_t *am, int ms)

@@ -110,6 +110,15 @@ static inline bool ring_peek(const struct ring_reader *reader, uint64_t *header)
     return (uint8_t)*header == reader->tag;
 }
 
+/* The first ring that has a packet, or NULL. */
+static inline struct ring_reader *ring_set_peek(const struct ring_set *set, uint64_t *header)
+{
+    struct ring_reader *ring = set->active;
+    while (ring && !ring_peek(ring, header))
+        ring = ring->next;
+    return ring;
+}
+
 /* The memory is zeroed, line-aligned, and starts with the control block. */
 void ami_ring_init_writer(struct ring_writer *writer, void *memory, size_t size);
 void ami_ring_init_reader(struct ring_reader *reader, void *memory, size_t size, int rank);
