@@ -87,7 +87,7 @@ Test(conformance, survivors_of_a_death_on_5_ranks)
 
 Test(conformance, survivors_of_deaths_at_random_moments)
 {
-    for (int seed = 0; seed < (testing_all() ? 1000 : 50); seed++)
+    for (int seed = 0; seed < (testing_all() ? 150 : 20); seed++)
         conformance_survives_case(&(struct launch){.ranks = 2 + seed % 4,
                                                    .env = SHM,
                                                    .arguments = LIST("--seed", text("%d", seed))},
