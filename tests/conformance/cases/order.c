@@ -130,21 +130,22 @@ static void old_payload_is_never_a_message(am_t *am)
 {
     long arrived = 0, sent = 0;
     am_id_t id = serve(am, "count", count_message, &arrived);
-    uint64_t words[500];
-    for (long round = 0; round < scaled(24); round++) {
-        const uint64_t lures[] = {UINT64_MAX, id, 1, 0x0101010101010101 * (uint64_t)round};
-        for (size_t i = 0; i < LENGTH(words); i++)
-            words[i] = lures[round % 4];
-        for (int i = 0; i < 10; i++, sent++)
-            OK(am_send(am, next_rank(am), id, words, sizeof words - 8 * (size_t)i, 0));
-        for (int i = 0; i < 20; i++) {
-            OK(am_send(am, next_rank(am), id, words, 8 * (size_t)i, 0));
+    char noise[4000];
+    for (int round = 0; round < 6; round++) {
+        int rank = round % 2 ? next_rank(am) : am_rank(am);
+        for (int i = 0; i < 40; i++, sent++) {
+            fill(noise, sizeof noise, (uint64_t)sent);
+            OK(am_send(am, rank, id, noise, sizeof noise, 0));
+        }
+        /* One at a time, so that the receiver looks just past each. */
+        for (long i = scaled(rank == am_rank(am) ? 2000 : 300); i > 0; i--) {
+            OK(am_send(am, rank, id, NULL, 0, 0));
             sent++;
             WAIT_UNTIL(am, arrived >= sent);
         }
+        OK(am_quiesce(am));
+        EQUAL(arrived, sent);
     }
-    OK(am_quiesce(am));
-    EQUAL(arrived, sent);
 }
 
 static void cancelled_reservations_send_nothing(am_t *am)

@@ -42,15 +42,23 @@ static void forward_to_the_slow_end(struct stream *stream, int source)
 
 static void a_slow_rank_slows_a_chain_of_forwarders(am_t *am)
 {
+    struct board *board = board_open(am);
     struct stream stream = {.size = 4 * KIB, .then = forward_to_the_slow_end};
     stream_open(am, &stream);
+    OK(am_flush(am));
     reset_peak_memory();
     long messages = scaled(am_size(am) > 4 ? 12000 : 20000);
-    if (am_rank(am) == 0)
-        stream_send_many(&stream, 1, messages, 0);
-    if (am_rank(am) == last_rank(am))
-        pause_ms(200);
+    for (long i = 0; i < messages && am_rank(am) == 0; i++) {
+        stream_send(&stream, 1, BY_SEND, 0);
+        board_add(board, 0);
+    }
+    /* The last rank takes nothing until the first has been stopped, or has sent it all. */
+    for (long seen = 0; am_rank(am) == last_rank(am) && (!seen || seen < board->slot[0]);) {
+        seen = board->slot[0];
+        pause_ms(100);
+    }
     stream_close(&stream);
+    board_close(board);
     EQUAL(stream.arrived, am_rank(am) == 0 ? 0 : messages);
     BELOW(memory_growth(), MAX_GROWTH);
 }
