@@ -110,18 +110,14 @@ struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
     peer->rdma = ucx->card.rdma && card_of(ucx, rank).rdma;
     ucx->all = ucx->peers[rank] = peer;
 
-    ucp_ep_params_t endpoint = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+    const ucp_ep_params_t endpoint = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = (void *)(ucx->addresses + ucx->address_at[rank] + sizeof(struct card)),
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
         .err_handler = {endpoint_failed, peer},
     };
-    /* Asking for failure reports would bar UCX's loop-back transport. */
-    if (rank != ucx->env->rank) {
-        endpoint.field_mask |=
-            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-        tie_lifeline(peer);
-    }
+    tie_lifeline(peer);
     if (peer->health != PEER_LIVE)
         return peer;
     ucs_status_t status = ami_ucp.ep_create(ucx->engine.worker, &endpoint, &peer->ep);
@@ -182,7 +178,7 @@ static void close_endpoint(struct peer *peer)
 {
     const ucp_request_param_t how = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-        .flags = peer->rank == peer->ucx->env->rank ? 0 : UCP_EP_CLOSE_FLAG_FORCE,
+        .flags = UCP_EP_CLOSE_FLAG_FORCE,
     };
     if (peer->health != PEER_LOST)
         peer->ucx->unfinished -= peer->unfinished;

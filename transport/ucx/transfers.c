@@ -1,4 +1,7 @@
-/* Registered memory, puts, gets and atomics. */
+/*
+ * Registered memory, puts and gets. Atomics are left to the core's handlers: UCX 1.22 has none on
+ * an endpoint that reports failure, and Debian's 1.13 drops the operand of and, or and xor.
+ */
 #include "transport/ucx/ucx.h"
 
 #include <string.h>
@@ -144,25 +147,6 @@ void ami_ucx_flush_puts(struct ucx *ucx)
     }
 }
 
-static ucs_status_ptr_t post_atomic(ucp_ep_h ep, struct transfer *atomic, ucp_request_param_t *how)
-{
-    static const ucp_atomic_op_t operations[] = {
-        [AM_ATOMIC_ADD] = UCP_ATOMIC_OP_ADD,   [AM_ATOMIC_AND] = UCP_ATOMIC_OP_AND,
-        [AM_ATOMIC_OR] = UCP_ATOMIC_OP_OR,     [AM_ATOMIC_XOR] = UCP_ATOMIC_OP_XOR,
-        [AM_ATOMIC_SWAP] = UCP_ATOMIC_OP_SWAP, [AM_ATOMIC_CAS] = UCP_ATOMIC_OP_CSWAP,
-    };
-    /* A compare-and-swap takes its new value from where the old one will go. */
-    bool compare = atomic->op == AM_ATOMIC_CAS;
-    if (compare)
-        memcpy(atomic->local, &atomic->operand, sizeof atomic->operand);
-    const uint64_t *operand = compare ? &atomic->expected : &atomic->operand;
-    how->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
-    how->datatype = ucp_dt_make_contig(atomic->size);
-    how->reply_buffer = atomic->local;
-    return ami_ucp.atomic_op_nbx(ep, operations[atomic->op], operand, 1, atomic->address,
-                                 atomic->key, how);
-}
-
 static ucs_status_ptr_t post(struct peer *peer, struct transfer *transfer)
 {
     ucp_request_param_t how = {
@@ -173,8 +157,6 @@ static ucs_status_ptr_t post(struct peer *peer, struct transfer *transfer)
     };
     if (peer->health != PEER_LIVE)
         return UCS_STATUS_PTR(UCS_ERR_CANCELED);
-    if (transfer->kind == TRANSFER_ATOMIC)
-        return post_atomic(peer->ep, transfer, &how);
     if (how.memh)
         how.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
     if (transfer->kind == TRANSFER_PUT)

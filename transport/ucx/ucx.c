@@ -126,7 +126,7 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
     if (!ucx)
         return ami_fail_errno("ucx: malloc");
     *ucx = (struct ucx){
-        .base = {.packet_max = UCX_PACKET_MAX, .fd = -1, .atomics = true},
+        .base = {.packet_max = UCX_PACKET_MAX, .fd = -1},
         .env = env,
         .anchor.fd = -1,
     };
