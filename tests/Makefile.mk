@@ -20,3 +20,4 @@ include tests/apps/Makefile.mk
 include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
 include tests/launch/Makefile.mk
+include tests/hosts/Makefile.mk

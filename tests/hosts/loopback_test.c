@@ -1,0 +1,81 @@
+/* The ucx transport on this host alone: over UCX's shared memory, and over TCP on loopback. */
+#include "tests/conformance/launch.h"
+
+#include <string.h>
+
+TestSuite(ucx, .timeout = 600);
+
+#define RANKS built("tests/hosts/ranks")
+#define OVER_MEMORY "AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo"
+#define OVER_TCP OVER_MEMORY, "UCX_TLS=tcp,self"
+
+Test(ucx, is_not_loaded_for_a_job_on_one_host)
+{
+    struct outcome outcome = RUN(.argv = LIST(RANKS, "guest"), .ranks = 2);
+    assert_status(outcome, 0);
+    cr_assert_str_eq(outcome.out, "without UCX\n");
+}
+
+Test(ucx, leaves_signals_environment_and_mmap_alone)
+{
+    struct outcome outcome =
+        RUN(.argv = LIST(RANKS, "guest"), .ranks = 2, .env = LIST(OVER_MEMORY));
+    assert_status(outcome, 0);
+    cr_assert_str_eq(outcome.out, "with UCX\n");
+    cr_assert_str_empty(outcome.err);
+}
+
+Test(ucx, the_users_own_variables_win)
+{
+    struct outcome outcome = RUN(.argv = LIST(RANKS, "guest"), .ranks = 2,
+                                 .env = LIST(OVER_MEMORY, "UCX_DEBUG_SIGNO=HUP"));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "before.handlers");
+}
+
+Test(ucx, devices_may_be_listed_loosely)
+{
+    assert_status(RUN(.argv = LIST(RANKS, "guest"), .ranks = 2,
+                      .env = LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=elsewhere0, lo,")),
+                  0);
+}
+
+Test(ucx, an_unknown_device_is_refused_with_a_list_of_real_ones)
+{
+    struct outcome outcome = RUN(.argv = LIST(RANKS, "guest"), .ranks = 2,
+                                 .env = LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=nowhere0"));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "AM_UCX_DEVICES=nowhere0 names no active device; this host has: ");
+}
+
+Test(ucx, its_complaints_become_error_text)
+{
+    struct outcome outcome =
+        RUN(.argv = LIST(RANKS, "guest"), .ranks = 2, .env = LIST(OVER_MEMORY, "UCX_TLS=nonsense"));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "no usable transports");
+    assert_contains(outcome.err, "UCX_* variables");
+    cr_assert_str_empty(outcome.out);
+}
+
+Test(ucx, core_cases_pass_over_tcp)
+{
+    CONFORMS(.ranks = 3, .arguments = LIST("--scale", "20", "core"), .env = LIST(OVER_TCP));
+}
+
+Test(ucx, core_cases_pass_over_shared_memory)
+{
+    CONFORMS(.ranks = 2, .arguments = LIST("--scale", "20", "core"), .env = LIST(OVER_MEMORY));
+}
+
+Test(ucx, the_whole_suite_passes_over_shared_memory)
+{
+    heavy();
+    CONFORMS(.ranks = 3, .arguments = LIST("--scale", "20", "portable"), .env = LIST(OVER_MEMORY));
+}
+
+Test(ucx, survivors_carry_on_over_shared_memory)
+{
+    heavy();
+    conformance_survives(&(struct launch){.ranks = 3, .env = LIST(OVER_MEMORY)});
+}
