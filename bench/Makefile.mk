@@ -40,6 +40,21 @@ am_bench_mpich_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_MPICH_CFLAGS)
 am_bench_mpich_LDADD = $(DRIVER_LIBS) $(TWIN_MPICH_LIBS)
 endif
 
+# The solver example, once for each MPI. A later -O2 in CFLAGS would undo a plain -O3.
+SOLVER_CFLAGS = -ftree-vectorize
+if TWIN_OPENMPI
+noinst_PROGRAMS += bench/solver-openmpi
+bench_solver_openmpi_SOURCES = examples/solver.c
+bench_solver_openmpi_CFLAGS = $(AM_CFLAGS) $(TWIN_OPENMPI_CFLAGS) $(SOLVER_CFLAGS)
+bench_solver_openmpi_LDADD = libam.la $(TWIN_OPENMPI_LIBS) -lm
+endif
+if TWIN_MPICH
+noinst_PROGRAMS += bench/solver-mpich
+bench_solver_mpich_SOURCES = examples/solver.c
+bench_solver_mpich_CFLAGS = $(AM_CFLAGS) $(TWIN_MPICH_CFLAGS) $(SOLVER_CFLAGS)
+bench_solver_mpich_LDADD = libam.la $(TWIN_MPICH_LIBS) -lm
+endif
+
 MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
 if PEER_OPENBLAS
 noinst_PROGRAMS += bench/dgemm

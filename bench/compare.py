@@ -151,6 +151,7 @@ def compare(arguments: argparse.Namespace) -> int:
         results = run(arguments, measures)
     judge = Judge(results, arguments.ping)
     print_table(judge, arguments)
+    sys.stdout.flush()
     for failure in results.failures:
         print(f"Failed: {failure}", file=sys.stderr)
     if not names and arguments.render or not arguments.render and arguments.output:

@@ -20,13 +20,15 @@ def tally(profile: str, program: str) -> Counter[str]:
     totals: Counter[str] = Counter()
     events: list[str] = []
     own_code = follows_call = False
-    callee = ""
+    function = callee = ""
     for line in profile.splitlines():
         key, _, value = line.partition("=")
         if line.startswith("events:"):
             events = line.split()[1:]
         elif key == "ob":
             own_code = Path(value).name == program
+        elif key == "fn":
+            function = value
         elif key == "cfn":
             callee = value
         elif key == "calls":
@@ -39,7 +41,9 @@ def tally(profile: str, program: str) -> Counter[str]:
             if not own_code and not follows_call:
                 costs = dict(zip(events, map(int, line.split()[1:])))
                 totals["instructions"] += costs.get("Ir", 0)
-                totals["system-calls"] += costs.get("sysCount", 0)
+                # Reading the clock enters the kernel only under valgrind, which hides the vDSO.
+                if "clock_gettime" not in function:
+                    totals["system-calls"] += costs.get("sysCount", 0)
             follows_call = False
     return totals
 
@@ -61,7 +65,6 @@ def run_callgrind(launcher: Launcher, program: str, setting: str,
         if totals["messages"] < MESSAGES or not totals["instructions"]:
             raise Failed("callgrind saw no calls from am-bench into libam.so; it needs the shared "
                          "library and an am-bench that is not stripped")
-        yield Series(program, setting, "instructions", method, 8, "instructions",
-                     [totals["instructions"] / totals["messages"]])
-        for test in "system-calls", "allocations":
-            yield Series(program, setting, test, method, 8, "calls", [totals[test]])
+        for test in "instructions", "system-calls", "allocations":
+            yield Series(program, setting, test, method, 8, "a message",
+                         [totals[test] / totals["messages"]])

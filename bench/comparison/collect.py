@@ -83,6 +83,13 @@ def run_round(launcher: Launcher, launches: dict[Launch, list[Side]], title: str
         abandoned.add(launch)
 
 
+def parts_of(measure: Measure) -> list[Measure]:
+    """A sweep as the smallest sweeps that can be judged, so that only its gaps are run again."""
+    width = 2 if measure.basis is m.Basis.STEP else 1
+    return [replace(measure, sizes=measure.sizes[first:first + width])
+            for first in range(len(measure.sizes) - width + 1)] or [measure]
+
+
 def collect(launcher: Launcher, measures: list[Measure], rounds: int) -> None:
     abandoned: set[Launch] = set()
     launches = plan(measures)
@@ -93,7 +100,8 @@ def collect(launcher: Launcher, measures: list[Measure], rounds: int) -> None:
                   abandoned)
     for _ in range(EXTRA_ROUNDS):
         judge = Judge(launcher.results)
-        unpaired = [measure for measure in measures if judge.verdict(measure).unpaired]
+        unpaired = [part for measure in measures for part in parts_of(measure)
+                    if judge.verdict(part).unpaired]
         run_round(launcher, plan(unpaired), "Extra round", abandoned)
 
 
@@ -109,6 +117,7 @@ def describe_machine() -> dict[str, str]:
             "CPUs": str(len(os.sched_getaffinity(0))),
             "Caches": ", ".join(caches),
             "Memory": f"{memory / 2 ** 30:.0f} GiB",
+            "Load before the run": f"{os.getloadavg()[0]:.1f}",
             "System": f"Linux {platform.release()}, {' '.join(platform.libc_ver())}"}
 
 

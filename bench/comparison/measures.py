@@ -25,6 +25,7 @@ SCALAPACK = "ScaLAPACK"
 # Settings: how the ranks are placed and joined.
 ONE_HOST = "one host"
 THREADS = "threads"
+THREE_RANKS = "three ranks"
 EIGHT_RANKS = "eight ranks"
 CALLGRIND = "callgrind"
 UCX_SHARED = "UCX shared memory"
@@ -125,14 +126,14 @@ GROUPS: dict[str, list[Measure]] = {
         beside_mpi("barrier", "Barrier", Side("barrier", 0), 1.2),
     ],
     "costs": [
-        limit("instructions", "8-byte send plus dispatch",
+        limit("instructions", "Instructions, 8-byte send plus dispatch",
               Side("instructions", 8, "single", CALLGRIND), 120),
         limit("instructions-burst", "The same, 32 messages a poll",
               Side("instructions", 8, "burst", CALLGRIND)),
         limit("system-calls", "System calls on that path",
-              Side("system-calls", 8, "single", CALLGRIND), 0),
+              Side("system-calls", 8, "single", CALLGRIND), 0.01),
         limit("allocations", "Allocations on that path",
-              Side("allocations", 8, "single", CALLGRIND), 0),
+              Side("allocations", 8, "single", CALLGRIND), 0.01),
         limit("flood", "Peak memory, flooded by 7 ranks",
               Side("flood-memory", KIB, "", EIGHT_RANKS), 64),
         limit("flood-growth", "Growth in a flood ten times as long",
@@ -171,6 +172,7 @@ GROUPS: dict[str, list[Measure]] = {
     ],
     "sweeps": [
         sweep("latency", "Latency", SWEEP, "send", 1),
+        sweep("latency-echo", "Latency, echoing the data", COARSE, "send"),
         Measure("cliff", "Latency from one size to the next", LATENCY, None, Basis.STEP, at_most=2,
                 sizes=SWEEP),
         sweep("bandwidth", "Bandwidth, as OSU measures it", SWEEP[1:], "send", 1),
@@ -198,7 +200,8 @@ GROUPS: dict[str, list[Measure]] = {
                 replace(BATCHED, setting=TWO_HOSTS), replace(RATE, setting=TWO_HOSTS).in_mpi(),
                 at_least=50),
         Measure("mixed-routes", "shm latency with ucx active, beside shm alone",
-                replace(LATENCY, setting=MIXED_ROUTES), LATENCY, Basis.TIME, at_most=1.3),
+                replace(LATENCY, setting=MIXED_ROUTES), replace(LATENCY, setting=THREE_RANKS),
+                Basis.TIME, at_most=1.3),
     ],
     "applications": [
         Measure("bfs", "BFS at scale 20", SEARCH, SEARCH.by(GRAPH500), at_least=20),

@@ -39,12 +39,22 @@ def need_ucx(launcher: Launcher) -> None:
         raise Missing("libam's ucx transport does not start here; am-info says why") from error
 
 
+def pair_and_bystander(launcher: Launcher, *words: str) -> list[str]:
+    """Ranks 0 and 1 are timed while rank 2 sleeps. amrun binds none if it lacks a core for each."""
+    cpus = sorted(os.sched_getaffinity(0))
+    bind = f'exec taskset -c $((PMI_RANK ? {cpus[-1]} : {cpus[0]})) "$@"'
+    binder = ["sh", "-c", bind, "sh"] if len(cpus) < 3 else []
+    return launcher.ranks(3, *binder, *words, "--partner", "1")
+
+
 def libam_command(launcher: Launcher, setting: str) -> Command:
     bench = launcher.built("am-bench")
     if setting == m.THREADS:
         return Command([bench, "--threads", "2"])
     if setting in (m.ONE_HOST, m.EIGHT_RANKS):
         return Command(launcher.ranks(2 if setting == m.ONE_HOST else 8, bench))
+    if setting == m.THREE_RANKS:
+        return Command(pair_and_bystander(launcher, bench))
     need_ucx(launcher)
     if setting in UCX_TRANSPORTS:
         return Command(launcher.ranks(2, bench), {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo",
@@ -52,9 +62,7 @@ def libam_command(launcher: Launcher, setting: str) -> Command:
     hosts = hosts_script(launcher)
     if setting == m.TWO_HOSTS:
         return Command([hosts, "up", "2", *launcher.ranks(2, hosts, "place", "1", bench)])
-    # Ranks 0 and 1 share a host and are timed. Rank 2, on another, keeps the network in use.
-    return Command([hosts, "up", "2", *launcher.ranks(3, hosts, "place", "2", bench),
-                    "--partner", "1"])
+    return Command([hosts, "up", "2", *pair_and_bystander(launcher, hosts, "place", "2", bench)])
 
 
 def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
@@ -139,7 +147,7 @@ def perftest_value(launcher: Launcher, perftest: str, side: Side) -> float:
         await_listener(port)
         client = Command([perftest, "127.0.0.1", "-p", port, "-c", cpus[0], *test], environment)
         lines = [line.split(",") for line in launcher.output(client, recorded=False).splitlines()
-                 if re.match(r"(iterations|\d+),", line)]
+                 if re.match(r" *(iterations|\d+),", line)]
     per_second = float(dict(zip(lines[0], lines[-1]))["overall_mr"])
     return 1e9 / per_second if side.test == "latency" else per_second * side.size / 1e9
 

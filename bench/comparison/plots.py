@@ -3,6 +3,8 @@ from __future__ import annotations
 
 import importlib
 import io
+import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +36,8 @@ def as_svg(figure: Any) -> str:
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     figure.savefig(text, format="svg", metadata=no_metadata)
     svg = text.getvalue()
-    return "".join(line.rstrip() + "\n" for line in svg[svg.index("<svg"):].splitlines())
+    svg = re.sub(r"(\d\.\d\d)\d{4}\b", r"\1", svg[svg.index("<svg"):])  # a hundredth of a point
+    return re.sub(r"\s*\n\s*", " ", svg).replace("> <", ">\n<").strip() + "\n"
 
 
 def curve(judge: Judge, side: Side, sizes: tuple[int, ...], regime: Regime | None) -> list[Figure]:
@@ -57,12 +60,15 @@ def draw_sweep(axes: Any, judge: Judge, measure: Measure) -> None:
             continue
         sizes = [max(point.size, 0.5) for point in points]  # no bytes are drawn left of one byte
         axes.plot(sizes, [point.median for point in points], label=label, color=colour,
-                  marker=marker, markersize=2.5, linewidth=1.2, zorder=3 if side is ours else 2)
+                  marker=marker, markersize=3, markevery=1 + len(points) // 12, linewidth=1.2,
+                  zorder=3 if side is ours else 2)
         axes.fill_between(sizes, [point.low for point in points], [point.high for point in points],
                           color=colour, alpha=0.2, linewidth=0)
         is_time = points[0].unit == "ns"
         axes.set_ylabel(f"{points[0].unit} ({'lower' if is_time else 'higher'} is better)")
         axes.set_yscale("linear" if points[0].unit == "GB/s" else "log")
+    if axes.get_yscale() == "log":
+        axes.set_ylim(bottom=10 ** math.floor(math.log10(axes.get_ylim()[0])))
     axes.set_xscale("log")
     ticks = [size for size in (0, 8, 128, 2 << 10, 32 << 10, 512 << 10, 4 << 20)
              if size >= measure.sizes[0]]

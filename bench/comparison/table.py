@@ -57,7 +57,7 @@ def result_text(verdict: Verdict) -> str:
         return "unpaired" if verdict.unpaired else "no peer" if verdict.ours else "not run"
     text = {True: "met", False: "MISSED", None: ""}[verdict.met()]
     if verdict.misses:
-        text += f" at {verdict.misses} of {len(verdict.measure.sizes)}"
+        text += f" at {verdict.misses} of {len(verdict.measure.sizes)} sizes"
     return f"{text} (some unpaired)".strip() if verdict.unpaired else text
 
 

@@ -79,6 +79,7 @@ struct test {
     double quantile;
     enum unit unit;
     bool reads;    /* the receiver reads every byte */
+    bool echoes;   /* each rank sends back what it has just received */
     bool two_way;  /* both ranks of the pair send */
     bool windowed; /* wait once for a window of operations, not for each */
     bool shuffled; /* the ring's order is random */

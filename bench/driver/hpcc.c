@@ -3,6 +3,9 @@
 #include "bench/driver/workloads.h"
 
 #include <math.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE (2 * MIB)
 
 enum { UPDATES_PER_WORD = 4, PREFETCH_DISTANCE = 32, TILE = 16 };
 
@@ -29,6 +32,9 @@ static void fill_table(struct trial *trial)
 {
     uint64_t *table = (void *)trial->in;
     uint64_t first = global_index(trial, trial->job->rank, 0);
+    /* On small pages the test would time the TLB. Where huge ones are not to be had, it does. */
+    if (trial->in_size >= HUGE_PAGE && madvise(table, trial->in_size, MADV_HUGEPAGE) == 0)
+        madvise(table, trial->in_size, MADV_DONTNEED);
     for (size_t i = 0; i < trial->in_size / sizeof *table; i++)
         table[i] = first + i;
 }
@@ -79,6 +85,8 @@ void updates_apply(struct trial *trial, const uint64_t *values, size_t count)
 {
     uint64_t *table = (void *)trial->in;
     uint64_t mask = trial->in_size / sizeof *table - 1;
+    for (size_t i = 0; i < least(count, PREFETCH_DISTANCE); i++)
+        __builtin_prefetch(&table[values[i] & mask], 1);
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
             __builtin_prefetch(&table[values[i + PREFETCH_DISTANCE] & mask], 1);

@@ -12,6 +12,8 @@
 
 const struct test tests[] = {
     {"latency", "half a round trip", &ping_pong, TIME(8)},
+    {"latency-echo", "sending back what arrived, so no cache holds it", &ping_pong, TIME(8),
+     .echoes = true},
     {"latency-p50", "its median, timing each trip", &ping_pong, QUANTILE(0.5)},
     {"latency-p99", "its 99th percentile", &ping_pong, QUANTILE(0.99)},
     {"latency-p99.9", "its 99.9th percentile", &ping_pong, QUANTILE(0.999)},

@@ -62,7 +62,7 @@ static bool holds(const struct trial *trial, int slot, int source, int block)
 
 static bool check_both_ends(const struct trial *trial)
 {
-    return holds(trial, 0, trial->peer, 0);
+    return holds(trial, 0, trial->test->echoes ? 0 : trial->peer, 0);
 }
 
 static bool check_receiver(const struct trial *trial)

@@ -7,6 +7,12 @@
 /* Fills trial->out with doubles, and clears trial->in. */
 void fill_numbers(struct trial *trial);
 
+/* What a ping-pong sends, after its first message. */
+static inline const char *reply_buffer(const struct trial *trial)
+{
+    return trial->test->echoes ? trial->in : trial->out;
+}
+
 /* A stream's receiver has this many buffers. One that reads nothing has one, as in OSU's tests. */
 size_t stream_slots(const struct trial *trial);
 

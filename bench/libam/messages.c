@@ -1,4 +1,5 @@
 /* Latency, rate, bandwidth, overlap and rings. Every message ends in the receiver's own buffer. */
+#include "bench/driver/workloads.h"
 #include "bench/libam/channel.h"
 
 /* What a program that sends 8 bytes would write. */
@@ -86,15 +87,16 @@ static void listen_both_ways(struct trial *trial)
 static void run_ping_pong(struct trial *trial, uint64_t iterations)
 {
     struct channel *channel = trial->channel;
+    const char *reply = reply_buffer(trial);
     if (trial->leads) {
         for (uint64_t i = 0; i < iterations; i++) {
-            send_block(trial, trial->peer, DATA, trial->out);
+            send_block(trial, trial->peer, DATA, i ? reply : trial->out);
             port_await(channel, DATA, 1);
         }
     } else {
         for (uint64_t i = 0; i < iterations; i++) {
             port_await(channel, DATA, 1);
-            send_block(trial, trial->peer, DATA, trial->out);
+            send_block(trial, trial->peer, DATA, reply);
         }
     }
     await_pending(channel);

@@ -1,9 +1,9 @@
 /* Latency, rate, bandwidth, overlap and rings with MPI's two-sided calls. */
 #include "bench/mpi/channel.h"
 
-static void send_data(const struct trial *trial)
+static void send_data(const struct trial *trial, const char *data)
 {
-    MPI_Send(trial->out, (int)trial->size, MPI_BYTE, trial->peer, DATA_TAG, WORLD);
+    MPI_Send(data, (int)trial->size, MPI_BYTE, trial->peer, DATA_TAG, WORLD);
 }
 
 static void receive_data(const struct trial *trial)
@@ -20,12 +20,13 @@ static void read_slot(struct trial *trial, const char *slot)
 
 static void run_blocking_ping_pong(struct trial *trial, uint64_t iterations)
 {
-    for (; iterations; iterations--) {
+    const char *reply = reply_buffer(trial);
+    for (uint64_t i = 0; i < iterations; i++) {
         if (trial->leads)
-            send_data(trial);
+            send_data(trial, i ? reply : trial->out);
         receive_data(trial);
         if (!trial->leads)
-            send_data(trial);
+            send_data(trial, reply);
     }
 }
 
@@ -33,13 +34,14 @@ static void run_blocking_ping_pong(struct trial *trial, uint64_t iterations)
 static void run_persistent_ping_pong(struct trial *trial, uint64_t iterations)
 {
     MPI_Request *receive = trial->channel->receives;
-    for (; iterations; iterations--) {
+    const char *reply = reply_buffer(trial);
+    for (uint64_t i = 0; i < iterations; i++) {
         if (trial->leads)
-            send_data(trial);
+            send_data(trial, i ? reply : trial->out);
         MPI_Start(receive);
         wait_for_all(1, receive);
         if (!trial->leads)
-            send_data(trial);
+            send_data(trial, reply);
     }
 }
 
@@ -51,7 +53,7 @@ static void run_blocking_stream(struct trial *trial, uint64_t iterations)
             MPI_Sendrecv(trial->out, size, MPI_BYTE, trial->peer, DATA_TAG, trial->in, size,
                          MPI_BYTE, trial->peer, DATA_TAG, WORLD, MPI_STATUS_IGNORE);
         } else if (trial->leads) {
-            send_data(trial);
+            send_data(trial, trial->out);
         } else {
             receive_data(trial);
             read_slot(trial, trial->in);
