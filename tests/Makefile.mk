@@ -21,3 +21,4 @@ include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
 include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk
+include tests/bench/Makefile.mk
