@@ -6,7 +6,7 @@ usage() {
     cat <<'TEXT'
 usage: slow-link.sh [BUILD_DIRECTORY [matmul | bfs]...]
 Runs two ranks in two network namespaces, over UCX and TCP, on a link limited by tc tbf.
-The environment may set SIZE (4096), SCALE (20), ROOTS (8) and ROUNDS (3).
+The environment may set SIZE (4096), SCALE (19), ROOTS (6) and ROUNDS (3).
 TEXT
 }
 
@@ -34,8 +34,8 @@ limit_link() {
 
 run() {
     case $application in
-    matmul) set -- --size "${SIZE-4096}" "$@" ;;
-    bfs) set -- --scale "${SCALE-20}" --roots "${ROOTS-8}" --top-down "$@" ;;
+    matmul) set -- --size "${SIZE-4096}" --panel 128 "$@" ;;
+    bfs) set -- --scale "${SCALE-19}" --roots "${ROOTS-6}" --top-down "$@" ;;
     esac
     results=$("$build/amrun" -n 2 "$hosts" place 1 "$build/am-$application" "$@")
 }

@@ -43,6 +43,15 @@ const char *real_graph(const char *name)
     return path;
 }
 
+const char *const *over_tcp(void)
+{
+    static const char *const settings[] = {"AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo",
+                                           "UCX_TLS=tcp,self", NULL};
+    need(RUN(.argv = LIST(built("am-bfs"), "--version"), .env = settings, .ranks = 2).status == 0,
+         "the ucx transport");
+    return settings;
+}
+
 uint64_t draw_below(uint64_t *state, uint64_t limit)
 {
     *state = random_at(*state, 0);

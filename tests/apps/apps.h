@@ -16,6 +16,8 @@ double result_number(const json_t *results, const char *key);
 void assert_refused(struct outcome outcome, int status, const char *where, const char *why);
 /* A published graph from beside the source tree. Skips the test if there is none. */
 const char *real_graph(const char *name);
+/* Settings that send everything through TCP on loopback. Skips the test without UCX. */
+const char *const *over_tcp(void);
 /* The next number below limit from a seeded sequence. */
 uint64_t draw_below(uint64_t *state, uint64_t limit);
 

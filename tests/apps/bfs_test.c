@@ -195,6 +195,17 @@ Test(bfs, the_kronecker_graph_is_the_same_for_any_ranks_and_mode)
     cr_assert_lt(2 * messages[1], messages[2]);
 }
 
+Test(bfs, searches_over_a_network_with_a_full_window_are_valid)
+{
+    const char *const *tcp = over_tcp();
+    for (size_t i = 0; i < 3; i++)
+        assert_contains(
+            RUN(.argv = LIST(built("am-bfs"), "--scale", "12", "--roots", "3", MODES[i][0]),
+                .env = LIST(tcp[0], tcp[1], tcp[2], "AM_WINDOW=4K"), .ranks = 3)
+                .out,
+            "validation: passed");
+}
+
 Test(bfs, a_graph_with_fewer_vertices_than_roots_or_ranks_is_searched)
 {
     json_t *results = kronecker(5, "1", "64", MODES[0]);

@@ -196,6 +196,29 @@ Test(matmul, generated_runs_report_figures_that_fit_together)
     }
 }
 
+/* On 2 ranks, each has more than one slice of C; on 4, both A and B are fetched. */
+Test(matmul, a_network_gives_the_right_product)
+{
+    const char *const *env = over_tcp();
+    uint64_t state = 1;
+    double *a = write_random_matrix("a.mtx", 2100, 45, &state);
+    double *b = write_random_matrix("b.mtx", 45, 30, &state);
+    for (int ranks = 2; ranks <= 3; ranks++) {
+        assert_status(RUN(.argv = LIST(built("am-matmul"), "--a", in_temp("a.mtx"), "--b",
+                                       in_temp("b.mtx"), "--output", in_temp("c.mtx"), "--panel",
+                                       "4", ranks == 2 ? NULL : "--no-overlap"),
+                          .env = env, .ranks = ranks),
+                      0);
+        assert_product(a, b, 2100, 45, 30);
+    }
+    free(a);
+    free(b);
+    assert_contains(RUN(.argv = LIST(built("am-matmul"), "--size", "400", "--panel", "20"),
+                        .env = env, .ranks = 4)
+                        .out,
+                    "check: passed");
+}
+
 Test(matmul, the_check_rejects_one_wrong_value_anywhere)
 {
     for (int ranks = 1; ranks <= 4; ranks++) {
