@@ -15,7 +15,7 @@ enum {
     EDGES_PER_POLL = 16384,
     GO_UP_EDGE_RATIO = 30,     /* bottom-up, once the frontier has 1/30 of the unexplored edges */
     GO_DOWN_VERTEX_RATIO = 24, /* and back, once it has shrunk to 1/24 of the vertices */
-    SORT_VERTEX_RATIO = 64,    /* a frontier with 1/64 of the vertices is worth sorting */
+    SORT_VERTEX_RATIO = 256,   /* a frontier with 1/256 of the vertices is worth sorting */
 };
 
 static size_t words_per_rank(const graph_t *graph)
@@ -44,43 +44,55 @@ static void end_exchange(search_t *search, double start)
 
 /* ---- Top-down ---- */
 
+static inline void take_visit(search_t *search, visit_t visit)
+{
+    vertex_t index = visit.vertex - search->graph->first;
+    if (bit_test(search->reached, index))
+        return;
+    bit_set(search->reached, index);
+    bit_set(search->seen, visit.vertex);
+    adopt(search, index, visit.parent);
+}
+
 static void on_visits(am_t *am, const am_msg_t *msg, void *user)
 {
     (void)am;
     search_t *search = user;
     const visit_t *visits = msg->data;
-    uint64_t *seen = search->seen;
+    const uint64_t *reached = search->reached;
     vertex_t first = search->graph->first;
     for (size_t i = 0, count = msg->count; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
-            __builtin_prefetch(&seen[visits[i + PREFETCH_DISTANCE].vertex / WORD_BITS]);
-        if (!bit_test(seen, visits[i].vertex)) {
-            bit_set(seen, visits[i].vertex);
-            adopt(search, visits[i].vertex - first, visits[i].parent);
-        }
+            __builtin_prefetch(
+                &reached[(visits[i + PREFETCH_DISTANCE].vertex - first) / WORD_BITS]);
+        take_visit(search, visits[i]);
     }
 }
 
-/* With AM_TRY, what finds no room stays in the outbox, and the scan goes on rather than wait. */
-static void send_visits(search_t *search, unsigned flags)
+/* Sends the first due visits of the outbox. With AM_TRY it returns false rather than wait. */
+static bool send_visits(search_t *search, size_t due, unsigned flags)
 {
     const graph_t *graph = search->graph;
     am_t *am = graph->job->am;
-    const visit_t *visit = search->outbox + search->outbox_sent;
-    for (const visit_t *end = search->outbox + search->outbox_count; visit < end; visit++) {
-        int status = am_send(am, graph_owner(graph, visit->vertex), search->visit_id, visit,
-                             sizeof *visit, AM_BATCH | flags);
+    visit_t *outbox = search->outbox;
+    for (size_t i = search->outbox_sent; i < due; i++) {
+        int status = am_send(am, graph_owner(graph, outbox[i].vertex), search->visit_id, &outbox[i],
+                             sizeof *outbox, AM_BATCH | flags);
         if (status == AM_AGAIN) {
-            search->outbox_sent = (size_t)(visit - search->outbox);
-            return;
+            search->outbox_sent = i;
+            return false;
         }
         must(status);
     }
-    search->visits_sent += search->outbox_count;
-    search->outbox_sent = search->outbox_count = 0;
+    search->visits_sent += due;
+    search->outbox_sent = 0;
+    search->outbox_count -= due;
+    memmove(outbox, outbox + due, search->outbox_count * sizeof *outbox);
+    return true;
 }
 
-static inline void scan_row(search_t *search, vertex_t index)
+/* A row of the next level must adopt nothing yet: this level may still reach the same vertices. */
+static inline void scan_row(search_t *search, vertex_t index, bool of_next_level)
 {
     const graph_t *graph = search->graph;
     const vertex_t *at = graph->neighbours + graph->row_start[index];
@@ -95,49 +107,94 @@ static inline void scan_row(search_t *search, vertex_t index)
         if (bit_test(seen, *at))
             continue;
         bit_set(seen, *at);
-        if (graph_owns(graph, *at))
-            adopt(search, *at - graph->first, parent);
+        if (graph_owns(graph, *at) && !of_next_level)
+            take_visit(search, (visit_t){*at, parent});
         else
             *out++ = (visit_t){*at, parent};
     }
     search->outbox_count = (size_t)(out - search->outbox);
 }
 
-/* Puts the frontier in the order of its rows, so that the scan streams through memory. */
-static void sort_frontier(search_t *search)
+/* Whether a row before end is left, and the outbox has room for it. */
+static inline bool can_scan(const search_t *search, vertex_t end)
 {
-    vertex_t at = search->frontier_start;
-    for (vertex_t index = 0; at < search->frontier_end; index++) {
-        search->queue[at] = index;
-        at += search->tree[index].depth == search->levels - 1;
+    return search->scanned < end &&
+           search->outbox_count + graph_degree(search->graph, search->queue[search->scanned]) <=
+               search->outbox_capacity;
+}
+
+static void scan_a_while(search_t *search, vertex_t end)
+{
+    const graph_t *graph = search->graph;
+    for (size_t edges = 0; edges < EDGES_PER_POLL && can_scan(search, end); search->scanned++) {
+        const vertex_t *next = &search->queue[search->scanned];
+        if (end - search->scanned > PREFETCH_DISTANCE)
+            __builtin_prefetch(&graph->neighbours[graph->row_start[next[PREFETCH_DISTANCE]]]);
+        scan_row(search, *next, search->scanned >= search->frontier_end);
+        edges += graph_degree(graph, *next);
     }
+}
+
+/* Puts many unscanned vertices in the order of their rows, so that the scan streams from memory. */
+static void sort_unscanned(search_t *search, vertex_t end)
+{
+    if (end - search->scanned <= search->graph->owned / SORT_VERTEX_RATIO)
+        return;
+    vertex_t *out = search->queue + search->scanned;
+    for (vertex_t i = search->scanned; i < end; i++)
+        bit_set(search->marks, search->queue[i]);
+    for (vertex_t word = 0; word < words_per_rank(search->graph); word++) {
+        for (uint64_t left = search->marks[word]; left; left &= left - 1)
+            *out++ = word * WORD_BITS + (vertex_t)__builtin_ctzll(left);
+        search->marks[word] = 0;
+    }
+}
+
+/*
+ * Ends the level, and meanwhile scans the vertices that are already known to be in the next. Their
+ * visits stay in the outbox, behind those that are due, until that level starts.
+ */
+static void end_level_while_scanning_next(search_t *search)
+{
+    am_t *am = search->graph->job->am;
+    size_t due = search->outbox_count;
+    am_counter_t level = AM_COUNTER_INIT;
+    bool all_sent = false;
+    sort_unscanned(search, search->queue_end);
+    for (;;) {
+        bool has_work = can_scan(search, search->queue_end);
+        if (!all_sent && send_visits(search, due, has_work ? AM_TRY : 0)) {
+            all_sent = true;
+            must(am_quiesce_start(am, NULL, &level));
+        }
+        if (all_sent && !level.pending)
+            break;
+        scan_a_while(search, search->queue_end);
+        must(has_work ? am_poll(am) : am_wait(am, -1));
+    }
+    must(am_counter_wait(am, &level)); /* for its status */
 }
 
 static void step_top_down(search_t *search)
 {
-    const graph_t *graph = search->graph;
-    am_t *am = graph->job->am;
-    const vertex_t *queue = search->queue;
-    if (search->frontier_end - search->frontier_start > graph->owned / SORT_VERTEX_RATIO)
-        sort_frontier(search);
-
-    size_t unpolled = 0;
-    for (size_t i = search->frontier_start; i < search->frontier_end; i++) {
-        if (i + PREFETCH_DISTANCE < search->frontier_end)
-            __builtin_prefetch(&graph->neighbours[graph->row_start[queue[i + PREFETCH_DISTANCE]]]);
-        size_t degree = graph_degree(graph, queue[i]);
-        if (search->outbox_count + degree > search->outbox_capacity)
-            send_visits(search, 0);
-        scan_row(search, queue[i]);
-        unpolled += degree;
-        if (unpolled >= EDGES_PER_POLL && !search->options.no_overlap) {
-            send_visits(search, AM_TRY);
+    am_t *am = search->graph->job->am;
+    bool overlap = !search->options.no_overlap;
+    sort_unscanned(search, search->frontier_end);
+    while (search->scanned < search->frontier_end) {
+        scan_a_while(search, search->frontier_end);
+        if (overlap) {
+            bool full =
+                search->scanned < search->frontier_end && !can_scan(search, search->frontier_end);
+            send_visits(search, search->outbox_count, full ? 0 : AM_TRY);
             must(am_poll(am));
-            unpolled = 0;
         }
     }
+    if (overlap && search->options.top_down) { /* otherwise the next step may not be a scan */
+        end_level_while_scanning_next(search);
+        return;
+    }
     double start = start_exchange(search);
-    send_visits(search, 0);
+    send_visits(search, search->outbox_count, 0);
     must(am_quiesce(am));
     end_exchange(search, start);
 }
@@ -185,19 +242,18 @@ static inline uint64_t search_word(search_t *search, vertex_t base, uint64_t unr
 static void step_bottom_up(search_t *search)
 {
     const graph_t *graph = search->graph;
-    uint64_t *own = search->seen + graph->first / WORD_BITS;
-    size_t bytes = words_per_rank(graph) * sizeof *own;
     double start = start_exchange(search);
-    must(am_allgather(graph->job->am, NULL, own, search->seen, bytes, NULL));
+    must(am_allgather(graph->job->am, NULL, search->reached, search->seen,
+                      words_per_rank(graph) * sizeof *search->seen, NULL));
     end_exchange(search, start);
 
     for (vertex_t base = 0; base < graph->owned; base += WORD_BITS) {
-        uint64_t reached = own[base / WORD_BITS], unreached = ~reached;
+        uint64_t unreached = ~search->reached[base / WORD_BITS];
         if (graph->owned - base < WORD_BITS)
             unreached &= (UINT64_C(1) << (graph->owned - base)) - 1;
-        search->found[base / WORD_BITS] = reached | search_word(search, base, unreached);
+        search->reached[base / WORD_BITS] |= search_word(search, base, unreached);
     }
-    memcpy(own, search->found, bytes);
+    search->scanned = search->frontier_end;
 }
 
 /* ---- Levels ---- */
@@ -213,11 +269,11 @@ typedef struct level {
 static level_t advance(search_t *search)
 {
     const graph_t *graph = search->graph;
-    search->frontier_start = search->frontier_end;
+    vertex_t start = search->frontier_end;
     search->frontier_end = search->queue_end;
-    level_t level = {search->frontier_end - search->frontier_start, 0};
+    level_t level = {search->frontier_end - start, 0};
     if (!search->options.top_down)
-        for (vertex_t i = search->frontier_start; i < search->frontier_end; i++)
+        for (vertex_t i = start; i < search->frontier_end; i++)
             level.edges += graph_degree(graph, search->queue[i]);
     must(am_allreduce(graph->job->am, NULL, &level, &level, 2, AM_UINT64, AM_SUM, NULL));
 
@@ -236,7 +292,8 @@ static void reset(search_t *search)
     const graph_t *graph = search->graph;
     memset(search->tree, 0xff, graph->owned * sizeof *search->tree);
     memset(search->seen, 0, words_per_rank(graph) * (size_t)graph->job->ranks * sizeof(uint64_t));
-    search->frontier_end = search->queue_end = 0;
+    memset(search->reached, 0, words_per_rank(graph) * sizeof(uint64_t));
+    search->scanned = search->frontier_end = search->queue_end = 0;
     search->levels = 0;
     search->visits_sent = 0;
     search->exchange_time = 0;
@@ -248,7 +305,7 @@ void search_run(search_t *search, vertex_t root)
     reset(search);
     bit_set(search->seen, root);
     if (graph_owns(graph, root))
-        adopt(search, root - graph->first, root);
+        take_visit(search, (visit_t){root, root});
 
     uint64_t unexplored = graph->total_neighbours, previous_vertices = 0;
     bool bottom_up = false;
@@ -277,7 +334,8 @@ void search_create(search_t *search, const graph_t *graph, search_options_t opti
         .options = options,
         .tree = job_alloc(graph->owned, sizeof *search->tree),
         .seen = job_alloc(words * (size_t)graph->job->ranks, sizeof *search->seen),
-        .found = job_alloc(words, sizeof *search->found),
+        .reached = job_alloc(words, sizeof *search->reached),
+        .marks = job_alloc(words, sizeof *search->marks),
         .queue = job_alloc(graph->owned, sizeof *search->queue),
         .visit_id = job_serve(graph->job, "bfs.visit", on_visits, search),
     };
@@ -296,7 +354,8 @@ void search_free(search_t *search)
     free(search->tree);
     free(search->level_sizes);
     free(search->seen);
-    free(search->found);
+    free(search->reached);
+    free(search->marks);
     free(search->queue);
     free(search->outbox);
 }

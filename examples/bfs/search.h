@@ -34,11 +34,12 @@ typedef struct search {
     search_options_t options;
     am_id_t visit_id;
     size_t level_capacity;
-    uint64_t *seen;  /* a bit for every vertex: exact for this rank's, a lower bound for others' */
-    uint64_t *found; /* this rank's bits as they will be after a bottom-up step */
-    vertex_t *queue; /* this rank's reached vertices, as indices, level after level */
-    vertex_t frontier_start, frontier_end, queue_end;
-    visit_t *outbox; /* visits to other ranks' vertices */
+    uint64_t *reached; /* a bit for each of this rank's vertices */
+    uint64_t *seen;    /* a bit for every vertex: known to be reached, or visited by this rank */
+    uint64_t *marks;   /* scratch for sorting, all clear between uses */
+    vertex_t *queue;   /* this rank's reached vertices, as indices, level after level */
+    vertex_t scanned, frontier_end, queue_end; /* places in the queue */
+    visit_t *outbox;                           /* visits that are yet to be sent */
     size_t outbox_sent, outbox_count, outbox_capacity;
 } search_t;
 
