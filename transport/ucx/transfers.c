@@ -173,6 +173,9 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
     if (!peer)
         return AM_ERR_NOMEM;
     bool put = transfer->kind == TRANSFER_PUT;
+    /* UCX would register the source for writing, and fail the link if it is read-only. */
+    if (put && peer->rdma && !transfer->registration)
+        return TRANSFER_DECLINED;
     if (transfer->size >= BULK_MIN && !peer->rdma && peer->health == PEER_LIVE) {
         begin_waits(peer, transfer, 2);
         ami_ucx_start_bulk(peer, transfer);
