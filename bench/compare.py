@@ -98,6 +98,8 @@ def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
     if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
         raise BadInput(f"cannot write {output}")
     results = collect.new_results(measures)
+    results.machine["Sampling"] = (f"--rounds {arguments.rounds} --samples {arguments.samples} "
+                                   f"--sample-us {arguments.sample_us}")
     launcher = Launcher(arguments.build.resolve(), find_peers(arguments), results,
                         arguments.samples, arguments.sample_us)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -24,12 +24,12 @@ def numbers_after(label: str, text: str) -> list[float]:
 
 def run_search(launcher: Launcher, program: str, setting: str,
                sides: list[Side]) -> Iterator[Series]:
-    """Each program's mean time for a search, from 64 roots of a graph of its own making."""
+    """Each program's mean time for a search, on a graph of its own making."""
     for side in sides:
         scale = str(side.size)
         if program == m.LIBAM:
             words = launcher.ranks(2, launcher.built("am-bfs"), "--json", "--scale", scale)
-            words += [f"--{side.method}"] if side.method != m.SEARCH.method else []
+            words += [] if side.method == m.SEARCH.method else [f"--{side.method}", "--roots", "16"]
             words += ["--roots", "2"] if side.test == "memory" else []
             report = launcher.report(Command(words))
             if side.test == "memory":
@@ -89,6 +89,7 @@ def run_slow_link(launcher: Launcher, program: str, setting: str,
     for side in sides:
         launcher.built(f"am-{side.method}")
         words = [script("bench/slow-link.sh"), str(launcher.build), side.method]
-        share = numbers_after("hidden_share:", launcher.output(Command(words)))[0]
+        text = launcher.output(Command(words, {"ROUNDS": "2"}))
+        share = numbers_after("hidden_share:", text)[0]
         yield Series(program, setting, side.test, side.method, side.size, "%",
                      [100 * max(0, share)])

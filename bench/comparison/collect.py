@@ -24,7 +24,7 @@ SOURCES: dict[str, tuple[Source, int]] = {
     m.CALLGRIND: (callgrind.run_callgrind, 1),
     m.EIGHT_RANKS: (micro.run_suite, 1),
     m.BFS: (applications.run_search, 1),
-    m.MULTIPLY: (applications.run_multiply, 3),
+    m.MULTIPLY: (applications.run_multiply, 2),
     m.SOLVER: (applications.run_solver, sys.maxsize),
     m.SLOW_LINK: (applications.run_slow_link, 1),
 }
@@ -41,12 +41,17 @@ class Launch:
             return micro.run_perftest, sys.maxsize
         return SOURCES.get(self.setting, (micro.run_suite, sys.maxsize))
 
+    def rounds(self, asked: int) -> int:
+        """Long batches take fewer turns, which keeps a full run under ten minutes."""
+        is_long = self.batch == "suite" or self.batch not in m.GROUPS
+        return min(self.source()[1], (asked + 1) // 2 if is_long else asked)
+
 
 def plan(measures: list[Measure]) -> dict[Launch, list[Side]]:
     launches: dict[Launch, list[Side]] = {}
     group_of = {measure.name: name for name, group in m.GROUPS.items() for measure in group}
     for measure in measures:
-        batch = measure.ours.test if measure.sizes else group_of[measure.name]
+        batch = f"{measure.ours.test} by size" if measure.sizes else group_of[measure.name]
         for side in measure.sides():
             for program in side.programs:
                 sides = launches.setdefault(Launch(batch, program, side.setting), [])
@@ -94,7 +99,7 @@ def collect(launcher: Launcher, measures: list[Measure], rounds: int) -> None:
     abandoned: set[Launch] = set()
     launches = plan(measures)
     for done in range(rounds):
-        due = [item for item in launches.items() if done < item[0].source()[1]]
+        due = [item for item in launches.items() if done < item[0].rounds(rounds)]
         # Every other round runs backwards, so that no program always follows the same one.
         run_round(launcher, dict(due[::-1] if done % 2 else due), f"Round {done + 1} of {rounds}",
                   abandoned)
