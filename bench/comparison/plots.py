@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import importlib
 import io
-import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -67,8 +66,6 @@ def draw_sweep(axes: Any, judge: Judge, measure: Measure) -> None:
         is_time = points[0].unit == "ns"
         axes.set_ylabel(f"{points[0].unit} ({'lower' if is_time else 'higher'} is better)")
         axes.set_yscale("linear" if points[0].unit == "GB/s" else "log")
-    if axes.get_yscale() == "log":
-        axes.set_ylim(bottom=10 ** math.floor(math.log10(axes.get_ylim()[0])))
     axes.set_xscale("log")
     ticks = [size for size in (0, 8, 128, 2 << 10, 32 << 10, 512 << 10, 4 << 20)
              if size >= measure.sizes[0]]

@@ -67,7 +67,9 @@ def row(verdict: Verdict) -> list[str]:
     if measure.sizes and verdict.ours:
         title += f": {size_text(verdict.ours.size)}"
     if verdict.score is not None and measure.basis is not Basis.VALUE:
-        ratio = f"{verdict.score:.2f}x" + ("" if measure.basis is Basis.SPEED else " time")
+        # A near miss must not be rounded to its target.
+        places = 3 if round(verdict.score, 2) in (measure.at_least, measure.at_most) else 2
+        ratio = f"{verdict.score:.{places}f}x" + ("" if measure.basis is Basis.SPEED else " time")
     return [title, figure_text(verdict.ours), peer_text(verdict), ratio, target_text(verdict),
             result_text(verdict), f"{verdict.ping:.0f} ns" if verdict.ping else ""]
 
