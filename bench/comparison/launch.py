@@ -68,7 +68,8 @@ class Launcher:
         if program == MPICH:
             return [self.peer(MPICH, "--mpich"), "-n", "2", "-bind-to", "core"]
         as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        return [self.peer(OPEN_MPI, "--openmpi"), "-n", "2", "--bind-to", "core", *as_root]
+        return [self.peer(OPEN_MPI, "--openmpi"), "-n", "2", "--oversubscribe",
+                "--bind-to", "core:overload-allowed", *as_root]
 
     @contextmanager
     def started(self, command: Command) -> Iterator[subprocess.Popen[str]]:
