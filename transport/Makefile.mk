@@ -2,6 +2,7 @@ libam_la_SOURCES += \
 	transport/base/clock.h \
 	transport/base/error.c transport/base/error.h \
 	transport/base/loader.c transport/base/loader.h \
+	transport/base/transfer_list.h \
 	transport/base/topology.c transport/base/topology.h \
 	transport/ring.c transport/ring.h \
 	transport/self.c \

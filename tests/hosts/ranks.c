@@ -143,14 +143,18 @@ static void be_killed(long microseconds)
     struct job job = {0};
     join(&job);
     int rank = am_rank(job.am), status = AM_OK;
+    pid_t survivor = getpid();
+    CHECK(am_broadcast(job.am, NULL, &survivor, sizeof survivor, 0, NULL) == AM_OK);
+    CHECK(am_quiesce(job.am) == AM_OK);
+    CHECK(am_flush(job.am) == AM_OK);
     if (rank == job.last) {
         pid_t victim = getpid();
         if (fork() == 0) {
-            close(STDOUT_FILENO); /* or the launcher waits for more output */
-            close(STDERR_FILENO);
             usleep((useconds_t)microseconds);
             kill(victim, SIGKILL);
-            pause(); /* until the launcher ends it */
+            while (kill(survivor, 0) == 0)
+                usleep(2000);
+            _exit(0);
         }
     }
     for (unsigned round = 0; status >= 0; round++)

@@ -3,7 +3,8 @@ if HAVE_UCX
 noinst_LTLIBRARIES += transport/ucx/libucx.la
 libam_la_LIBADD += transport/ucx/libucx.la
 transport_ucx_libucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
-transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS)
+# Newer UCX headers use the asm keyword.
+transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS) -std=gnu11
 transport_ucx_libucx_la_SOURCES = \
 	transport/ucx/bulk.c \
 	transport/ucx/devices.c transport/ucx/devices.h \

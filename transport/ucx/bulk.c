@@ -107,7 +107,7 @@ static void receive_bytes(struct peer *peer, struct note note, void *offer, void
 /* Answers come nearly in order, so the search is short. NULL if nothing awaits this one. */
 static struct transfer *take_unanswered(struct peer *peer, uint64_t token)
 {
-    struct transfer_queue *queue = &peer->unanswered;
+    struct transfer_list *queue = &peer->unanswered;
     struct transfer *before = NULL, *transfer = queue->first;
     for (; transfer && (uintptr_t)transfer != token; transfer = transfer->next)
         before = transfer;
@@ -155,12 +155,12 @@ void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer)
                               .address = transfer->address,
                               .size = transfer->size,
                               .step = put ? WRITE : READ};
-    enqueue(&peer->unanswered, transfer);
+    append_transfer(&peer->unanswered, transfer);
     send_note(peer, note, put ? transfer->local : NULL, transfer);
 }
 
 void ami_ucx_give_up_bulk(struct peer *peer)
 {
-    for (struct transfer *transfer; (transfer = dequeue(&peer->unanswered));)
+    for (struct transfer *transfer; (transfer = pop_transfer(&peer->unanswered));)
         ami_ucx_end_wait(peer, transfer, UCS_ERR_CANCELED);
 }

@@ -93,7 +93,7 @@ void ami_ucx_end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t
     }
     if (--transfer->scratch[WAITS] == 0) {
         peer->transfers--;
-        enqueue(&peer->ucx->finished, transfer);
+        append_transfer(&peer->ucx->finished, transfer);
     }
 }
 
@@ -113,7 +113,7 @@ static void want_flush(struct peer *peer)
 
 static void end_flush(struct peer *peer, ucs_status_t status)
 {
-    for (struct transfer *put; (put = dequeue(&peer->flushing));)
+    for (struct transfer *put; (put = pop_transfer(&peer->flushing));)
         ami_ucx_end_wait(peer, put, status);
     if (peer->unflushed.first)
         want_flush(peer);
@@ -189,7 +189,7 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
     if (put) {
         if (!peer->unflushed.first && !peer->flushing.first)
             want_flush(peer);
-        enqueue(&peer->unflushed, transfer);
+        append_transfer(&peer->unflushed, transfer);
     }
     if (UCS_PTR_IS_PTR(request))
         *(struct transfer **)request = transfer;
@@ -200,13 +200,13 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
 
 void ami_ucx_report_transfers(struct ucx *ucx)
 {
-    struct transfer_queue ready = ucx->finished;
+    struct transfer_list ready = ucx->finished;
     ucx->finished.first = NULL;
-    for (struct transfer *transfer; (transfer = dequeue(&ready));) {
+    for (struct transfer *transfer; (transfer = pop_transfer(&ready));) {
         bool failed = transfer->scratch[FAILED];
         /* The core must first hear why. */
         if (failed && ucx->peers[transfer->rank]->health != PEER_LOST)
-            enqueue(&ucx->finished, transfer);
+            append_transfer(&ucx->finished, transfer);
         else
             ucx->env->finished(ucx->env->core, transfer, failed ? AM_ERR_PEER : AM_OK);
     }

@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_UCX_UCX_H
 #define TRANSPORT_UCX_UCX_H
 
+#include "transport/base/transfer_list.h"
 #include "transport/transport.h"
 #include "transport/ucx/library.h"
 #include "transport/ucx/lifeline.h"
@@ -18,25 +19,6 @@ struct card {
     uint32_t rdma;
 };
 
-struct transfer_queue {
-    struct transfer *first, *last;
-};
-
-static inline void enqueue(struct transfer_queue *queue, struct transfer *transfer)
-{
-    transfer->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = transfer;
-    queue->last = transfer;
-}
-
-static inline struct transfer *dequeue(struct transfer_queue *queue)
-{
-    struct transfer *transfer = queue->first;
-    if (transfer)
-        queue->first = transfer->next;
-    return transfer;
-}
-
 /* A rank that this one has sent to or heard from. */
 struct peer {
     struct ucx *ucx;
@@ -51,10 +33,10 @@ struct peer {
     struct buffer *current;
     struct early_packet *early; /* in sequence order */
 
-    unsigned transfers;                        /* that UCX is working on */
-    struct transfer_queue unflushed, flushing; /* puts */
-    struct transfer_queue unanswered;          /* in bulk.c */
-    bool rdma;                                 /* both ends have it */
+    unsigned transfers;                       /* that UCX is working on */
+    struct transfer_list unflushed, flushing; /* puts */
+    struct transfer_list unanswered;          /* in bulk.c */
+    bool rdma;                                /* both ends have it */
 
     int lifeline; /* -1 if none */
     bool lifeline_held;
@@ -81,7 +63,7 @@ struct ucx {
     unsigned unfinished; /* of live peers, together */
     struct buffer *spare;
     unsigned spare_count;
-    struct transfer_queue finished;
+    struct transfer_list finished;
 
     /* For a packet that UCX hands over unaligned. */
     _Alignas(8) char aligned[];
