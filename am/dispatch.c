@@ -6,9 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPARE_MAX                                                                                  \
-    ((size_t)32 << 20) /* a buffer kept for the next message saves its page faults                 \
-                        */
+/* A buffer that is kept for the next message saves its page faults. */
+#define SPARE_MAX ((size_t)32 << 20)
 
 /* Messages that are held for a name go first, so until then the name counts as unbound. */
 static bool find_binding(am_t *am, am_id_t id, struct binding *binding)

@@ -11,19 +11,6 @@
 #define PIECES_PER_TURN 64
 #define CONGESTED_WINDOWS 64
 
-static int acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
-{
-    struct link *link = &peer->link;
-    *room = (uintptr_t)link->ring.limit - (uintptr_t)link->ring.cursor;
-    if (likely(size <= *room)) {
-        *packet = (struct packet *)(void *)link->ring.cursor;
-        return AM_OK;
-    }
-    peer->fast_limit = NULL;
-    peer->used = true;
-    return peer->lost ? AM_AGAIN : link->via->ops->acquire(link, size, (void **)packet, room);
-}
-
 int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
 {
     return peer->ordered.first || peer->urgent.first ? AM_AGAIN : acquire(peer, size, packet, room);
@@ -36,23 +23,6 @@ void ami_close_fast_paths(am_t *am)
         peer->in_fast_list = false;
     }
     am->fast_peers = NULL;
-}
-
-static bool fits_one_packet(const struct peer *peer, const struct letter *letter)
-{
-    return letter->size <= peer->link.via->packet_max - PACKET_HEADER_SIZE - letter->head_size;
-}
-
-/* The reader polls the first line, so writing it last spares that line a second trip. */
-static void fill(struct packet *packet, const struct letter *letter)
-{
-    size_t first = letter->head_size < LINE_PAYLOAD ? LINE_PAYLOAD - letter->head_size : 0;
-    char *data = packet->body + letter->head_size;
-    if (letter->size > first)
-        memcpy(data + first, (const char *)letter->data + first, letter->size - first);
-    copy_bytes(packet->body, letter->head, letter->head_size);
-    copy_small(data, letter->data, smaller(first, letter->size));
-    packet->id = letter->id;
 }
 
 static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
@@ -71,7 +41,7 @@ static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
                          : AM_AGAIN;
         if (status < 0)
             return status;
-        memcpy(packet->body + front, (const char *)letter->data + parcel->sent, size);
+        copy_to_packet(peer, packet->body + front, (const char *)letter->data + parcel->sent, size);
         memcpy(packet->body + sizeof(struct extent), letter->head, letter->head_size);
         memcpy(packet->body, &(struct extent){parcel->sent, letter->size}, sizeof(struct extent));
         packet->id = letter->id;
@@ -96,7 +66,7 @@ static int emit(am_t *am, struct peer *peer, struct parcel *parcel)
     struct packet *packet;
     int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
     if (status == AM_OK) {
-        fill(packet, letter);
+        fill(peer, packet, letter);
         publish(am, peer, parcel->header, size);
     }
     return status;
@@ -301,24 +271,6 @@ int ami_prepare(am_t *am, struct peer *peer)
     else
         enqueue(am, peer, parcel);
     return AM_OK;
-}
-
-static inline int emit_whole(am_t *am, struct peer *peer, const struct letter *letter)
-{
-    size_t size = letter->head_size + letter->size, room;
-    struct packet *packet;
-    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
-    if (likely(status == AM_OK)) {
-        fill(packet, letter);
-        publish(am, peer, next_header(am, peer, letter->kind), size);
-    }
-    return status;
-}
-
-bool ami_post_at_once(am_t *am, struct peer *peer, const struct letter *letter)
-{
-    return !peer->lost && !peer->batch.start && !peer->urgent.first && !peer->ordered.first &&
-           fits_one_packet(peer, letter) && emit_whole(am, peer, letter) == AM_OK;
 }
 
 int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,

@@ -29,8 +29,6 @@ enum { POST_SENT = 0, POST_QUEUED = 1 };
 /* Never waits. An operation is the outbox's to finish only if the result is POST_QUEUED. */
 int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
              struct operation *operation);
-/* Sends a letter that acts on arrival, if it can leave at once. */
-bool ami_post_at_once(am_t *am, struct peer *peer, const struct letter *letter);
 /* An urgent letter with only an id. A failure is kept for am_quiesce. */
 void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id);
 
@@ -120,6 +118,67 @@ static inline void copy_bytes(void *to, const void *from, size_t size)
         copy_small(to, from, size);
     else
         memcpy(to, from, size);
+}
+
+static inline int acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
+{
+    struct link *link = &peer->link;
+    *room = (uintptr_t)link->ring.limit - (uintptr_t)link->ring.cursor;
+    if (likely(size <= *room)) {
+        *packet = (struct packet *)(void *)link->ring.cursor;
+        return AM_OK;
+    }
+    peer->fast_limit = NULL;
+    peer->used = true;
+    return peer->lost ? AM_AGAIN : link->via->ops->acquire(link, size, (void **)packet, room);
+}
+
+static inline void copy_to_packet(struct peer *peer, char *to, const char *from, size_t size)
+{
+    if (size >= RING_COPY_MIN && peer->link.ring.cursor)
+        ami_ring_copy(&peer->link.ring, to, from, size);
+    else
+        memcpy(to, from, size);
+}
+
+static inline bool fits_one_packet(const struct peer *peer, const struct letter *letter)
+{
+    return letter->size <= peer->link.via->packet_max - PACKET_HEADER_SIZE - letter->head_size;
+}
+
+/* The reader polls the first line, so writing it last spares that line a second trip. */
+__attribute__((always_inline)) static inline void fill(struct peer *peer, struct packet *packet,
+                                                       const struct letter *letter)
+{
+    size_t first = letter->head_size < LINE_PAYLOAD ? LINE_PAYLOAD - letter->head_size : 0;
+    char *data = packet->body + letter->head_size;
+    if (letter->size > first)
+        copy_to_packet(peer, data + first, (const char *)letter->data + first,
+                       letter->size - first);
+    copy_bytes(packet->body, letter->head, letter->head_size);
+    copy_small(data, letter->data, smaller(first, letter->size));
+    packet->id = letter->id;
+}
+
+__attribute__((always_inline)) static inline int emit_whole(am_t *am, struct peer *peer,
+                                                            const struct letter *letter)
+{
+    size_t size = letter->head_size + letter->size, room;
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
+    if (likely(status == AM_OK)) {
+        fill(peer, packet, letter);
+        publish(am, peer, next_header(am, peer, letter->kind), size);
+    }
+    return status;
+}
+
+/* Sends the letter if it can leave at once. The header must be able to count its phases. */
+__attribute__((always_inline)) static inline bool post_at_once(am_t *am, struct peer *peer,
+                                                               const struct letter *letter)
+{
+    return !peer->lost && !peer->batch.start && !peer->urgent.first && !peer->ordered.first &&
+           fits_one_packet(peer, letter) && emit_whole(am, peer, letter) == AM_OK;
 }
 
 /* batch.c */

@@ -168,7 +168,7 @@ void ami_goodbye_arrive(am_t *am, const struct piece *piece)
         ami_tell(am, piece->source, KIND_GOODBYE, GOODBYE_HEARD);
     peer->said_goodbye = true;
     am->gone_count++;
-    am->extensions->tick(am);
+    am->attention |= ATTEND_LOSSES; /* settling them also ends what waited for this peer */
 }
 
 static bool is_owed_goodbye(const am_t *am, const struct peer *peer, bool quiesced)
@@ -177,16 +177,22 @@ static bool is_owed_goodbye(const am_t *am, const struct peer *peer, bool quiesc
            (!quiesced || (is_remote(peer) && peer->used));
 }
 
+/* The death goes first, so that a peer which has not seen it yet blames the right rank. */
+static void say_goodbye(am_t *am, struct peer *peer, bool quiesced)
+{
+    if (!quiesced && am->death_count)
+        ami_tell(am, peer->link.rank, KIND_DEATH, (uint64_t)am->dead[0]);
+    struct letter letter = {KIND_GOODBYE, .id = quiesced ? GOODBYE_QUIET : GOODBYE_AFTER_FAILURE};
+    ami_post(am, peer, &letter, 0, NULL);
+}
+
 /* Nobody closes a link while the other end may still take that for a death. */
 void ami_part(am_t *am, bool quiesced)
 {
     am->parting = true;
     for (struct peer *peer = am->peers; peer < am->peers + am->size; peer++)
         if (is_owed_goodbye(am, peer, quiesced))
-            ami_post(am, peer,
-                     &(struct letter){KIND_GOODBYE,
-                                      .id = quiesced ? GOODBYE_QUIET : GOODBYE_AFTER_FAILURE},
-                     0, NULL);
+            say_goodbye(am, peer, quiesced);
     uint64_t patience_ns =
         quiesced ? am->settings.transport.timeout_s * NS_PER_S : SURVIVOR_SILENCE_NS;
     struct wait wait = {0};

@@ -15,6 +15,11 @@
     (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
      ATTEND_QUIESCE | ATTEND_LOSSES)
 
+static const struct packet *packet_at(const struct ring_reader *ring)
+{
+    return (const struct packet *)(void *)ring->cursor;
+}
+
 /* Returns false at the end of a lap, which bounds how long a fast sender can keep a poll going. */
 __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_reader *ring,
                                                       uint64_t header)
@@ -25,30 +30,17 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
         ring->wrapped_in_poll = am->polls;
         return first_wrap;
     }
-    ami_receive(am, ring->rank, (const struct packet *)(void *)ring->cursor);
+    ami_receive(am, ring->rank, packet_at(ring));
     ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
     return true;
 }
 
-/* The binding for a whole message of the current phase whose name is cached, or else NULL. */
-static inline const struct binding *plain_binding(am_t *am, const struct ring_reader *ring,
-                                                  uint64_t header)
+static inline void run_in_place(am_t *am, struct ring_reader *ring, uint64_t header,
+                                const struct binding *binding)
 {
-    const struct packet *packet = (const struct packet *)(void *)ring->cursor;
-    return unlikely(header & PACKET_UNUSUAL_BITS) ? NULL : cached_binding(am, packet->id);
-}
-
-static inline void run_plain(am_t *am, struct ring_reader *ring, uint64_t header,
-                             const struct binding *binding)
-{
-    struct packet *packet = (struct packet *)(void *)ring->cursor;
-    ring->cursor = (char *)packet + ring_span(PACKET_HEADER_SIZE + header_size(header));
-    am->msg.source = ring->rank;
-    am->msg.data = packet->body;
-    am->msg.size = header_size(header);
-    am->origin = header & PACKET_ORIGIN_BITS;
-    am->received++;
-    binding->handler(am, &am->msg, binding->user);
+    const struct packet *packet = packet_at(ring);
+    ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
+    run_plain(am, ring->rank, packet, header, binding);
 }
 
 static void drain_ring(am_t *am, struct ring_reader *ring)
@@ -58,10 +50,11 @@ static void drain_ring(am_t *am, struct ring_reader *ring)
             ami_ring_report(ring);
         if (!ring_peek(ring, &header))
             return;
-        const struct binding *binding = am->detour ? NULL : plain_binding(am, ring, header);
+        const struct binding *binding =
+            am->detour ? NULL : plain_binding(am, packet_at(ring), header);
         if (likely(binding)) {
             am->events++;
-            run_plain(am, ring, header, binding);
+            run_in_place(am, ring, header, binding);
         } else if (!consume_unusual(am, ring, header)) {
             return;
         }
@@ -232,11 +225,11 @@ __attribute__((noinline)) static int go_on_after_one(am_t *am)
 /* The straight line for one plain message. With nothing to attend to, there is no detour. */
 __attribute__((noinline)) static int poll_one(am_t *am, struct ring_reader *ring, uint64_t header)
 {
-    const struct binding *binding = plain_binding(am, ring, header);
+    const struct binding *binding = plain_binding(am, packet_at(ring), header);
     if (unlikely(!binding) || unlikely(ring->cursor >= ring->report_at))
         return poll_in_general(am);
     am->attention = ATTEND_POLLING;
-    run_plain(am, ring, header, binding);
+    run_in_place(am, ring, header, binding);
     am->origin = am->own_origin;
     am->attention -= ATTEND_POLLING;
     if (unlikely(am->attention) || unlikely(--am->busy_polls_left == 0) ||

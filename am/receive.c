@@ -122,10 +122,18 @@ void ami_deliver_packet(void *core, int rank, const void *bytes, size_t size)
     am_t *am = core;
     const struct packet *packet = bytes;
     am->peers[rank].used = true;
-    if (size < PACKET_HEADER_SIZE || header_size(packet->header) > size - PACKET_HEADER_SIZE)
+    if (size < PACKET_HEADER_SIZE || header_size(packet->header) > size - PACKET_HEADER_SIZE ||
+        header_origin(packet->header) >= am->size) {
         ami_reject_packet(am, rank);
-    else
+        return;
+    }
+    const struct binding *binding = am->detour ? NULL : plain_binding(am, packet, packet->header);
+    if (likely(binding)) {
+        am->events++;
+        run_plain(am, rank, packet, packet->header, binding);
+    } else {
         ami_receive(am, rank, packet);
+    }
 }
 
 static bool run_first(am_t *am, struct peer *peer)

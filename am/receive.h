@@ -2,7 +2,7 @@
 #ifndef AM_RECEIVE_H
 #define AM_RECEIVE_H
 
-#include "am/context.h"
+#include "am/names.h"
 
 /* Consumes the packet: acts on it, runs it, or copies it to the inbox. */
 void ami_receive(am_t *am, int source, const struct packet *packet);
@@ -30,6 +30,25 @@ static inline void run_handler(am_t *am, const struct binding *binding, const am
 {
     am->events += msg->count;
     binding->handler(am, msg, binding->user);
+}
+
+/* The binding for a whole message of the current phase whose name is cached, or else NULL. */
+static inline const struct binding *plain_binding(am_t *am, const struct packet *packet,
+                                                  uint64_t header)
+{
+    return unlikely(header & PACKET_UNUSUAL_BITS) ? NULL : cached_binding(am, packet->id);
+}
+
+/* Runs such a message. The caller counts the event. */
+static inline void run_plain(am_t *am, int source, const struct packet *packet, uint64_t header,
+                             const struct binding *binding)
+{
+    am->msg.source = source;
+    am->msg.data = packet->body;
+    am->msg.size = header_size(header);
+    am->origin = header & PACKET_ORIGIN_BITS;
+    am->received++;
+    binding->handler(am, &am->msg, binding->user);
 }
 
 #endif

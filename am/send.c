@@ -28,7 +28,7 @@ int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, co
 }
 
 /* A sender that never found a full ring would otherwise never hear that it has been stopped. */
-static bool owes_a_poll(am_t *am)
+static inline bool owes_a_poll(am_t *am)
 {
     uint64_t traffic = am->sent * RING_LINE + am->bulk_bytes;
     if (am->window_polls != am->polls + am->received) {
@@ -171,6 +171,20 @@ __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t
     return status < 0 ? status : send(am, &am->peers[rank], id, data, size, flags);
 }
 
+/* One packet on a clear route: any network's messages, and a ring's longer ones. */
+__attribute__((noinline)) static int send_packet(am_t *am, int rank, am_id_t id, const void *data,
+                                                 size_t size, unsigned flags)
+{
+    struct peer *peer = &am->peers[rank];
+    if (flags & ~AM_TRY || !id || am->stop_count || owes_a_poll(am) ||
+        phase_with(am, peer) - peer->sent_phase > PACKET_PHASE_MAX ||
+        !post_at_once(am, peer, &(struct letter){KIND_MESSAGE, id, .data = data, .size = size}))
+        return send_in_general(am, rank, id, data, size, flags);
+    if (size <= LINE_PAYLOAD && peer->link.ring.cursor)
+        open_fast_path(am, peer);
+    return AM_OK;
+}
+
 __attribute__((noinline)) static int alert(struct ring_writer *writer)
 {
     writer->alert(writer);
@@ -204,7 +218,7 @@ send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsign
             return AM_OK;
         }
     }
-    return send_in_general(am, rank, id, data, size, flags);
+    return send_packet(am, rank, id, data, size, flags);
 }
 
 int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
@@ -215,6 +229,8 @@ int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsig
             return send_small(am, rank, id, data, sizeof(uint64_t), flags);
         if (size <= LINE_PAYLOAD && (data || !size))
             return send_small(am, rank, id, data, size, flags);
+        if (data)
+            return send_packet(am, rank, id, data, size, flags);
     }
     return send_in_general(am, rank, id, data, size, flags);
 }

@@ -156,7 +156,7 @@ static int send(am_t *am, struct collective *collective, const struct step *step
                             sizeof collective->head, step->send,         step->send_size};
     struct peer *peer = &am->peers[step->to];
     collective->sending = SEND_DONE;
-    if (likely(ami_post_at_once(am, peer, &letter)))
+    if (likely(post_at_once(am, peer, &letter)))
         return AM_OK;
     struct operation *operation = ami_operation_create(am, step->to);
     if (!operation)
@@ -353,7 +353,8 @@ static const struct peer *absent(const am_t *am, bool needed, int rank)
 /* A member may have done its whole part before it died, so the others get a moment to finish. */
 void ami_collectives_tick(am_t *am)
 {
-    for (struct collective *collective = am->collectives->running; collective && am->gone_count;) {
+    for (struct collective *collective = am->collectives->running;
+         collective && am->gone_count && !am->losses;) {
         const struct step *step = &collective->steps[collective->at];
         const struct peer *peer = absent(am, collective->receiving, step->from);
         if (!peer)

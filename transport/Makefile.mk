@@ -4,7 +4,7 @@ libam_la_SOURCES += \
 	transport/base/loader.c transport/base/loader.h \
 	transport/base/transfer_list.h \
 	transport/base/topology.c transport/base/topology.h \
-	transport/ring.c transport/ring.h \
+	transport/ring.c transport/ring.h transport/ring_copy.c \
 	transport/self.c \
 	transport/shm/doorbell.c \
 	transport/shm/file.c \

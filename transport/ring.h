@@ -18,6 +18,7 @@
 #define RING_LINE 64
 #define PACKET_HEADER_SIZE 16
 #define PACKET_SIZE_SHIFT 44
+#define RING_COPY_MIN 3000
 #define RING_WRAP 0xff00U /* in a header: no packet; go on at the start */
 
 /* Shared by both ends, in front of the packets. Lines come in pairs, as prefetchers fetch them. */
@@ -34,7 +35,8 @@ struct ring_writer {
     char *limit; /* packets may end here: the line at limit is free too */
     char *base;
     size_t capacity;
-    uint64_t lap_start; /* bytes written before this lap */
+    uint64_t lap_start;            /* bytes written before this lap */
+    uint32_t copies, copy_cost[2]; /* see ring_copy.c */
     void (*alert)(struct ring_writer *writer);
 };
 
@@ -126,6 +128,8 @@ void ami_ring_init_reader(struct ring_reader *reader, void *memory, size_t size,
 size_t ami_ring_packet_max(size_t size);
 /* Tries to make room for size bytes between cursor and limit. */
 bool ami_ring_make_room(struct ring_writer *writer, size_t size);
+/* memcpy of at least RING_COPY_MIN bytes into the ring, in whichever way is faster. */
+void ami_ring_copy(struct ring_writer *writer, char *to, const char *from, size_t size);
 /* Gives back what lies before the cursor. Due when the cursor reaches report_at. */
 void ami_ring_report(struct ring_reader *reader);
 /* Follows a RING_WRAP header. */
