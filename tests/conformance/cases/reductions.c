@@ -55,14 +55,15 @@ static void try_reduction(am_t *am, am_team_t *team, size_t count, am_type_t typ
             result = combine(op, type, result, value_of(member, i, op));
         store(expected, i, type, result);
     }
-    char *out = root >= 0 && root != me ? NULL : in_place ? in : apart;
+    bool gets_result = root < 0 || root == me;
+    char *out = !gets_result ? NULL : in_place ? in : apart;
     am_counter_t done = AM_COUNTER_INIT, *counter = (op + type) % 2 ? &done : NULL;
     if (root < 0)
         OK(am_allreduce(am, team, in, out, count, type, op, counter));
     else
         OK(am_reduce(am, team, in, out, count, type, op, root, counter));
     OK(am_counter_wait(am, &done));
-    if (out && memcmp(out, expected, size) != 0)
+    if (gets_result && memcmp(out, expected, size) != 0)
         fail(HERE, "wrong result: %zu of type %d, op %d, root %d", count, type, op, root);
     for (size_t i = 0; i < count; i++)
         store(expected, i, type, value_of(me, i, op));
