@@ -10,6 +10,7 @@
 #include <limits.h>
 
 #define POLLS_PER_CLOCK 8
+#define NETWORK_PATIENCE_MIN 127 /* long enough for a ring's next message to come */
 #define NETWORK_PATIENCE_MAX 2047
 #define CHORES                                                                                     \
     (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
@@ -87,16 +88,16 @@ static void poll_network(am_t *am)
     if (!backoff_is_over(am, backoff) &&
         (am->polls % POLLS_PER_CLOCK || coarse_now_ns() == am->network_polled_ns))
         return;
-    bool rings_moved = am->received + am->moves != am->seen_at_network_poll;
+    bool rings_moved = am->received != am->seen_at_network_poll;
     if (am->network->ops->poll(am->network)) {
         am->moves++;
         backoff->patience = 0;
     } else if (rings_moved) {
-        backoff->patience = (2 * backoff->patience + 1) & NETWORK_PATIENCE_MAX;
+        backoff->patience = (2 * backoff->patience | NETWORK_PATIENCE_MIN) & NETWORK_PATIENCE_MAX;
     } else {
         backoff->patience /= 2;
     }
-    am->seen_at_network_poll = am->received + am->moves;
+    am->seen_at_network_poll = am->received;
     backoff->last = am->polls;
     if (backoff->patience < POLLS_PER_CLOCK) {
         am->attention |= ATTEND_NETWORK;

@@ -344,10 +344,9 @@ static const struct peer *dead_member(const am_t *am, const am_team_t *team, uin
     return NULL;
 }
 
-static const struct peer *absent(const am_t *am, bool needed, int rank)
+static bool is_absent(const struct peer *peer)
 {
-    return needed && (is_gone(&am->peers[rank]) || am->peers[rank].said_goodbye) ? &am->peers[rank]
-                                                                                 : NULL;
+    return is_gone(peer) || peer->said_goodbye;
 }
 
 /* A member may have done its whole part before it died, so the others get a moment to finish. */
@@ -356,16 +355,19 @@ void ami_collectives_tick(am_t *am)
     for (struct collective *collective = am->collectives->running;
          collective && am->gone_count && !am->losses;) {
         const struct step *step = &collective->steps[collective->at];
-        const struct peer *peer = absent(am, collective->receiving, step->from);
-        if (!peer)
-            peer = absent(am, collective->sending == SEND_AWAITS_READY, step->to);
+        int missing = NOBODY;
+        if (collective->receiving && is_absent(&am->peers[step->from]))
+            missing = step->from;
+        else if (collective->sending == SEND_AWAITS_READY && is_absent(&am->peers[step->to]))
+            missing = step->to;
         const struct peer *dead =
-            dead_member(am, collective->team, peer ? UINT64_MAX : coarse_now_ns() - DEATH_GRACE_NS);
+            dead_member(am, collective->team,
+                        missing != NOBODY ? UINT64_MAX : coarse_now_ns() - DEATH_GRACE_NS);
         if (dead)
             finish(am, collective, ami_fail_gone(am, dead));
-        else if (peer)
-            ami_team_abort(am, collective->team, ami_fail_gone(am, peer));
-        collective = dead || peer ? am->collectives->running : collective->next;
+        else if (missing != NOBODY)
+            ami_team_abort(am, collective->team, ami_fail_gone(am, &am->peers[missing]));
+        collective = dead || missing != NOBODY ? am->collectives->running : collective->next;
     }
 }
 
@@ -483,8 +485,8 @@ void ami_wait_for_network(am_t *am, struct wait *wait)
 
 int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter)
 {
+    collective->counter = counter;
     if (counter) {
-        collective->counter = counter;
         ami_counter_raise(am, counter);
         ami_collective_start(am, collective);
         return AM_OK;

@@ -61,7 +61,7 @@ int ami_allgather(am_t *am, am_team_t *team, enum call call, const void *in, voi
 {
     int count = team->members.count;
     size_t total, own_size = size_at(sizes, size, team->members.index);
-    struct collective *collective;
+    struct collective *collective = NULL;
     int status = add_up("am_allgather", team, own_size && !in ? NULL : out, sizes, size, &total);
     if (status == AM_OK)
         status = ami_collective_create(
