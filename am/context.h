@@ -131,7 +131,7 @@ struct extensions {
     void (*advance_quiesce)(am_t *am);
 };
 
-struct am {
+struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one
     /* The fast paths use the fields down to msg. */
     unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and with threads */
     unsigned attention;

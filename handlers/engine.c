@@ -496,6 +496,7 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
     if (ends_phase)
         ami_phase_begin(am);
     ami_collective_start(am, collective);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): finish frees only a collective with a counter
     while (!collective->finished)
         ami_wait_step(am, &wait);
     if (am->network)

@@ -61,12 +61,13 @@ int ami_allgather(am_t *am, am_team_t *team, enum call call, const void *in, voi
 {
     int count = team->members.count;
     size_t total, own_size = size_at(sizes, size, team->members.index);
-    struct collective *collective = NULL;
+    struct collective *collective;
     int status = add_up("am_allgather", team, own_size && !in ? NULL : out, sizes, size, &total);
-    if (status == AM_OK)
-        status = ami_collective_create(
-            am, team, call, sizes ? ami_hash(sizes, (size_t)count * sizeof *sizes) : size, !done,
-            &collective);
+    if (status < 0)
+        return status;
+    status = ami_collective_create(am, team, call,
+                                   sizes ? ami_hash(sizes, (size_t)count * sizeof *sizes) : size,
+                                   !done, &collective);
     if (status < 0)
         return status;
     bool direct = is_in_host_order(team);
