@@ -124,7 +124,7 @@ static inline int acquire(struct peer *peer, size_t size, struct packet **packet
 {
     struct link *link = &peer->link;
     *room = (uintptr_t)link->ring.limit - (uintptr_t)link->ring.cursor;
-    if (likely(size <= *room)) {
+    if (likely(link->ring.cursor && size <= *room)) {
         *packet = (struct packet *)(void *)link->ring.cursor;
         return AM_OK;
     }

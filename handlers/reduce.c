@@ -38,7 +38,7 @@ static int barrier(am_t *am, am_team_t *team, am_counter_t *done)
 {
     struct collective *collective;
     int status = ami_collective_create(am, team, CALL_BARRIER, 0, !done, &collective);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     ami_add_barrier(collective);
     return ami_collective_run(am, collective, done);
@@ -115,7 +115,7 @@ int am_broadcast(am_t *am, am_team_t *team, void *data, size_t size, int root, a
     if (status == AM_OK)
         status = ami_collective_create(am, team, CALL_BROADCAST, mix(size, (uint64_t)root, 0, 0),
                                        !done, &collective);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     if (suits_ring(team, size) && team->members.count > 2)
         add_large_broadcast(collective, rooting.position, data, size);
@@ -145,7 +145,7 @@ static int create_reduction(am_t *am, const char *name, am_team_t *team, const v
     int status = ami_find_reduction(am, name, type, op, &reduction);
     if (status == AM_OK)
         status = check_buffers(name, in, out, count, reduction.element_size);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     /* Ranks may number their own operations differently. */
     uint64_t parameters =
@@ -170,7 +170,7 @@ int am_reduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count
     if (status == AM_OK)
         status = create_reduction(am, __func__, team, in, is_root ? out : in, count, type, op, root,
                                   !done, &collective);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     size_t element_size = collective->reduction.element_size, size = count * element_size;
     char *partial = is_root ? out : ami_scratch(collective, size);
@@ -217,7 +217,7 @@ int am_allreduce(am_t *am, am_team_t *team, const void *in, void *out, size_t co
     struct collective *collective;
     int status = create_reduction(am, __func__, team_or_world(am, team), in, out, count, type, op,
                                   NOBODY, !done, &collective);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     ami_add_allreduce(collective, in, out, count);
     return ami_collective_run(am, collective, done);

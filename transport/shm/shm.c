@@ -106,6 +106,7 @@ static int list_neighbours(struct shm *shm, const struct span *addresses, struct
     shm->neighbours = calloc(count, sizeof *shm->neighbours);
     if (!shm->neighbours)
         return ami_fail_errno("shm: allocating the list of neighbours");
+    shm->count = 0;
     for (int rank = 0; rank < env->size; rank++) {
         if (rank == env->rank)
             shm->index = shm->count;
@@ -159,7 +160,7 @@ static int map_segment(struct shm *shm)
     if (status == AM_OK)
         status = ami_shm_file_map(shm->segment_fd, ring_offset(shm, shm->index, 0), inbound_size,
                                   (void **)&shm->inbound);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     ami_prefer_local_memory(shm->inbound, inbound_size);
     for (size_t i = 0; i < shm->count; i++) {
@@ -196,14 +197,14 @@ static int shm_join(struct transport *transport, const struct span *addresses, s
 {
     struct shm *shm = (struct shm *)transport;
     int status = list_neighbours(shm, addresses, links);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     shm->ring_size = choose_ring_size(shm);
     transport->packet_max = ami_ring_packet_max(shm->ring_size);
     status = watch_neighbours(shm);
     if (status == AM_OK)
         status = map_segment(shm);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     ami_shm_doorbell_join(shm);
     /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
@@ -220,7 +221,7 @@ static int connect_ring(struct shm *shm, struct link *link)
     int status = ami_shm_file_reserve(shm->segment_fd, offset, shm->ring_size);
     if (status == AM_OK)
         status = ami_shm_file_map(shm->segment_fd, offset, shm->ring_size, &memory);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     ami_ring_init_writer(&link->ring, memory, shm->ring_size);
     link->ring.alert = ami_shm_alert_reader;
