@@ -22,3 +22,4 @@ include tests/examples/Makefile.mk
 include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
+include tests/rdma/Makefile.mk

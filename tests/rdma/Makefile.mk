@@ -1,0 +1,17 @@
+EXTRA_DIST += tests/rdma/guest.sh tests/rdma/guest-init.sh tests/rdma/place.sh
+
+if HAVE_VERBS
+if HAVE_CRITERION
+tests_suite_SOURCES += tests/rdma/rdma_test.c
+check_PROGRAMS += tests/rdma/guest_suite tests/rdma/ranks
+
+tests_rdma_guest_suite_SOURCES = tests/rdma/guest_suite.c tests/conformance/launch.c \
+	tests/support/process.c tests/support/files.c tests/support/needs.c
+tests_rdma_guest_suite_CPPFLAGS = $(tests_suite_CPPFLAGS)
+tests_rdma_guest_suite_LDADD = $(CRITERION_LIBS) -lm
+
+tests_rdma_ranks_SOURCES = tests/rdma/ranks.c $(CONFORMANCE_CHECKS)
+tests_rdma_ranks_LDADD = libam.la -ldl
+tests_rdma_ranks_LDFLAGS = -no-install
+endif
+endif

@@ -1,0 +1,245 @@
+/*
+ * The tests that need Soft-RoCE. They change the network, so they run only in the guest:
+ *     tests/rdma/guest.sh build/tests/rdma/guest_suite --jobs=1 --verbose --filter 'ports*'
+ */
+#include "tests/conformance/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define VERBS "AM_TRANSPORT=verbs"
+#define MIXED "AM_TRANSPORT=shm,verbs"
+#define LAZY "AM_CONNECT_LIMIT=0"
+/* Words that start ranks on hosts of per_host ranks each. */
+#define PLACED(ranks, per_host) built("amrun"), ON_HOSTS(ranks, per_host)
+#define ON_HOSTS(ranks, per_host) "-n", #ranks, in_source("tests/rdma/place.sh"), #per_host
+/* Words that hold what follows to a memlock limit, which root would otherwise ignore. */
+#define LIMITED(bytes) "prlimit", text("--memlock=%d", bytes), "setpriv", "--bounding-set=-ipc_lock"
+#define USUAL_LIMIT (8 << 20)
+
+static void shell(const char *line)
+{
+    assert_status(RUN(.shell = text("PATH=$PATH:/usr/sbin:/sbin; set -e; %s", line)), 0);
+}
+
+static void require_guest(void)
+{
+    cr_assert(access("/dev/.job", F_OK) == 0, "run this under tests/rdma/guest.sh");
+}
+
+static long packets_sent(void)
+{
+    return strtol(read_file("/sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts"), NULL, 10);
+}
+
+static long packets_before;
+
+static void note_packets(void)
+{
+    require_guest();
+    packets_before = packets_sent();
+}
+
+static void assert_packets_crossed(long least)
+{
+    long sent = packets_sent() - packets_before;
+    cr_assert(sent >= least, "the device sent only %ld packets", sent);
+}
+
+TestSuite(traffic, .init = note_packets, .timeout = 600);
+TestSuite(faults, .init = note_packets, .timeout = 600);
+TestSuite(ports, .init = require_guest, .timeout = 120);
+
+Test(traffic, conformance)
+{
+    CONFORMS(.launcher = LIST(LIMITED(1 << 30), PLACED(2, 1)), .env = LIST(VERBS), .limit = 580,
+             .arguments = LIST("--scale", "20", "portable"));
+    assert_packets_crossed(10000);
+}
+
+Test(traffic, conformance_on_mixed_routes)
+{
+    CONFORMS(.launcher = LIST(PLACED(4, 2)), .env = LIST(MIXED),
+             .arguments = LIST("--scale", "50", "core"));
+    assert_packets_crossed(1000);
+}
+
+Test(traffic, conformance_with_lazy_connection)
+{
+    CONFORMS(.launcher = LIST(PLACED(4, 1)), .env = LIST(VERBS, LAZY),
+             .arguments = LIST("--scale", "50", "core"));
+    assert_packets_crossed(1000);
+}
+
+Test(traffic, conformance_of_ucx)
+{
+#ifndef HAVE_UCX
+    need(false, "UCX");
+#endif
+    /* On Soft-RoCE, UCX 1.13 needs the last two: else it hangs, or may abort as a link closes. */
+    CONFORMS(.launcher = LIST(built("amrun"), "-n", "2"),
+             .env = LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=rxe1:1", "UCX_TLS=rc_verbs,ud_verbs",
+                         "UCX_IB_GID_INDEX=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n",
+                         "UCX_IB_ASYNC_EVENTS=n"),
+             .arguments = LIST("--scale", "50", "core"));
+    assert_packets_crossed(1000);
+}
+
+static void run_case(const char *const *words, const char *const *env)
+{
+    assert_status(RUN(.argv = words, .env = env, .limit = 120), 0);
+}
+
+#define RANKS built("tests/rdma/ranks")
+
+Test(traffic, a_small_send_is_one_work_request)
+{
+    /* The settings keep probes and sleeps out of the count. */
+    run_case(LIST(PLACED(2, 1), RANKS, "small_sends"),
+             LIST(VERBS, "AM_TIMEOUT=1000", "AM_SPIN_US=100000000"));
+}
+
+Test(traffic, puts_share_a_read)
+{
+    run_case(LIST(PLACED(2, 1), RANKS, "puts_share_a_read"), LIST(VERBS));
+}
+
+Test(traffic, breadth_first_search)
+{
+    run_case(
+        LIST(LIMITED(USUAL_LIMIT), PLACED(4, 2), built("am-bfs"), "--scale", "10", "--roots", "4"),
+        LIST(MIXED));
+    assert_packets_crossed(100);
+}
+
+Test(traffic, matrix_multiply)
+{
+    run_case(LIST(LIMITED(USUAL_LIMIT), PLACED(4, 2), built("am-matmul"), "--size", "200"),
+             LIST(MIXED));
+    assert_packets_crossed(50);
+}
+
+static void drop_packets(const char *which)
+{
+    shell(text("nft 'add table ip wire; add chain ip wire in { type filter hook input priority 0; "
+               "}; add rule ip wire in udp dport 4791 %s drop'",
+               which));
+}
+
+static void mend_wire(void)
+{
+    shell("nft 'add table ip wire; delete table ip wire'");
+}
+
+Test(faults, killed_ranks_are_reported)
+{
+    conformance_survives(
+        &(struct launch){.ranks = 3,
+                         .launcher = LIST(built("amrun"), "--keep-going", ON_HOSTS(3, 1)),
+                         .env = LIST(VERBS, "AM_TIMEOUT=3"),
+                         .arguments = LIST("--scale", "100")});
+}
+
+Test(faults, a_stopped_rank_is_not_dead)
+{
+    CONFORMS(.launcher = LIST(PLACED(2, 1)), .env = LIST(VERBS), .arguments = LIST("patience"));
+}
+
+Test(faults, a_cut_is_noticed_on_an_idle_link, .fini = mend_wire)
+{
+    struct process job = START(.argv = LIST(PLACED(2, 1), RANKS, "idle_until_cut_off"),
+                               .env = LIST(VERBS, "AM_TIMEOUT=4"));
+    cr_assert(await_output(&job, "rank 0 waits") && await_output(&job, "rank 1 waits"));
+    drop_packets("");
+    assert_status(finish_command(&job), 0);
+}
+
+Test(faults, an_unreachable_rank_fails_start_up, .fini = mend_wire)
+{
+    drop_packets("");
+    struct outcome outcome =
+        RUN(.argv = LIST(PLACED(2, 1), RANKS, "small_sends"), .env = LIST(VERBS, "AM_TIMEOUT=2"));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "did not answer");
+    assert_contains(outcome.err, "AM_VERBS_GID");
+}
+
+Test(faults, lost_greetings_are_repeated, .fini = mend_wire)
+{
+    /* Two in five of the packets whose opcode is that of a datagram. */
+    drop_packets("@th,64,8 0x64 numgen inc mod 5 < 2");
+    CONFORMS(.launcher = LIST(PLACED(4, 1)), .env = LIST(VERBS),
+             .arguments = LIST("--scale", "200", "every_pair_and_self"));
+}
+
+Test(faults, a_crowd_waits_for_a_busy_rank)
+{
+    run_case(LIST(LIMITED(USUAL_LIMIT), PLACED(11, 1), RANKS, "a_crowd_waits_for_a_busy_rank"),
+             LIST(VERBS, "AM_TIMEOUT=6"));
+}
+
+Test(faults, strangers_wait_for_a_busy_rank)
+{
+    run_case(LIST(PLACED(4, 1), RANKS, "strangers_wait_for_a_busy_rank"),
+             LIST(VERBS, LAZY, "AM_TIMEOUT=3"));
+}
+
+Test(faults, memory_beyond_the_memlock_limit)
+{
+    run_case(LIST(LIMITED(USUAL_LIMIT), PLACED(2, 1), RANKS, "memory_beyond_the_limit"),
+             LIST(VERBS));
+}
+
+Test(faults, a_tiny_memlock_limit_is_named)
+{
+    struct outcome outcome =
+        RUN(.argv = LIST(LIMITED(64 << 10), PLACED(2, 1), RANKS, "small_sends"),
+            .env = LIST(VERBS));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "limited to 64 KiB");
+    assert_contains(outcome.err, "ulimit -l");
+}
+
+static void assert_port(const char *const *env, const char *description)
+{
+    assert_contains(RUN(.argv = LIST(RANKS, "describe"), .env = env).out, description);
+}
+
+Test(ports, the_ipv4_gid_is_chosen_unless_a_setting_says_otherwise)
+{
+    assert_port(LIST("AM_VERBS_DEVICE=rxe1"), "rxe1:1, RoCE v2, GID 1 (::ffff:192.0.2.2)");
+    assert_port(LIST("AM_VERBS_DEVICE=rxe0:1", "AM_VERBS_GID=0"), "rxe0:1, RoCE v2, GID 0 (fe80:");
+    assert_port(LIST("AM_VERBS_GID=9"), "rxe0:1 has no GID 9");
+    assert_port(LIST("AM_VERBS_DEVICE=rxe0:2"), "rxe0 has no port 2");
+    assert_port(LIST("AM_VERBS_DEVICE=mlx5_0"), "rxe0 is not mlx5_0");
+}
+
+Test(ports, the_nearest_is_chosen)
+{
+    /* Soft-RoCE is near no core, so libibverbs is shown a copy of sysfs that says otherwise. */
+    shell(text("mkdir -p %s; cd %s; ln -s /sys/class/infiniband_verbs .; for n in 0 1; do "
+               "mkdir -p infiniband/rxe$n/device; echo $((1 << n)) > "
+               "infiniband/rxe$n/device/local_cpus; done",
+               in_temp("class"), in_temp("class")));
+    for (int cpu = 0; cpu < 2; cpu++)
+        assert_contains(RUN(.argv = LIST("taskset", "-c", text("%d", cpu), RANKS, "describe"),
+                            .env = LIST(text("SYSFS_PATH=%s", in_temp("."))))
+                            .out,
+                        text("rxe%d:1, RoCE", cpu));
+}
+
+static void raise_wire(void)
+{
+    shell("ip link set rdma0 up; until rdma link | grep -c ACTIVE | grep -qx 2; do sleep .1; done");
+}
+
+Test(ports, none_is_active, .fini = raise_wire)
+{
+    shell("ip link set rdma0 down; while rdma link | grep -q ACTIVE; do sleep .1; done");
+    struct outcome outcome =
+        RUN(.argv = LIST(RANKS, "small_sends"), .ranks = 2, .env = LIST(VERBS));
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "no active port");
+    assert_contains(outcome.err, "rxe0:1 is down");
+}
