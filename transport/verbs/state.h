@@ -11,6 +11,7 @@
 #ifndef TRANSPORT_VERBS_STATE_H
 #define TRANSPORT_VERBS_STATE_H
 
+#include "transport/base/transfer_list.h"
 #include "transport/verbs/port.h"
 
 #include <sys/queue.h>
@@ -33,10 +34,6 @@ struct address {
     uint32_t datagram_qpn;
     uint16_t lid;
     uint8_t is_roce, mtu;
-};
-
-struct transfer_list {
-    struct transfer *first, *last;
 };
 
 /* What to do when a work request has completed. */
@@ -229,21 +226,6 @@ static inline void give_buffer(struct verbs *verbs, char *buffer)
 static inline struct ibv_sge pool_span(const struct verbs *verbs, const void *data, size_t size)
 {
     return (struct ibv_sge){(uintptr_t)data, (uint32_t)size, verbs->pool_mr->lkey};
-}
-
-static inline void append_transfer(struct transfer_list *list, struct transfer *transfer)
-{
-    transfer->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = transfer;
-    list->last = transfer;
-}
-
-static inline struct transfer *pop_transfer(struct transfer_list *list)
-{
-    struct transfer *transfer = list->first;
-    if (transfer)
-        list->first = transfer->next;
-    return transfer;
 }
 
 static inline size_t smaller(size_t a, size_t b)
