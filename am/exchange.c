@@ -10,7 +10,7 @@
 struct card {
     int32_t status;
     uint32_t size;
-    char bytes[312];
+    char bytes[376]; /* enough for an introduction, which then takes one round */
 };
 
 static int gather_in_full(struct boot *boot, struct span mine, size_t longest,

@@ -244,7 +244,7 @@ Test(amrun, hangs_up_on_a_malformed_request)
         LIST("nonsense", "cmd=am_allgather size=-1", "cmd=am_allgather size=99999999999",
              text("cmd=get key=%05000d", 0));
     for (; *requests; requests++) {
-        struct outcome outcome = speak_pmi(1, text("ask '%s'", *requests));
+        struct outcome outcome = speak_pmi(1, text("trap '' PIPE; ask '%s'", *requests));
         assert_status(outcome, 0);
         assert_contains(outcome.err, "rank 0 sent a request that amrun does not serve");
     }

@@ -171,3 +171,26 @@ Test(boot, starts_256_ranks_with_1024_descriptors)
             .limit = 100),
         256, 1);
 }
+
+Test(boot, refuses_a_rank_of_another_version)
+{
+    struct outcome outcome = RUN(.argv = LIST(joiner(), "other-version"));
+    assert_not_joined(outcome, AM_ERR_CONFIG, "rank 1 runs libam");
+    assert_contains(outcome.out, "load the same library on every host");
+}
+
+static void check_every_rank_hears(const char *setting, const char *explanation)
+{
+    const char *script = text("test $PMI_RANK = 1 && export %s; exec \"$0\"", setting);
+    struct outcome outcome =
+        RUN(.argv = LIST("sh", "-c", script, joiner()), .ranks = 3, .keep_going = true);
+    assert_not_joined(outcome, AM_ERR_CONFIG, explanation);
+    cr_assert_eq(occurrences(outcome.out, explanation), 3, "%s", outcome.out);
+}
+
+Test(boot, every_rank_hears_of_one_ranks_settings)
+{
+    check_every_rank_hears("AM_RING_SIZE=64K", "AM_RING_SIZE=64K");
+    check_every_rank_hears("AM_TRANSPORT=shm", "must be equal on all ranks");
+    check_every_rank_hears("AM_TRANSPORT=usx", "did you mean 'ucx'?");
+}

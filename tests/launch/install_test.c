@@ -55,3 +55,14 @@ Test(install, programs_build_through_pkg_config)
     as_user("make -C '" BUILD_DIR "' uninstall DESTDIR=\"$ROOT\"");
     cr_assert_str_empty(as_user("find \"$ROOT\" ! -type d").out);
 }
+
+Test(install, builds_and_runs_without_the_optional_libraries)
+{
+    heavy();
+    as_user("'" SOURCE_DIR "/configure' --quiet --disable-shared --disable-dependency-tracking "
+            "--without-ucx --without-verbs --without-pmix CFLAGS=-O0 && "
+            "make -s -j \"$(nproc)\" amrun examples/hello");
+    assert_contains(as_user("./amrun -n 2 examples/hello").out, "rank 1 got \"hello\" from rank 0");
+    assert_contains(as_user("! AM_TRANSPORT=ucx examples/hello").err, "configure --with-ucx");
+    assert_contains(as_user("! AM_TRANSPORT=verbs examples/hello").err, "configure --with-verbs");
+}

@@ -130,6 +130,25 @@ static void failing_allgather(void)
     join_by_allgather(17);
 }
 
+/* Plays a second process too, whose first word, after the card's own two, is a later version's. */
+static int gather_with_later_version(const void *mine, void *all, size_t size, void *unused)
+{
+    (void)unused;
+    unsigned char *theirs = (unsigned char *)all + size;
+    memcpy(all, mine, size);
+    memcpy(theirs, mine, size);
+    theirs[8]++;
+    return 0;
+}
+
+static void other_version(void)
+{
+    am_config_t *config;
+    check(am_config_create(&config, NULL));
+    check(am_config_set_allgather(config, 0, 2, gather_with_later_version, NULL));
+    check(am_finalize(join(config)));
+}
+
 static void list_libraries(void)
 {
     once();
@@ -153,6 +172,7 @@ int main(int argc, char **argv)
                 {"desert", desert},
                 {"own-allgather", own_allgather},
                 {"failing-allgather", failing_allgather},
+                {"other-version", other_version},
                 {"list-libraries", list_libraries}};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         if (strcmp(argc > 1 ? argv[1] : "once", ways[i].name) == 0) {

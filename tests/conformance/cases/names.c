@@ -192,6 +192,20 @@ static void unregistering_stops_even_the_rest_of_a_batch(am_t *am)
     EQUAL(rest, 9);
 }
 
+/* A published collision of 64-bit FNV-1a. */
+static void names_with_one_hash_are_refused(am_t *am)
+{
+    static const char first[] = "8yn0iYCKYHlIj4-BwPqk", second[] = "GReLUrM4wMqfg9yzV3KQ";
+    long arrived = 0;
+    am_id_t id = serve(am, first, count_message, &arrived), other;
+    FAILS(am_register(am, second, count_message, NULL, &other), AM_ERR_HANDLER);
+    ERROR_SAYS("%s", first);
+    FAILS(am_lookup(am, second, &other), AM_ERR_HANDLER);
+    OK(am_send(am, next_rank(am), id, NULL, 0, 0));
+    OK(am_quiesce(am));
+    EQUAL(arrived, 1);
+}
+
 const struct test_case name_cases[] = {
     CASE(ranks_register_different_names),
     CASE(early_messages_are_held_and_run_in_order, .traits = CORE),
@@ -200,6 +214,7 @@ const struct test_case name_cases[] = {
     CASE(finalize_gives_the_id_that_nobody_named, .traits = OWN_INIT),
     CASE(messages_past_the_cap_are_discarded_and_reported, .traits = OWN_INIT),
     CASE(a_name_is_registered_once),
+    CASE(names_with_one_hash_are_refused),
     CASE(unregistering_stops_even_the_rest_of_a_batch),
     END_OF_CASES,
 };
