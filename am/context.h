@@ -281,11 +281,6 @@ static inline void expect_network(am_t *am)
     am->attention |= ATTEND_NETWORK;
 }
 
-static inline size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Keeps this thread's error text for the next am_quiesce, unless an earlier one waits. */
 void ami_defer_failure(am_t *am, int status);
 /* Gives a kept failure to the caller, once. */

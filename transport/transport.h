@@ -158,6 +158,11 @@ struct transport_ops {
     int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
 };
 
+static inline size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 /* acquire for a link with a ring. Such a transport needs no publish: the core does it. */
 static inline int ring_acquire(struct link *link, size_t least, void **buffer, size_t *room)
 {

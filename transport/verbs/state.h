@@ -228,11 +228,6 @@ static inline struct ibv_sge pool_span(const struct verbs *verbs, const void *da
     return (struct ibv_sge){(uintptr_t)data, (uint32_t)size, verbs->pool_mr->lkey};
 }
 
-static inline size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static inline size_t clamped(size_t value, size_t least, size_t most)
 {
     return value < least ? least : smaller(value, most);

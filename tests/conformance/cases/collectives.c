@@ -122,7 +122,8 @@ static size_t lay_out(const size_t *sizes, size_t *offsets, int count, bool scat
 
 static void exchange(const struct trial *trial, bool uneven)
 {
-    size_t in_sizes[MAX_RANKS], in_at[MAX_RANKS], out_sizes[MAX_RANKS], out_at[MAX_RANKS];
+    size_t in_sizes[MAX_RANKS] = {0}, out_sizes[MAX_RANKS] = {0};
+    size_t in_at[MAX_RANKS], out_at[MAX_RANKS];
     int members = trial->members;
     for (int i = 0; i < members; i++) {
         in_sizes[i] = uneven ? uneven_size(trial, trial->me, i) : trial->size;
