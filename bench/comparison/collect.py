@@ -42,7 +42,7 @@ class Launch:
         return SOURCES.get(self.setting, (micro.run_suite, sys.maxsize))
 
     def rounds(self, asked: int) -> int:
-        """Long batches take fewer turns, which keeps a full run under ten minutes."""
+        """Long batches take fewer turns, which shortens a full run."""
         is_long = self.batch == "suite" or self.batch not in m.GROUPS
         return min(self.source()[1], (asked + 1) // 2 if is_long else asked)
 
