@@ -75,7 +75,7 @@ def draw_sweep(axes: Any, judge: Judge, measure: Measure) -> None:
     axes.grid()
     axes.set_title(measure.title + (f" (ping {regime.ping:.0f} ns)" if regime else ""))
     if axes.lines:
-        axes.legend(loc="upper left", )
+        axes.legend(loc="upper left")
 
 
 def sweeps_svg(judge: Judge, measures: list[Measure]) -> str:
