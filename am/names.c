@@ -39,7 +39,7 @@ struct names {
 static void wait_for_readers(struct names *names)
 {
     urcu_bp_synchronize_rcu();
-    __tsan_acquire(names);
+    __tsan_acquire(&names->count); /* not the lock's address, whose unlocking would erase it */
 }
 
 static struct name **slot_for(struct table *table, am_id_t id, struct name **found)
@@ -132,7 +132,7 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding)
         slot->binding = *binding;
         atomic_store_explicit(&slot->id, id, memory_order_relaxed); /* see cached_binding */
     }
-    __tsan_release(am->names);
+    __tsan_release(&am->names->count);
     urcu_bp_read_unlock();
     return name;
 }

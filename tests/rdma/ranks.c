@@ -134,21 +134,27 @@ static void memory_beyond_the_limit(am_t *am)
 /* Under the same limit, and with so many ranks that their credits outnumber rank 0's buffers. */
 static void a_crowd_waits_for_a_busy_rank(am_t *am)
 {
-    enum { EACH = 40 };
-    long arrived = 0;
+    enum { EACH = 40, ATTEMPTS = 5 };
+    long arrived = 0, attempts = 0;
+    int32_t overrun = 0;
     am_id_t id = serve(am, "crowd", count_message, &arrived);
-    OK(am_barrier(am));
-    if (am_rank(am) == 0) {
-        long refusals = device_count(1, "rcvd_rnr_err");
-        pause_ms(timeout_ms() * 3 / 2);
-        CHECK(device_count(1, "rcvd_rnr_err") > refusals);
-    } else {
-        pause_ms(500);
-        for (long i = 0; i < EACH; i++)
-            OK(am_send(am, 0, id, &i, sizeof i, 0));
+    /* If rank 0 is slow to leave the barrier, it drains the crowd, and nobody is refused. */
+    for (; !overrun && attempts < ATTEMPTS; attempts++) {
+        long refusals = am_rank(am) == 0 ? device_count(1, "rcvd_rnr_err") : 0;
+        OK(am_barrier(am));
+        if (am_rank(am) == 0) {
+            pause_ms(timeout_ms() * 3 / 2);
+            overrun = device_count(1, "rcvd_rnr_err") > refusals;
+        } else {
+            pause_ms(2000);
+            for (long i = 0; i < EACH; i++)
+                OK(am_send(am, 0, id, &i, sizeof i, 0));
+        }
+        OK(am_quiesce(am));
+        OK(am_allreduce(am, NULL, &overrun, &overrun, 1, AM_INT32, AM_MAX, NULL));
     }
-    OK(am_quiesce(am));
-    EQUAL(arrived, am_rank(am) == 0 ? EACH * (am_size(am) - 1) : 0);
+    CHECK(overrun);
+    EQUAL(arrived, am_rank(am) == 0 ? attempts * EACH * (am_size(am) - 1) : 0);
 }
 
 /* With lazy connection: nothing acknowledges the others' greetings while rank 0 is away. */
