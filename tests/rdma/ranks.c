@@ -134,7 +134,7 @@ static void memory_beyond_the_limit(am_t *am)
 /* Under the same limit, and with so many ranks that their credits outnumber rank 0's buffers. */
 static void a_crowd_waits_for_a_busy_rank(am_t *am)
 {
-    enum { EACH = 40, ATTEMPTS = 5 };
+    enum { EACH = 43, ATTEMPTS = 6 }; /* odd, so that the credits in hand differ each time */
     long arrived = 0, attempts = 0;
     int32_t overrun = 0;
     am_id_t id = serve(am, "crowd", count_message, &arrived);
