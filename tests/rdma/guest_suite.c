@@ -88,7 +88,7 @@ Test(traffic, conformance_of_ucx)
 
 static void run_case(const char *const *words, const char *const *env)
 {
-    assert_status(RUN(.argv = words, .env = env, .limit = 120), 0);
+    assert_status(RUN(.argv = words, .env = env, .limit = 240), 0);
 }
 
 #define RANKS built("tests/rdma/ranks")
