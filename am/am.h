@@ -271,7 +271,8 @@ typedef struct am_setting_info {
     const char *help;
     const char *default_value;
     char value[128];
-    void *reserved[4];
+    const char *source; /* "default", "tuning file", "environment" or "program" */
+    void *reserved[3];
 } am_setting_info_t;
 int am_setting_info(const am_config_t *config, int index, am_setting_info_t *info);
 

@@ -12,15 +12,20 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define TIB ((size_t)1 << 40)
+#define TUNING_VERSION 1
+#define TUNING_SIZE_MAX (64 * KIB)
 
 const char *const ami_transport_names[] = {"shm", "ucx", "verbs", NULL};
 static const char *const thread_modes[] = {"single", "shared", "progress", NULL};
 static const char *const no_yes[] = {"no", "yes", NULL};
 
+enum source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT, FROM_PROGRAM };
+static const char *const source_names[] = {"default", "tuning file", "environment", "program"};
+
 struct setting {
     const char *name;
     size_t offset;
-    enum { BYTES, NUMBER, CHOICE, CHOICES, TEXT } type;
+    enum { BYTES, NUMBER, CHOICE, CHOICES, TEXT, PATH } type;
     bool shared;    /* all ranks must agree */
     bool automatic; /* "auto" and 0 are allowed, and stored as 0 */
     const char *default_value;
@@ -62,9 +67,12 @@ static const struct setting table[] = {
      .help = "NAME or NAME:PORT for verbs; unset, the nearest active port"},
     {"AM_VERBS_GID", FIELD(transport.verbs_gid), TEXT, .default_value = "",
      .help = "the GID index for verbs; unset, the best one"},
+    {"AM_TUNING", FIELD(tuning), PATH, .default_value = "",
+     .help = "a file from am-tune, whose values replace the defaults"},
 };
 
 #define SETTING_COUNT (sizeof table / sizeof *table)
+_Static_assert(SETTING_COUNT <= SETTINGS_MAX, "raise SETTINGS_MAX");
 
 /* The number of single-letter edits between two names, ignoring case. known is a short name. */
 static size_t distance(const char *typed, size_t length, const char *known)
@@ -97,6 +105,16 @@ static const struct setting *nearest_setting(const char *name, size_t length, si
         }
     }
     return nearest;
+}
+
+static int find_setting(const char *name, const struct setting **setting)
+{
+    const char *bare = name + (strncasecmp(name, PREFIX, strlen(PREFIX)) ? 0 : strlen(PREFIX));
+    size_t edits;
+    *setting = nearest_setting(bare, strlen(bare), &edits);
+    return edits ? ami_fail(AM_ERR_CONFIG, "'%.64s' is not a setting; did you mean %s?", name,
+                            (*setting)->name)
+                 : AM_OK;
 }
 
 static void append(char *text, size_t size, const char *separator, const char *word)
@@ -172,28 +190,27 @@ static int parse_number(const struct setting *setting, const char *text, size_t 
                     setting->type == BYTES ? "size" : "whole number", least, most);
 }
 
-static int assign(struct settings *settings, const struct setting *setting, const char *typed)
+/* A value is checked even where one from a stronger source stays. */
+static int assign(am_config_t *config, const struct setting *setting, const char *typed,
+                  enum source source)
 {
-    char text[SETTING_TEXT_MAX];
+    char text[PATH_MAX];
+    size_t room = setting->type == PATH ? PATH_MAX : SETTING_TEXT_MAX;
     while (isspace((unsigned char)*typed))
         typed++;
     size_t length = strlen(typed);
     while (length && isspace((unsigned char)typed[length - 1]))
         length--;
-    if (length >= sizeof text)
+    if (length >= room)
         return ami_fail(AM_ERR_CONFIG, "%s: the value is longer than %zu characters", setting->name,
-                        sizeof text - 1);
+                        room - 1);
     snprintf(text, sizeof text, "%.*s", (int)(length ? length : sizeof text),
              length ? typed : setting->default_value);
 
-    char *field = (char *)settings + setting->offset;
+    bool is_text = setting->type >= TEXT;
     size_t value = 0;
     int status = AM_OK;
-    if (setting->type == TEXT) {
-        memcpy(field, text, strlen(text) + 1);
-        return AM_OK;
-    }
-    if (setting->automatic && strcasecmp(text, "auto") == 0)
+    if (is_text || (setting->automatic && strcasecmp(text, "auto") == 0))
         value = 0;
     else if (setting->words == no_yes && (strcmp(text, "0") == 0 || strcmp(text, "1") == 0))
         value = *text == '1';
@@ -203,9 +220,12 @@ static int assign(struct settings *settings, const struct setting *setting, cons
         status = parse_words(setting, text, &value);
     else
         status = parse_number(setting, text, &value);
-    if (status == AM_OK)
-        memcpy(field, &value, sizeof value);
-    return status;
+    if (status < 0 || source < config->sources[setting - table])
+        return status;
+    config->sources[setting - table] = source;
+    memcpy((char *)&config->settings + setting->offset, is_text ? text : (char *)&value,
+           is_text ? strlen(text) + 1 : sizeof value);
+    return AM_OK;
 }
 
 static void format(const struct settings *settings, const struct setting *setting, char *text)
@@ -214,7 +234,7 @@ static void format(const struct settings *settings, const struct setting *settin
     size_t value;
     memcpy(&value, field, sizeof value);
     *text = '\0';
-    if (setting->type == TEXT)
+    if (setting->type >= TEXT)
         append(text, SETTING_TEXT_MAX, "", field);
     else if (setting->automatic && value == 0)
         append(text, SETTING_TEXT_MAX, "", "auto");
@@ -227,17 +247,108 @@ static void format(const struct settings *settings, const struct setting *settin
 }
 
 /* Automake and others use the prefix too, so only a near miss counts as a mistake. */
-static int read_variable(struct settings *settings, const char *variable)
+static int read_variable(am_config_t *config, const char *variable)
 {
     const char *name = variable + strlen(PREFIX);
     size_t length = strcspn(name, "="), edits;
     const struct setting *setting = nearest_setting(name, length, &edits);
     if (edits == 0)
-        return assign(settings, setting, name + length + (name[length] == '='));
+        return assign(config, setting, name + length + (name[length] == '='), FROM_ENVIRONMENT);
     if (edits > (length < 6 ? 1U : 2U))
         return AM_OK;
     return ami_fail(AM_ERR_CONFIG, "%s%.*s is not a setting; did you mean %s?", PREFIX, (int)length,
                     name, setting->name);
+}
+
+/* How far the reading of a tuning file has come. */
+struct tuning {
+    bool begun, ended, seen[SETTING_COUNT];
+};
+
+static int read_tuning_line(am_config_t *config, struct tuning *tuning, char *name)
+{
+    static const char gap[] = " \t=:";
+    name[strcspn(name, "#")] = '\0';
+    name += strspn(name, " \t");
+    char *name_end = name + strcspn(name, gap), *value = name_end + strspn(name_end, gap);
+    *name_end = '\0';
+    if (!*name && !*value)
+        return AM_OK;
+    if (!tuning->begun) {
+        if (strcasecmp(name, "version") != 0 || !isdigit((unsigned char)*value))
+            return ami_fail(AM_ERR_CONFIG,
+                            "a tuning file starts with 'version = %d', and its "
+                            "comments with '#'",
+                            TUNING_VERSION);
+        tuning->begun = strtod(value, NULL) == TUNING_VERSION;
+        return tuning->begun
+                   ? AM_OK
+                   : ami_fail(AM_ERR_CONFIG,
+                              "the file has version %.16s, and this "
+                              "libam reads version %d; use a newer libam, or run its am-tune again",
+                              value, TUNING_VERSION);
+    }
+    bool is_end = strcasecmp(name, "end") == 0;
+    tuning->ended |= is_end;
+    if (is_end || strcasecmp(name, "model") == 0) /* am-tune reads the model */
+        return AM_OK;
+    const struct setting *setting;
+    int status = find_setting(name, &setting);
+    if (status < 0)
+        return status;
+    if (setting->offset == FIELD(tuning) || tuning->seen[setting - table])
+        return ami_fail(AM_ERR_CONFIG, "%s is set already", setting->name);
+    tuning->seen[setting - table] = true;
+    return assign(config, setting, value, FROM_TUNING);
+}
+
+static int read_tuning(am_config_t *config, char *text, size_t size)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *end = text + size;
+    struct tuning tuning = {0};
+    int status = AM_OK, line = 0;
+    for (text += strspn(text, byte_order_mark); text < end && status == AM_OK; line++) {
+        char *start = text, *stop = text + strcspn(text, "\r\n");
+        text = stop + 1 + (stop[0] == '\r' && stop[1] == '\n');
+        if (!*stop && stop < end)
+            status = ami_fail(AM_ERR_CONFIG, "a zero byte; the file is damaged, or not UTF-8 text");
+        *stop = '\0';
+        if (status == AM_OK)
+            status = read_tuning_line(config, &tuning, start);
+    }
+    if (status == AM_OK && !tuning.ended)
+        status = ami_fail(AM_ERR_CONFIG, "the file is cut short: it has no line 'end'");
+    return status == AM_OK ? AM_OK
+                           : ami_fail(status, "AM_TUNING: %.200s:%d: %s", config->settings.tuning,
+                                      line ? line : 1, am_last_error());
+}
+
+/* Sets all that neither the environment nor the program has: to defaults, then from the file. */
+static int fill_in(am_config_t *config)
+{
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (config->sources[i] == FROM_TUNING)
+            config->sources[i] = FROM_DEFAULT;
+        assign(config, &table[i], "", FROM_DEFAULT);
+    }
+    const char *path = config->settings.tuning;
+    if (!*path)
+        return AM_OK;
+    char *text = calloc(1, TUNING_SIZE_MAX + 1);
+    FILE *file = text ? fopen(path, "re") : NULL;
+    size_t size = file ? fread(text, 1, TUNING_SIZE_MAX + 1, file) : 0;
+    int status;
+    if (!file || ferror(file))
+        status = ami_fail(AM_ERR_CONFIG, "AM_TUNING: %.200s: %m", path);
+    else if (size > TUNING_SIZE_MAX)
+        status = ami_fail(AM_ERR_CONFIG, "AM_TUNING: %.200s: a tuning file has at most 64K", path);
+    else
+        status = read_tuning(config, text, size);
+    if (file)
+        fclose(file);
+    free(text);
+    return status;
 }
 
 int ami_config_resolve(const am_config_t *given, am_config_t *config)
@@ -245,13 +356,11 @@ int ami_config_resolve(const am_config_t *given, am_config_t *config)
     *config = given ? *given : (am_config_t){0};
     if (given)
         return AM_OK;
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        assign(&config->settings, &table[i], "");
-    int status = AM_OK;
+    int status = fill_in(config);
     for (char **variable = environ; variable && *variable && status == AM_OK; variable++)
         if (strncmp(*variable, PREFIX, strlen(PREFIX)) == 0)
-            status = read_variable(&config->settings, *variable);
-    return status;
+            status = read_variable(config, *variable);
+    return status < 0 ? status : fill_in(config);
 }
 
 void ami_config_describe_shared(const struct settings *settings, char *text, size_t size)
@@ -291,13 +400,16 @@ int am_config_set(am_config_t *config, const char *name, const char *value)
 {
     if (!config || !name || !value)
         return ami_fail(AM_ERR_ARG, "am_config_set: config, name or value is NULL");
-    const char *bare = name + (strncasecmp(name, PREFIX, strlen(PREFIX)) ? 0 : strlen(PREFIX));
-    size_t edits;
-    const struct setting *setting = nearest_setting(bare, strlen(bare), &edits);
-    if (edits)
-        return ami_fail(AM_ERR_CONFIG, "'%s' is not a setting; did you mean %s?", name,
-                        setting->name);
-    return assign(&config->settings, setting, value);
+    const struct setting *setting;
+    am_config_t changed = *config;
+    int status = find_setting(name, &setting);
+    if (status == AM_OK)
+        status = assign(&changed, setting, value, FROM_PROGRAM);
+    if (status == AM_OK && setting->offset == FIELD(tuning))
+        status = fill_in(&changed);
+    if (status == AM_OK)
+        *config = changed;
+    return status;
 }
 
 int am_config_set_allgather(am_config_t *config, int rank, int size, am_allgather_t *allgather,
@@ -325,8 +437,10 @@ int am_setting_info(const am_config_t *config, int index, am_setting_info_t *inf
     if (status < 0)
         return status;
     const struct setting *setting = &table[index];
-    *info = (am_setting_info_t){
-        .name = setting->name, .help = setting->help, .default_value = setting->default_value};
+    *info = (am_setting_info_t){.name = setting->name,
+                                .help = setting->help,
+                                .default_value = setting->default_value,
+                                .source = source_names[resolved.sources[index]]};
     format(&resolved.settings, setting, info->value);
     return 1;
 }

@@ -5,6 +5,10 @@
 #include "am/boot/boot.h"
 #include "transport/transport.h"
 
+#include <limits.h>
+
+#define SETTINGS_MAX 48
+
 /* In order of preference. The transport setting has a bit for each; 0 allows them all. */
 enum { TRANSPORT_SHM, TRANSPORT_UCX, TRANSPORT_VERBS, TRANSPORT_KINDS };
 extern const char *const ami_transport_names[];
@@ -22,10 +26,12 @@ struct settings {
     size_t spin_us;
     size_t connect_limit;
     struct transport_settings transport;
+    char tuning[PATH_MAX];
 };
 
 struct am_config {
     struct settings settings;
+    unsigned char sources[SETTINGS_MAX]; /* where each row of the table got its value */
     struct caller_boot boot;
 };
 

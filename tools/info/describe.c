@@ -27,8 +27,9 @@ json_t *describe_settings(const am_config_t *config)
     am_setting_info_t info;
     for (int i = 0; am_setting_info(config, i, &info) > 0; i++)
         json_object_set_new(settings, info.name,
-                            json_pack("{so ss? ss?}", "value", outside_text(info.value), "default",
-                                      info.default_value, "help", info.help));
+                            json_pack("{so ss ss? ss?}", "value", outside_text(info.value),
+                                      "source", info.source, "default", info.default_value, "help",
+                                      info.help));
     return settings;
 }
 

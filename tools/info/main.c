@@ -90,8 +90,25 @@ static json_t *setting_line(const json_t *setting, bool explain)
     const char *shown = *value ? value : "(unset)";
     if (!explain)
         return json_string(shown);
-    return json_sprintf("%s\n    %s\n    Default: %s", shown, text_at(setting, "help"),
-                        *fallback ? fallback : "unset");
+    return json_sprintf("%s\n    %s\n    Default: %s\n    From: %s", shown,
+                        text_at(setting, "help"), *fallback ? fallback : "unset",
+                        text_at(setting, "source"));
+}
+
+/* A line for each source but the defaults, with the settings that came from it. */
+static void add_sources(json_t *lines, json_t *settings)
+{
+    const char *name;
+    json_t *setting;
+    json_object_foreach (settings, name, setting) {
+        if (strcmp(text_at(setting, "source"), "default") == 0)
+            continue;
+        char key[64];
+        snprintf(key, sizeof key, "from %s", text_at(setting, "source"));
+        if (!json_object_get(lines, key))
+            json_object_set_new(lines, key, json_array());
+        json_array_append_new(json_object_get(lines, key), json_string(name));
+    }
 }
 
 static json_t *rank_line(const json_t *row)
@@ -123,6 +140,7 @@ static json_t *flatten(json_t *report, bool explain)
     json_object_update(lines, json_object_get(report, "topology"));
     json_object_foreach (json_object_get(report, "settings"), name, item)
         json_object_set_new(lines, name, setting_line(item, explain));
+    add_sources(lines, json_object_get(report, "settings"));
     size_t rank;
     json_array_foreach (json_object_get(report, "ranks"), rank, item) {
         snprintf(key, sizeof key, "rank %zu", rank);
