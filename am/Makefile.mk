@@ -35,6 +35,7 @@ libam_la_SOURCES = \
 	am/threads.c \
 	am/throttle.c \
 	am/wait.c \
+	am/watchdog.c \
 	am/wiring.h
 
 include am/boot/Makefile.mk

@@ -67,6 +67,8 @@ static const struct setting table[] = {
      .help = "NAME or NAME:PORT for verbs; unset, the nearest active port"},
     {"AM_VERBS_GID", FIELD(transport.verbs_gid), TEXT, .default_value = "",
      .help = "the GID index for verbs; unset, the best one"},
+    {"AM_WATCHDOG", FIELD(watchdog_s), NUMBER, .default_value = "0", 0, 1000000,
+     .help = "seconds after which a rank that waits prints what for; 0 is never"},
     {"AM_TUNING", FIELD(tuning), PATH, .default_value = "",
      .help = "a file from am-tune, whose values replace the defaults"},
 };

@@ -24,6 +24,7 @@ struct settings {
     size_t held_limit;
     size_t zcopy_size;
     size_t spin_us;
+    size_t watchdog_s;
     size_t connect_limit;
     struct transport_settings transport;
     char tuning[PATH_MAX];

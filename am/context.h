@@ -110,6 +110,19 @@ struct backoff {
     unsigned last;     /* the poll that last did it */
 };
 
+/* How long a caller has waited, for AM_WATCHDOG. */
+struct watch {
+    uint64_t since_ns, seen_ns, traffic;
+    size_t seconds; /* when the next report is due */
+};
+
+/* A long queue on that rank has asked this one to pause. */
+struct stop {
+    int rank;
+    uint64_t queue;
+    uint64_t serial;
+};
+
 struct failure {
     int status;
     char text[ERROR_TEXT_MAX];
@@ -168,6 +181,8 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     am_wait_hook_t *wait_hook;
     void *wait_hook_user;
     struct threads *threads;
+    const char *call; /* the latest from outside a handler; NULL in am_init */
+    struct watch watch_on_events;
 
     struct peer *fast_peers, *batches, *outboxes, *inboxes, *losses;
     size_t backlog_bytes;
@@ -229,16 +244,18 @@ static inline void leave(am_t **entered)
         ami_unlock(*entered);
 }
 
-static inline am_t *enter(am_t *am)
+static inline am_t *enter(am_t *am, const char *call)
 {
     if (am && unlikely(am->threads))
         ami_lock(am);
+    if (am && !(am->attention & ATTEND_POLLING))
+        am->call = call;
     return am;
 }
 
 /* Holds the lock, if there is one, to the end of the function. Returns if the call is misplaced. */
 #define ENTER_AS(am, call, forbidden)                                                              \
-    am_t *entered __attribute__((cleanup(leave), unused)) = enter(am);                             \
+    am_t *entered __attribute__((cleanup(leave), unused)) = enter(am, call);                       \
     if (unlikely(!(am) || (am)->attention & (forbidden)))                                          \
     return ami_refusal(am, call)
 #define ENTER(am) ENTER_AS(am, __func__, ATTEND_RESERVED)

@@ -151,7 +151,9 @@ int am_counter_wait(am_t *am, am_counter_t *counter)
         return ami_fail(AM_ERR_ARG, "am_counter_wait: counter is NULL");
     struct counter_waiter waiter = {am->counter_waiters, counter,
                                     !counter->pending && !is_due(counter), counter->status};
-    struct wait wait = {0};
+    struct wait wait = {.for_what = counter->pending > word(counter, OPERATIONS)
+                                        ? "work that it counted with am_counter_add"
+                                        : "the counter's operations"};
     am->counter_waiters = &waiter;
     while (!waiter.dropped && !may_wait_on_the_dead(am, counter))
         ami_wait_step(am, &wait);

@@ -4,6 +4,7 @@
 #include "am/outbox.h"
 #include "am/receive.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,21 +100,49 @@ void ami_held_run(am_t *am)
         am->attention &= ~ATTEND_HELD;
 }
 
+struct label {
+    char text[ERROR_TEXT_MAX * 3 / 4];
+};
+
+/* A name as it is printed: on one line, and short enough to leave room for the advice. */
+static struct label label(am_t *am, const struct name *name)
+{
+    struct label label;
+    const char *text = ami_names_text(am, name->id);
+    if (text)
+        snprintf(label.text, sizeof label.text, "'%.*s'", (int)sizeof label.text - 3, text);
+    else
+        snprintf(label.text, sizeof label.text, "id 0x%016" PRIx64, name->id);
+    for (char *letter = label.text; *letter; letter++)
+        if (iscntrl((unsigned char)*letter))
+            *letter = '?';
+    return label;
+}
+
 int ami_held_report(am_t *am)
 {
     const struct name *name = am->discarded ? am->discarded : am->held;
     if (!name)
         return AM_OK;
-    char id[32];
-    snprintf(id, sizeof id, "id 0x%016" PRIx64, name->id);
-    const char *text = ami_names_text(am, name->id), *quote = text ? "'" : "";
-    ami_set_error("rank %d sent messages for %s%s%s, which rank %d has not registered; %s",
-                  am->discarded ? am->discarded_source : name->first_held->msg.source, quote,
-                  text ? text : id, quote, am->rank,
+    ami_set_error("rank %d sent messages for %s, which rank %d has not registered; %s",
+                  am->discarded ? am->discarded_source : name->first_held->msg.source,
+                  label(am, name).text, am->rank,
                   am->discarded ? "some were discarded: register it sooner, or raise AM_HELD_LIMIT"
                                 : "they are held until it calls am_register");
     am->discarded = NULL;
     return AM_ERR_HANDLER;
+}
+
+void ami_held_describe(am_t *am, FILE *out)
+{
+    for (const struct name *name = am->held; name; name = name->next_held) {
+        size_t count = 0;
+        for (const struct held_message *held = name->first_held; held; held = held->next)
+            count++;
+        fprintf(out,
+                "  held for %s, which is not registered: %zu messages, the first from rank %d\n",
+                label(am, name).text, count, name->first_held->msg.source);
+    }
 }
 
 void ami_held_destroy(am_t *am)

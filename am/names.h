@@ -4,6 +4,8 @@
 
 #include "am/context.h"
 
+#include <stdio.h>
+
 /* Lives until am_finalize. */
 struct name {
     am_id_t id;
@@ -46,6 +48,7 @@ void ami_held_run(am_t *am);
 bool ami_held_are_due(am_t *am);
 /* AM_ERR_HANDLER if messages are held, or were discarded since the last call. */
 int ami_held_report(am_t *am);
+void ami_held_describe(am_t *am, FILE *out);
 void ami_held_destroy(am_t *am);
 void ami_name_query_arrive(am_t *am, const struct piece *piece);
 void ami_name_reply_arrive(am_t *am, const struct piece *piece);

@@ -137,7 +137,7 @@ int ami_connect(am_t **ams, int count)
         for (int rank = 0; rank < ams[i]->size; rank++)
             if (connects_at_once(ams[i], rank))
                 ami_greet(ams[i], &ams[i]->peers[rank]);
-    struct wait wait = {.without_handlers = true};
+    struct wait wait = {.without_handlers = true, .for_what = "its links to connect"};
     for (bool connected = !ams[0]->network; !connected;) {
         /* One endpoint sleeps, and briefly: the others need polling too. */
         wait.deadline_ns = count > 1 ? now_ns() + NS_PER_MS : 0;
@@ -195,11 +195,12 @@ void ami_part(am_t *am, bool quiesced)
             say_goodbye(am, peer, quiesced);
     uint64_t patience_ns =
         quiesced ? am->settings.transport.timeout_s * NS_PER_S : SURVIVOR_SILENCE_NS;
-    struct wait wait = {0};
+    struct wait wait = {.for_what = "the goodbye of"};
     uint64_t received = am->received, heard_ns = now_ns();
     if (!quiesced) /* for what this rank sent to itself */
         ami_wait_step(am, &wait);
     for (struct peer *peer = am->peers; peer < am->peers + am->size; peer++) {
+        wait.on_whom = peer;
         while (is_owed_goodbye(am, peer, quiesced) && !peer->said_goodbye && !peer->heard_goodbye &&
                now_ns() - heard_ns < patience_ns) {
             ami_wait_step(am, &wait);
@@ -218,6 +219,6 @@ int am_rank_status(const am_t *am, int rank)
         return ami_fail(AM_ERR_ARG, "am_rank_status: am is NULL, or there is no rank %d", rank);
     if (state_of(&am->peers[rank]) != PEER_DEAD)
         return AM_OK;
-    am_t *entered __attribute__((cleanup(leave), unused)) = enter((am_t *)am);
+    am_t *entered __attribute__((cleanup(leave), unused)) = enter((am_t *)am, __func__);
     return ami_fail_gone(am, &am->peers[rank]);
 }

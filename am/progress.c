@@ -210,6 +210,8 @@ __attribute__((noinline)) static int poll_in_general(am_t *am)
     ami_progress(am);
     if (unlikely(am->crowded) && am->polls % POLLS_PER_CLOCK == 0)
         yield_if_idle(am);
+    if (unlikely(am->settings.watchdog_s))
+        ami_watch(am, &(struct wait){.for_what = "a message", .for_events = true});
     return ami_take_events(am);
 }
 

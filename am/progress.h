@@ -33,6 +33,11 @@ struct wait {
     bool started, spinning, drowsy;
     unsigned idle_steps;
     uint64_t activity, idle_since_ns;
+    /* For the watchdog. With for_events, calls that follow each other are one wait. */
+    const char *call, *for_what;
+    const struct peer *on_whom;
+    bool for_events;
+    struct watch watch;
 };
 void ami_wait_step(am_t *am, struct wait *wait);
 void ami_wait_end(am_t *am, struct wait *wait);
@@ -40,6 +45,9 @@ void ami_yield(am_t *am);
 /* Waits as am_flush does, without its checks. */
 void ami_flush(am_t *am);
 bool ami_is_flushed(am_t *am);
+
+/* watchdog.c */
+void ami_watch(am_t *am, struct wait *wait);
 
 /* sleep.c */
 int ami_sleep_open(am_t *am);

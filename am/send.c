@@ -134,7 +134,7 @@ int ami_pace(am_t *am, struct peer *peer, unsigned flags, enum pace pace, am_cou
         bool guard = counter && counter->done && counter->pending;
         if (guard)
             ami_counter_raise(am, counter);
-        struct wait wait = {0};
+        struct wait wait = {.for_what = "room to send to", .on_whom = peer};
         do
             ami_wait_step(am, &wait);
         while (!may_go_on(am, &goal));

@@ -7,12 +7,6 @@
 
 #include <stdlib.h>
 
-struct stop {
-    int rank;
-    uint64_t queue;
-    uint64_t serial;
-};
-
 static void stop_origin(am_t *am, struct throttle *throttle, int origin)
 {
     for (struct parcel *resume = throttle->resumes; resume; resume = resume->next)

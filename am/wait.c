@@ -72,6 +72,8 @@ static void pause_between_polls(am_t *am, struct wait *wait)
 
 void ami_wait_step(am_t *am, struct wait *wait)
 {
+    if (unlikely(am->settings.watchdog_s) && !wait->background)
+        ami_watch(am, wait);
     if (wait->started)
         pause_between_polls(am, wait);
     wait->started = true;
@@ -103,7 +105,7 @@ int am_wait(am_t *am, int timeout_ms)
     ENTER_TO_WAIT(am);
     if (timeout_ms < -1)
         return ami_fail(AM_ERR_ARG, "am_wait: a time-out of %d; -1 means for ever", timeout_ms);
-    struct wait wait = {0};
+    struct wait wait = {.for_what = "a message", .for_events = true};
     if (timeout_ms >= 0)
         wait.deadline_ns = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
     uint64_t reported = am->reported;
@@ -136,7 +138,7 @@ static bool older_parcels_wait(const am_t *am)
 
 void ami_flush(am_t *am)
 {
-    struct wait wait = {0};
+    struct wait wait = {.for_what = "what it has sent to leave"};
     ami_batches_flush(am);
     for (struct peer *peer = am->outboxes; peer; peer = peer->next_outbox)
         peer->flush_goal = peer->parcels_in;

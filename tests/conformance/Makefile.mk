@@ -30,6 +30,12 @@ tests_conformance_fast_path_SOURCES = tests/conformance/fast_path.c $(CONFORMANC
 tests_conformance_fast_path_LDADD = libam.la
 tests_conformance_fast_path_LDFLAGS = -no-install
 
+check_PROGRAMS += tests/conformance/stalls
+tests_conformance_stalls_SOURCES = tests/conformance/stalls.c $(CONFORMANCE_CHECKS)
+tests_conformance_stalls_LDADD = libam.la
+tests_conformance_stalls_LDFLAGS = -no-install
+
+tests_suite_SOURCES += tests/conformance/watchdog_test.c
 tests_suite_SOURCES += tests/conformance/launch.h tests/conformance/launch.c \
 	tests/conformance/conformance_test.c tests/conformance/guest_test.c \
 	tests/conformance/sanitizer_test.c
