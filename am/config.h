@@ -26,6 +26,7 @@ struct settings {
     size_t spin_us;
     size_t watchdog_s;
     size_t connect_limit;
+    size_t eager_size, split_size, bruck_size, leaders; /* of collectives */
     struct transport_settings transport;
     char tuning[PATH_MAX];
 };

@@ -4,9 +4,6 @@
 
 #include "am/progress.h"
 
-#define EAGER_MAX ((size_t)32 << 10) /* a larger message waits until its receiver is ready */
-#define RING_PART_MIN                                                                              \
-    4096 /* below this much a rank, a ring's many steps cost more than they save */
 #define NOBODY (-1)
 
 enum call {
@@ -174,7 +171,7 @@ const char *ami_add_tree_reduce(struct collective *collective, const struct circ
 /* To the first rank. offsets has an entry for each rank, and one for the end. */
 void ami_add_tree_gather(struct collective *collective, const struct circle *circle, char *data,
                          const size_t *offsets);
-/* For at most EAGER_MAX bytes. */
+/* For at most the eager size. */
 void ami_add_doubling_allreduce(struct collective *collective, const struct circle *circle,
                                 const char *own, char *out, size_t size);
 void ami_add_dissemination(struct collective *collective, const struct circle *circle, char *data,
@@ -187,13 +184,15 @@ void ami_add_barrier(struct collective *collective);
 
 static inline bool is_flat(const am_team_t *team)
 {
-    return team->leaders.count == 1 || team->leaders.count == team->members.count;
+    return !team->am->settings.leaders || team->leaders.count == 1 ||
+           team->leaders.count == team->members.count;
 }
 
 static inline bool suits_ring(const am_team_t *team, size_t size)
 {
     int count = team->members.count;
-    return count > 1 && size > EAGER_MAX && size / (size_t)count >= RING_PART_MIN;
+    return count > 1 && size > team->am->settings.eager_size &&
+           size / (size_t)count >= team->am->settings.split_size;
 }
 
 /* index may be up to one turn out of range. */

@@ -161,8 +161,8 @@ static int send(am_t *am, struct collective *collective, const struct step *step
     struct operation *operation = ami_operation_create(am, step->to);
     if (!operation)
         return AM_ERR_NOMEM;
-    int status =
-        ami_post(am, peer, &letter, step->send_size > EAGER_MAX ? POST_BORROW : 0, operation);
+    int status = ami_post(am, peer, &letter,
+                          step->send_size > am->settings.eager_size ? POST_BORROW : 0, operation);
     if (status != POST_QUEUED) {
         ami_operation_discard(am, operation);
         return status;
@@ -264,12 +264,12 @@ static int enter_step(am_t *am, struct collective *collective, const struct step
         memcpy(step->into, step->send, step->send_size);
         return AM_OK;
     }
-    if (unlikely(step->from != NOBODY && step->receive_size > EAGER_MAX))
+    if (unlikely(step->from != NOBODY && step->receive_size > am->settings.eager_size))
         status = ami_post(am, &am->peers[step->from],
                           &(struct letter){KIND_READY, collective->number, &collective->head,
                                            sizeof collective->head, NULL, 0},
                           POST_URGENT, NULL);
-    if (status >= 0 && step->to != NOBODY && step->send_size <= EAGER_MAX)
+    if (status >= 0 && step->to != NOBODY && step->send_size <= am->settings.eager_size)
         status = send(am, collective, step);
     return status >= 0 && am->collectives->early ? offer_early_pieces(am, collective) : status;
 }

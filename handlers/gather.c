@@ -1,7 +1,6 @@
 /* Allgather and alltoall. */
 #include "handlers/collective.h"
 
-#define BRUCK_SIZE_MAX 256 /* it forwards each block several times, to send fewer messages */
 #define BRUCK_RANKS_MIN 5
 
 static size_t size_at(const size_t *sizes, size_t size, int member)
@@ -156,7 +155,7 @@ static void add_pairwise(struct collective *collective, const struct blocks *in,
     int count = circle->count, index = circle->index;
     for (int apart = 1; apart < count; apart++) {
         int to = (index + apart) % count;
-        if (size_at(in->sizes, in->size, to) <= EAGER_MAX)
+        if (size_at(in->sizes, in->size, to) <= collective->team->am->settings.eager_size)
             add_send(collective, circle->ranks[to], block_at(in, to),
                      size_at(in->sizes, in->size, to));
     }
@@ -166,8 +165,9 @@ static void add_pairwise(struct collective *collective, const struct blocks *in,
         int to = (index + apart) % count, from = (index + count - apart) % count;
         size_t size = size_at(in->sizes, in->size, to);
         add_step(collective,
-                 (struct step){size > EAGER_MAX ? circle->ranks[to] : NOBODY, circle->ranks[from],
-                               block_at(in, to), size, block_at(out, from),
+                 (struct step){size > collective->team->am->settings.eager_size ? circle->ranks[to]
+                                                                                : NOBODY,
+                               circle->ranks[from], block_at(in, to), size, block_at(out, from),
                                size_at(out->sizes, out->size, from), NULL, false});
     }
 }
@@ -203,7 +203,7 @@ static int alltoall(am_t *am, am_team_t *team, const char *name, struct blocks i
         in.offsets = in.offsets ? in.offsets : back_to_back(offsets, in.sizes, count);
         out.offsets = out.offsets ? out.offsets : back_to_back(offsets + count, out.sizes, count);
     }
-    if (!in.sizes && in.size <= BRUCK_SIZE_MAX && count >= BRUCK_RANKS_MIN)
+    if (!in.sizes && in.size <= am->settings.bruck_size && count >= BRUCK_RANKS_MIN)
         add_bruck(collective, in.base, out.base, in.size);
     else
         add_pairwise(collective, &in, &out);

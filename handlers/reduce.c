@@ -190,7 +190,7 @@ void ami_add_allreduce(struct collective *collective, const void *in, void *out,
 {
     const am_team_t *team = collective->team;
     size_t element_size = collective->reduction.element_size, size = count * element_size;
-    if (size <= EAGER_MAX && is_flat(team)) {
+    if (size <= team->am->settings.eager_size && is_flat(team)) {
         ami_add_doubling_allreduce(collective, &team->by_host, in, out, size);
     } else if (suits_ring(team, size)) {
         struct parts parts = {NULL, count, element_size, (size_t)team->members.count};
@@ -198,7 +198,7 @@ void ami_add_allreduce(struct collective *collective, const void *in, void *out,
         ami_add_ring_allgather(collective, &team->by_host, out, &parts);
     } else {
         const char *own = ami_add_tree_reduce(collective, &team->neighbours, 0, in, out, size);
-        if (team->leaders.index != NOBODY && size <= EAGER_MAX) {
+        if (team->leaders.index != NOBODY && size <= team->am->settings.eager_size) {
             ami_add_doubling_allreduce(collective, &team->leaders, own, out, size);
         } else if (team->leaders.index != NOBODY) {
             own = ami_add_tree_reduce(collective, &team->leaders, 0, own, out, size);
