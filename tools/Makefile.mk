@@ -25,3 +25,5 @@ bin_PROGRAMS += am-info
 am_info_SOURCES = tools/info/describe.c tools/info/describe.h tools/info/main.c
 am_info_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
 am_info_LDADD = $(COMMAND_LIBS) $(HWLOC_LIBS)
+
+include tools/tune/Makefile.mk

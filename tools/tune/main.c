@@ -1,0 +1,62 @@
+/* am-tune: measures a machine, and turns the measurements into settings and advice. */
+#include "examples/common/options.h"
+#include "tools/tune/links.h"
+#include "tools/tune/request.h"
+
+#include <stdlib.h>
+
+static const char usage[] =
+    "Usage: LAUNCHER am-tune --screen [--output FILE] [--rounds N] [--threshold PERCENT]\n"
+    "       am-tune --screen --links FILE [--threshold PERCENT]\n"
+    "\n"
+    "  --screen             measure the hosts and links, and name the slow ones\n"
+    "  --output FILE        store the measurements\n"
+    "  --links FILE         use stored measurements\n"
+    "  --rounds N           measure each host's links to at most N others (64)\n"
+    "  --threshold PERCENT  slow means under this share of the typical speed\n"
+    "                       (75 for computing, 50 for links)\n"
+    "  --quick              take fewer and shorter samples\n"
+    "  --json, --help, --version\n"
+    "\n"
+    "Exit status: 0; 1 if the run fails or something is slow; 2 for bad usage or input.\n";
+
+/* These would disturb the measurements, or overwrite the trace that is to be read. */
+static void forget_program_settings(void)
+{
+    static const char *const names[] = {"AM_TUNING", "AM_THREADS", "AM_TRACE", "AM_STATS"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        unsetenv(names[i]);
+}
+
+static void refuse(const job_t *job, bool given, const char *option, const char *mode)
+{
+    if (given)
+        job_fail(job, EXIT_BAD_INPUT, "%s does not apply to %s; see --help", option, mode);
+}
+
+int main(int argc, char **argv)
+{
+    struct request request = {0};
+    const option_spec_t specs[] = {
+        {"screen", .flag = &request.screen},
+        {"output", .path = &request.output},
+        {"links", .path = &request.links},
+        {"trace", .path = &request.trace},
+        {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
+        {"threshold", .number = &request.threshold, .least = 1, .most = 99},
+        {"quick", .flag = &request.quick},
+        {"json", .flag = &request.json},
+        {0},
+    };
+    forget_program_settings();
+    job_t job = job_start();
+    options_parse(&job, argc, argv, specs, usage);
+
+    if (request.screen) {
+        refuse(&job, request.trace, "--trace", "--screen");
+        refuse(&job, request.links && request.output, "--output", "stored measurements");
+        refuse(&job, request.links && request.rounds, "--rounds", "stored measurements");
+        run_screening(&job, &request);
+    }
+    job_fail(&job, EXIT_BAD_INPUT, "nothing to do; see --help");
+}

@@ -1,0 +1,15 @@
+/* What the command line asks for, and the modes that serve it. Each mode ends the job. */
+#ifndef TOOLS_TUNE_REQUEST_H
+#define TOOLS_TUNE_REQUEST_H
+
+#include "examples/common/job.h"
+
+struct request {
+    bool screen, quick, json;
+    const char *output, *links, *trace;
+    uint64_t rounds, threshold; /* 0 if not given */
+};
+
+_Noreturn void run_screening(const job_t *job, const struct request *request);
+
+#endif
