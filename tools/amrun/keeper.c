@@ -244,6 +244,7 @@ int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, 
 
     supervise(child_signals, requests);
     children_kill_all();
+    server_close();
     drain_output();
     return conclude();
 }

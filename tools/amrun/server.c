@@ -309,3 +309,16 @@ int server_prepare(int ranks, server_abort_t *on_abort)
     server.epoll = must(epoll_create1(EPOLL_CLOEXEC), "watch the ranks");
     return server.epoll;
 }
+
+void server_close(void)
+{
+    for (int rank = 0; rank < server.ranks; rank++) {
+        disconnect(&server.clients[rank]);
+        free(server.clients[rank].share);
+    }
+    free(server.clients);
+    free(server.gathered);
+    json_decref(server.store);
+    close(server.epoll);
+    memset(&server, 0, sizeof server);
+}

@@ -12,5 +12,7 @@ int server_connect(int rank);
 void server_serve(void);
 /* Fails the barrier in progress, and all later ones. */
 void server_rank_gone(int rank);
+/* After server_connect for every rank. */
+void server_close(void);
 
 #endif
