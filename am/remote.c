@@ -11,7 +11,8 @@ static int read_key(const am_t *am, const void *key, size_t size, struct key_hea
         return ami_fail(AM_ERR_ARG, "am_mem_import: %zu bytes cannot be a key", key ? size : 0);
     memcpy(head, key, sizeof *head);
     if (head->checksum != key_checksum(key, size) ||
-        size != sizeof *head + head->section_sizes[0] + head->section_sizes[1])
+        size != sizeof *head + head->section_sizes[0] + head->section_sizes[1] ||
+        head->size > PTRDIFF_MAX)
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is damaged or cut short");
     if (head->version != KEY_VERSION)
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key has version %u, not %d", head->version,
@@ -50,7 +51,7 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
     struct peer *peer = &am->peers[head.rank];
     bool own = peer->link.rank == am->rank;
     am_mem_t *mem = own ? slots_find(&am->mem_slots, head.number) : NULL;
-    if (own && !mem)
+    if (own && (!mem || key_size != mem->key_size || memcmp(key, mem->key, key_size) != 0))
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is stale; its memory was released");
     if (peer->lost)
         return ami_fail(AM_ERR_PEER, "am_mem_import: rank %d has gone", peer->link.rank);
