@@ -22,6 +22,7 @@ libam_la_SOURCES = \
 	am/introduce.c \
 	am/memory.c am/memory.h \
 	am/names.c am/names.h \
+	am/observe.c am/observe.h \
 	am/operation.c am/operation.h \
 	am/outbox.c am/outbox.h \
 	am/packet.h \
@@ -34,8 +35,10 @@ libam_la_SOURCES = \
 	am/sleep.c \
 	am/threads.c \
 	am/throttle.c \
+	am/trace.c am/trace.h am/trace_format.h \
 	am/wait.c \
 	am/watchdog.c \
-	am/wiring.h
+	am/wiring.h \
+	handlers/summary.c
 
 include am/boot/Makefile.mk

@@ -293,6 +293,55 @@ typedef struct am_rank_info {
 } am_rank_info_t;
 int am_rank_info(const am_t *am, int rank, am_rank_info_t *info);
 
+/* ---- What this rank has done since am_init. It needs AM_COUNTERS, AM_STATS or AM_TRACE. ---- */
+
+typedef struct am_amount {
+    uint64_t count, bytes;
+} am_amount_t;
+
+typedef struct am_peer_stats {
+    am_amount_t sent, received; /* messages */
+    am_amount_t one_sided;      /* puts, gets and atomics that this rank started */
+    am_amount_t collective;     /* what this rank sent for collectives */
+    uint64_t stalls;            /* calls that waited for room */
+    uint64_t refusals;          /* calls that returned AM_AGAIN */
+    uint64_t reserved[6];
+} am_peer_stats_t;
+
+typedef enum am_activity {                /* a rank is at exactly one at a time */
+                           AM_IN_PROGRAM, /* outside the library */
+                           AM_IN_HANDLERS,
+                           AM_IN_POLLS, /* and in calls that fit nowhere else */
+                           AM_IN_SENDS, /* one-sided calls too */
+                           AM_IN_STALLS,
+                           AM_IN_WAITS,
+                           AM_IN_COLLECTIVES
+} am_activity_t;
+#define AM_ACTIVITIES 16 /* with room for more */
+#define AM_SIZE_CLASSES 48
+
+typedef struct am_stats {
+    double seconds[AM_ACTIVITIES]; /* by am_activity_t */
+    am_peer_stats_t all_peers;
+    uint64_t collectives;
+    uint64_t sizes[AM_SIZE_CLASSES]; /* messages sent, by the number of bits in their size */
+    uint64_t reserved[15];
+} am_stats_t;
+
+typedef struct am_handler_stats {
+    const char *name; /* lives as long as am */
+    am_id_t id;
+    am_amount_t received;
+    uint64_t calls; /* with AM_RUNS, fewer than the messages */
+    double seconds;
+    uint64_t reserved[6];
+} am_handler_stats_t;
+
+int am_stats(am_t *am, am_stats_t *stats);
+/* These two are listing calls. Handlers are numbered in the order in which they first ran. */
+int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats);
+int am_handler_stats(am_t *am, int index, am_handler_stats_t *stats);
+
 #ifdef __cplusplus
 }
 #endif

@@ -28,7 +28,8 @@ struct settings {
     size_t connect_limit;
     size_t eager_size, split_size, bruck_size, leaders; /* of collectives */
     struct transport_settings transport;
-    char tuning[PATH_MAX];
+    size_t counters, stats, trace_limit;
+    char tuning[PATH_MAX], trace[PATH_MAX];
 };
 
 struct am_config {

@@ -146,7 +146,7 @@ struct extensions {
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one
     /* The fast paths use the fields down to msg. */
-    unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and with threads */
+    unsigned fast_ranks; /* size, or 0 to close them: during a reservation, and if guarded */
     unsigned attention;
     unsigned detour;
     unsigned polls, busy_polls_left;
@@ -181,6 +181,8 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     am_wait_hook_t *wait_hook;
     void *wait_hook_user;
     struct threads *threads;
+    struct observer *observer;
+    bool guarded;     /* by either of those: every call passes ami_enter and ami_leave */
     const char *call; /* the latest from outside a handler; NULL in am_init */
     struct watch watch_on_events;
 
@@ -235,19 +237,21 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
 
 void ami_lock(am_t *am);
 void ami_unlock(am_t *am);
+void ami_enter(am_t *am);
+void ami_leave(am_t *am);
 /* The status, with its text, for a call that ENTER turned away. */
 int ami_refuse(am_t *am, const char *call) __attribute__((cold));
 
 static inline void leave(am_t **entered)
 {
-    if (*entered && unlikely((*entered)->threads))
-        ami_unlock(*entered);
+    if (*entered && unlikely((*entered)->guarded))
+        ami_leave(*entered);
 }
 
 static inline am_t *enter(am_t *am, const char *call)
 {
-    if (am && unlikely(am->threads))
-        ami_lock(am);
+    if (am && unlikely(am->guarded))
+        ami_enter(am);
     if (am && !(am->attention & ATTEND_POLLING))
         am->call = call;
     return am;

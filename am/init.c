@@ -1,6 +1,7 @@
 /* Makes and unmakes an am_t. This file alone wires the core, the handlers and the transports. */
 #include "am/memory.h"
 #include "am/names.h"
+#include "am/observe.h"
 #include "am/operation.h"
 #include "am/outbox.h"
 #include "am/peers.h"
@@ -76,6 +77,7 @@ static void destroy(am_t *am)
         ami_inbox_destroy(&am->peers[rank]);
         free(am->peers[rank].cause_of_death);
     }
+    ami_observer_destroy(am);
     ami_held_destroy(am);
     ami_names_destroy(am);
     ami_sleep_close(am);
@@ -149,12 +151,15 @@ static int create(const struct group *group, int rank, am_t **result)
         status = create_peers(am, group);
     if (status == AM_OK)
         status = ami_names_create(am);
+    if (status == AM_OK)
+        status = ami_observer_create(am);
     return status < 0 ? status : ami_collectives_create(am);
 }
 
 static int start(am_t *am)
 {
     am->started = true;
+    ami_observer_start(am);
     int status = am->settings.threads == THREADS_SINGLE ? AM_OK : ami_threads_create(am);
     return status == AM_OK && am->settings.threads == THREADS_PROGRESS ? ami_threads_start(am)
                                                                        : status;
@@ -227,8 +232,13 @@ int am_finalize(am_t *am)
         return status;
     ami_threads_destroy(am);
     bool quiesced;
+    ami_enter(am);
     struct failure failure = {ami_quiesce(am, &quiesced), ""};
     snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    ami_leave(am);
+    ami_observer_stop(am);
+    if (am->settings.stats)
+        ami_print_summary(am, quiesced);
     ami_part(am, quiesced);
     destroy(am);
     ami_boot_count_users(-1);

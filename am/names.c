@@ -2,6 +2,7 @@
  */
 #include "am/names.h"
 
+#include "am/observe.h"
 #include "am/progress.h"
 
 #include <pthread.h>
@@ -126,6 +127,8 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding)
     slot_for(READ(am->names->table), id, &name);
     const struct binding *current = name ? READ(name->binding) : NULL;
     *binding = current ? *current : (struct binding){0};
+    if (current && am->observer)
+        ami_observe_binding(am, name, binding);
     /* Inside the read section, so that unregistering evicts after this. Held messages go first. */
     if (current && !name->first_held) {
         struct cached_name *slot = cache_slot(am, id);

@@ -15,6 +15,7 @@ struct name {
     /* The rest belongs to whoever polls. */
     struct held_message *first_held, *last_held;
     struct name *next_held;
+    struct tally *tally;
 };
 
 int ami_names_create(am_t *am);

@@ -1,6 +1,7 @@
 /* am_send and am_reserve, and the pace that outside calls must keep. */
 #include "am/send.h"
 
+#include "am/observe.h"
 #include "am/operation.h"
 #include "am/peers.h"
 #include "am/progress.h"
@@ -64,6 +65,8 @@ static int try_for_room(am_t *am, struct peer *peer, size_t size, unsigned flags
             ami_outbox_pump(am);
         status = find_room(am, peer, size);
     }
+    if (status == AM_AGAIN && am->observer)
+        ami_observe_refusal(am, peer);
     if (status == AM_AGAIN)
         ami_set_error("no room on the route to a rank; poll, then try again");
     return status;
@@ -152,6 +155,7 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
                 unsigned flags)
 {
     bool waits = may_wait(am, flags);
+    observe_message(am, peer, id, size, flags);
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_pace(am, peer, flags, PACE_WINDOW, NULL);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};
@@ -275,8 +279,7 @@ int am_reserve(am_t *am, int rank, am_id_t id, size_t size, unsigned flags, void
     am->attention |= ATTEND_RESERVED;
     if (am->threads)
         ami_lock(am); /* until am_commit */
-    else
-        am->fast_ranks = 0;
+    am->fast_ranks = 0;
     return AM_OK;
 }
 
@@ -293,13 +296,14 @@ int am_commit(am_t *am, size_t used)
     am->attention &= ~ATTEND_RESERVED;
     if (am->threads)
         ami_unlock(am);
-    else
+    if (!am->guarded)
         am->fast_ranks = (unsigned)am->size;
 
     if (used == AM_CANCEL) {
         free(reservation.parcel);
         return AM_OK;
     }
+    observe_message(am, peer, reservation.id, used, reservation.flags);
     if (reservation.parcel) {
         reservation.parcel->letter.data = parcel_data(reservation.parcel);
         reservation.parcel->letter.size = used;

@@ -140,6 +140,7 @@ int ami_threads_create(am_t *am)
     pthread_cond_init(&threads->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
     am->threads = threads;
+    am->guarded = true;
     am->fast_ranks = 0;
     return AM_OK;
 }

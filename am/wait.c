@@ -1,6 +1,7 @@
 /* A wait polls, then polls and yields, then sleeps. */
 #include "am/progress.h"
 
+#include "am/observe.h"
 #include "am/outbox.h"
 #include "am/peers.h"
 #include "transport/base/clock.h"
@@ -47,6 +48,8 @@ static bool note_idle_step(am_t *am, struct wait *wait)
 
 static void pause_between_polls(am_t *am, struct wait *wait)
 {
+    if (unlikely(am->observer))
+        ami_observe_wait(am);
     bool hook_is_busy = am->wait_hook && !wait->background && am->wait_hook(am, am->wait_hook_user);
     bool yield = false;
     if (activity(am) != wait->activity || hook_is_busy) {

@@ -51,6 +51,7 @@ __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, stru
     int status = ami_admit(am, "am_atomic", at->peer, sizeof head, flags & AM_TRY);
     if (status < 0)
         return status;
+    observe_transfer(am, at->peer, RECORD_ATOMIC, head.word.size);
     struct operation *operation =
         ami_transfer_create(am, TRANSFER_ATOMIC, at, head.word.offset, old, head.word.size, done);
     if (!operation)
@@ -85,6 +86,7 @@ int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_
                            (struct atomic_head){{at->number, offset, width, 0}, operand, expected},
                            op, old, flags, done);
     apply(at->mapped + offset, width, op, operand, expected, old);
+    observe_transfer(am, at->peer, RECORD_ATOMIC, width);
     return finished_at_once(am, done);
 }
 

@@ -70,6 +70,7 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
                        lent ? flags & ~AM_BATCH : flags);
     if (status < 0)
         return status;
+    observe_message(am, peer, id, size, flags);
     if (flags & AM_BATCH && !lent && ami_batch_add(am, peer, id, data, size))
         return ami_conclude(am, TRANSFER_DONE, peer, flags, done);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};

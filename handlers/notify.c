@@ -94,6 +94,8 @@ int am_put_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, si
         status = ami_prepare(am, peer);
     if (status < 0)
         return status;
+    observe_transfer(am, peer, RECORD_PUT, size);
+    observe_message(am, peer, id, data_size, 0);
     if (direct) {
         write_mapped(to, offset, from, size);
         status = ami_notify(am, to, offset, size, id, data, data_size);

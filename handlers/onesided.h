@@ -3,6 +3,7 @@
 #define HANDLERS_ONESIDED_H
 
 #include "am/memory.h"
+#include "am/observe.h"
 #include "am/operation.h"
 #include "am/peers.h"
 #include "am/send.h"

@@ -202,6 +202,9 @@ int am_put_strided(am_t *am, am_remote_t *to, size_t offset, const void *from,
         status = ami_admit(am, __func__, peer, sizeof(struct strided_head), flags & AM_TRY);
     if (status < 0)
         return status;
+    observe_transfer(am, peer, RECORD_PUT, access.total);
+    if (id)
+        observe_message(am, peer, id, data_size, 0);
     if (to->mapped) {
         copy_blocks(to->mapped + offset, shape->remote_stride, from,
                     layout_of(shape, shape->local_stride), access.total);
@@ -230,6 +233,7 @@ int am_get_strided(am_t *am, void *to, am_remote_t *from, size_t offset, const a
     if (shape->dims == 0)
         return am_get(am, to, from, offset, access.total, flags, done);
     if (from->mapped) {
+        observe_transfer(am, from->peer, RECORD_GET, access.total);
         copy_blocks(to, shape->local_stride, from->mapped + offset,
                     layout_of(shape, shape->remote_stride), access.total);
         order_with_peers();
@@ -238,6 +242,7 @@ int am_get_strided(am_t *am, void *to, am_remote_t *from, size_t offset, const a
     status = ami_admit(am, __func__, from->peer, sizeof(struct strided_head), flags & AM_TRY);
     if (status < 0)
         return status;
+    observe_transfer(am, from->peer, RECORD_GET, access.total);
     am_shape_t *kept = malloc(sizeof *kept);
     struct operation *operation =
         kept ? ami_transfer_create(am, TRANSFER_GET, from, offset, to, access.local_span, done)

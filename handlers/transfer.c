@@ -101,6 +101,7 @@ __attribute__((noinline)) static int move(am_t *am, const char *call, enum trans
     int status = ami_admit(am, call, peer, sizeof(struct range_head) + carried, flags & AM_TRY);
     if (status < 0)
         return status;
+    observe_transfer(am, peer, kind == TRANSFER_PUT ? RECORD_PUT : RECORD_GET, size);
     struct operation *operation = ami_transfer_create(am, kind, remote, offset, local, size, done);
     return operation ? ami_conclude(am, ami_transfer_start(am, operation), peer, flags, done)
                      : AM_ERR_NOMEM;
@@ -117,6 +118,7 @@ int am_put(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t si
         return move(am, __func__, TRANSFER_PUT, to, offset, (void *)from, size, flags, done);
     write_mapped(to, offset, from, size);
     order_with_peers();
+    observe_transfer(am, to->peer, RECORD_PUT, size);
     return finished_at_once(am, done);
 }
 
@@ -132,6 +134,7 @@ int am_get(am_t *am, void *to, am_remote_t *from, size_t offset, size_t size, un
     if (size)
         memmove(to, from->mapped + offset, size);
     order_with_peers();
+    observe_transfer(am, from->peer, RECORD_GET, size);
     return finished_at_once(am, done);
 }
 

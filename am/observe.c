@@ -1,0 +1,341 @@
+/* A rank is always at one activity. Each turn to another is added up, and written to the trace. */
+#include "am/observe.h"
+
+#include "am/trace.h"
+
+#include <stdlib.h>
+
+#define SPIN_GAP_TICKS 256 /* idle polls that are closer than this are one spin */
+
+struct tally {
+    struct binding binding;
+    const struct name *name;
+    am_amount_t received;
+    uint64_t calls, ticks;
+};
+
+struct observer {
+    unsigned calls; /* in progress: nested ones and other threads' too */
+    am_activity_t activity;
+    bool idle; /* the latest call has done nothing yet, so the trace does not know of it */
+    uint64_t since, idle_ticks, first_ns;
+    struct trace_file trace;
+    uint64_t ticks[AM_ACTIVITIES], sizes[AM_SIZE_CLASSES];
+    am_peer_stats_t *peers, *sending_to;
+    struct tally **tallies;
+    size_t tally_count;
+    uint64_t collectives, stays[STAY_SAMPLES];
+};
+
+/* Returns the ticks since the last time. Another core's clock may be a little behind. */
+static inline uint64_t read_clock(struct observer *observer)
+{
+    int64_t passed = (int64_t)(ticks_now() - observer->trace.first_tick - observer->since);
+    passed = passed > 0 ? passed : 0;
+    observer->since += (uint64_t)passed;
+    return (uint64_t)passed;
+}
+
+static inline void pass_time(struct observer *observer)
+{
+    observer->ticks[observer->activity] += read_clock(observer);
+}
+
+static inline uint64_t head(const struct observer *observer, enum record_type type)
+{
+    return type | observer->activity << RECORD_ACTIVITY_SHIFT |
+           observer->since << RECORD_TIME_SHIFT;
+}
+
+static inline void turn(struct observer *observer, am_activity_t activity)
+{
+    observer->activity = activity;
+    trace_write(&observer->trace, head(observer, RECORD_TURN), 0, 0);
+}
+
+static inline void end_idleness(struct observer *observer)
+{
+    if (observer->idle_ticks)
+        trace_write(&observer->trace, RECORD_IDLE | observer->idle_ticks << RECORD_TIME_SHIFT, 0,
+                    0);
+    observer->idle_ticks = 0;
+    observer->idle = false;
+}
+
+/* Before a record. The first thing that a call does, unless it polled for it, gives its activity.
+ */
+static inline void catch_up(const am_t *am, struct observer *observer, am_activity_t activity)
+{
+    if (observer->idle) {
+        end_idleness(observer);
+        if (!in_handler(am)) {
+            observer->activity = activity;
+            return;
+        }
+        turn(observer, observer->activity);
+    }
+    pass_time(observer);
+}
+
+void ami_enter(am_t *am)
+{
+    struct observer *observer = am->observer;
+    if (am->threads)
+        ami_lock(am);
+    if (!observer || observer->calls++ || observer->activity == AM_IN_HANDLERS)
+        return;
+    uint64_t gap = read_clock(observer);
+    bool spinning = observer->idle && gap < SPIN_GAP_TICKS;
+    observer->ticks[spinning ? AM_IN_POLLS : AM_IN_PROGRAM] += gap;
+    observer->idle_ticks += spinning ? gap : 0;
+    observer->activity = AM_IN_POLLS;
+    observer->idle = true;
+}
+
+static void end_call(struct observer *observer)
+{
+    uint64_t passed = read_clock(observer);
+    observer->ticks[observer->activity] += passed;
+    observer->activity = AM_IN_PROGRAM;
+    if (observer->idle)
+        observer->idle_ticks += passed;
+    else
+        turn(observer, AM_IN_PROGRAM);
+}
+
+void ami_leave(am_t *am)
+{
+    struct observer *observer = am->observer;
+    if (observer && --observer->calls == 0 && observer->activity != AM_IN_HANDLERS)
+        end_call(observer);
+    if (am->threads)
+        ami_unlock(am);
+}
+
+static void add(am_amount_t *amount, uint64_t count, uint64_t bytes)
+{
+    amount->count += count;
+    amount->bytes += bytes;
+}
+
+void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, am_id_t id,
+                      size_t size, unsigned flags)
+{
+    struct observer *observer = am->observer;
+    am_peer_stats_t *stats = &observer->peers[peer->link.rank];
+    if (!in_handler(am))
+        observer->sending_to = stats;
+    catch_up(am, observer, AM_IN_SENDS);
+    trace_write(&observer->trace, head(observer, type), id,
+                record_operand(peer->link.rank, flags, size));
+    if (type == RECORD_MESSAGE) {
+        add(&stats->sent, 1, size);
+        observer
+            ->sizes[size ? smaller(64 - (size_t)__builtin_clzl(size), AM_SIZE_CLASSES - 1) : 0]++;
+    } else {
+        add(type == RECORD_PART ? &stats->collective : &stats->one_sided, 1, size);
+    }
+}
+
+void ami_observe_refusal(am_t *am, const struct peer *peer)
+{
+    am->observer->peers[peer->link.rank].refusals++;
+}
+
+void ami_observe_wait(am_t *am)
+{
+    struct observer *observer = am->observer;
+    bool stalls = observer->activity == AM_IN_SENDS;
+    if (!stalls && observer->activity != AM_IN_POLLS)
+        return;
+    if (stalls)
+        observer->sending_to->stalls++;
+    catch_up(am, observer, AM_IN_WAITS);
+    turn(observer, stalls ? AM_IN_STALLS : AM_IN_WAITS);
+}
+
+static void run_handler(am_t *am, const am_msg_t *msg, void *user)
+{
+    struct observer *observer = am->observer;
+    struct tally *tally = user;
+    bool is_run = msg->count > 1;
+    catch_up(am, observer, AM_IN_POLLS);
+    am_activity_t outer = observer->activity;
+    uint64_t began = observer->since;
+    observer->activity = AM_IN_HANDLERS;
+    trace_write(
+        &observer->trace, head(observer, is_run ? RECORD_RUN : RECORD_HANDLER), tally->name->id,
+        record_operand(msg->source, 0, msg->size | (is_run ? msg->count << RECORD_RUN_SHIFT : 0)));
+    add(&tally->received, msg->count, msg->count * msg->size);
+    add(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
+    tally->calls++;
+    tally->binding.handler(am, msg, tally->binding.user);
+    pass_time(observer);
+    tally->ticks += observer->since - began;
+    turn(observer, outer);
+}
+
+static void *run_placer(am_t *am, int source, size_t size, void *user)
+{
+    const struct tally *tally = user;
+    return tally->binding.placer(am, source, size, tally->binding.user);
+}
+
+void ami_observe_binding(am_t *am, struct name *name, struct binding *binding)
+{
+    struct observer *observer = am->observer;
+    if (!name->tally) {
+        struct tally **all =
+            reallocarray(observer->tallies, observer->tally_count + 1, sizeof(struct tally *));
+        if (all)
+            observer->tallies = all;
+        if (!all || !(name->tally = calloc(1, sizeof *name->tally)))
+            return; /* the handler still runs, uncounted */
+        all[observer->tally_count++] = name->tally;
+        ami_trace_write(&observer->trace, RECORD_NAME, name->id, 0, name->text);
+    }
+    name->tally->name = name;
+    name->tally->binding = *binding;
+    binding->handler = run_handler;
+    binding->placer = binding->placer ? run_placer : NULL;
+    binding->user = name->tally;
+}
+
+static uint64_t key_of(const struct observed_collective *collective)
+{
+    return collective->team * UINT64_C(0x9e3779b97f4a7c15) + collective->number;
+}
+
+void ami_observe_collective_start(am_t *am, struct observed_collective *collective)
+{
+    struct observer *observer = am->observer;
+    catch_up(am, observer, AM_IN_COLLECTIVES);
+    collective->began = observer->since;
+    observer->collectives++;
+    ami_trace_write(&observer->trace, head(observer, RECORD_COLLECTIVE), key_of(collective),
+                    record_operand(collective->members - 1, collective->synchronises, 0),
+                    collective->call);
+}
+
+void ami_observe_collective_finish(am_t *am, const struct observed_collective *collective)
+{
+    struct observer *observer = am->observer;
+    catch_up(am, observer, AM_IN_COLLECTIVES);
+    trace_write(&observer->trace, head(observer, RECORD_FINISHED), key_of(collective), 0);
+    /* Reservoir sampling, with a hash for chance, so that all ranks keep the same ones. */
+    uint64_t number = collective->number;
+    uint64_t slot =
+        number < STAY_SAMPLES ? number : ami_hash(&number, sizeof number) % (number + 1);
+    if (collective->of_world && slot < STAY_SAMPLES)
+        observer->stays[slot] = collective->synchronises ? observer->since - collective->began : 0;
+}
+
+int ami_observer_create(am_t *am)
+{
+    if (!am->settings.counters && !am->settings.stats && !*am->settings.trace)
+        return AM_OK;
+    struct observer *observer = am->observer = calloc(1, sizeof *observer);
+    if (!observer || !(observer->peers = calloc((size_t)am->size, sizeof *observer->peers)))
+        return ami_fail_errno("allocating the counters");
+    observer->trace.first_tick = ticks_now();
+    observer->first_ns = now_ns();
+    return *am->settings.trace ? ami_trace_open(am, &observer->trace) : AM_OK;
+}
+
+void ami_observer_start(am_t *am)
+{
+    if (!am->observer)
+        return;
+    am->guarded = true;
+    am->fast_ranks = 0;
+    read_clock(am->observer);
+    turn(am->observer, AM_IN_PROGRAM);
+}
+
+void ami_observer_stop(am_t *am)
+{
+    if (am->observer)
+        ami_trace_close(&am->observer->trace, TRACE_FINALIZED);
+}
+
+void ami_observer_destroy(am_t *am)
+{
+    struct observer *observer = am->observer;
+    if (!observer)
+        return;
+    ami_observer_stop(am);
+    for (size_t i = 0; i < observer->tally_count; i++)
+        free(observer->tallies[i]);
+    free(observer->tallies);
+    free(observer->peers);
+    free(observer);
+    am->observer = NULL;
+}
+
+static double seconds_per_tick(const struct observer *observer)
+{
+    return (double)(now_ns() - observer->first_ns) / NS_PER_S /
+           (double)(ticks_now() - observer->trace.first_tick);
+}
+
+void ami_observed_stays(const am_t *am, double seconds[STAY_SAMPLES])
+{
+    double scale = seconds_per_tick(am->observer);
+    for (size_t i = 0; i < STAY_SAMPLES; i++)
+        seconds[i] = (double)am->observer->stays[i] * scale;
+}
+
+static int check_query(const am_t *am, const char *call, int index, const void *stats)
+{
+    if (!stats || index < 0)
+        return ami_fail(AM_ERR_ARG, "%s: stats is NULL, or the rank or index is negative", call);
+    return am->observer ? AM_OK
+                        : ami_fail(AM_ERR_STATE, "%s: nothing is counted; set AM_COUNTERS=1", call);
+}
+
+int am_stats(am_t *am, am_stats_t *stats)
+{
+    ENTER(am);
+    int status = check_query(am, __func__, 0, stats);
+    if (status < 0)
+        return status;
+    const struct observer *observer = am->observer;
+    double scale = seconds_per_tick(observer);
+    *stats = (am_stats_t){.collectives = observer->collectives};
+    for (size_t i = 0; i < AM_ACTIVITIES; i++)
+        stats->seconds[i] = (double)observer->ticks[i] * scale;
+    for (size_t i = 0; i < AM_SIZE_CLASSES; i++)
+        stats->sizes[i] = observer->sizes[i];
+    am_peer_stats_t *all = &stats->all_peers;
+    for (const am_peer_stats_t *peer = observer->peers; peer < observer->peers + am->size; peer++) {
+        add(&all->sent, peer->sent.count, peer->sent.bytes);
+        add(&all->received, peer->received.count, peer->received.bytes);
+        add(&all->one_sided, peer->one_sided.count, peer->one_sided.bytes);
+        add(&all->collective, peer->collective.count, peer->collective.bytes);
+        all->stalls += peer->stalls;
+        all->refusals += peer->refusals;
+    }
+    return AM_OK;
+}
+
+int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats)
+{
+    ENTER(am);
+    int status = check_query(am, __func__, rank, stats);
+    if (status < 0 || rank >= am->size)
+        return status;
+    *stats = am->observer->peers[rank];
+    return 1;
+}
+
+int am_handler_stats(am_t *am, int index, am_handler_stats_t *stats)
+{
+    ENTER(am);
+    int status = check_query(am, __func__, index, stats);
+    if (status < 0 || (size_t)index >= am->observer->tally_count)
+        return status;
+    const struct tally *tally = am->observer->tallies[index];
+    *stats = (am_handler_stats_t){tally->name->text, tally->name->id, tally->received, tally->calls,
+                                  .seconds = (double)tally->ticks * seconds_per_tick(am->observer)};
+    return 1;
+}

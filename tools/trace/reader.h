@@ -1,0 +1,99 @@
+/*
+ * Reads the files that AM_TRACE wrote, and gives one job's events on one clock. Link
+ * tools/trace/libtrace.la. Times are nanoseconds since the job's first event.
+ */
+#ifndef TOOLS_TRACE_READER_H
+#define TOOLS_TRACE_READER_H
+
+#include <am/am.h>
+
+#include <stdbool.h>
+
+#define TRACE_NONE UINT32_MAX
+#define TRACE_ERROR_SIZE 8192
+
+enum trace_kind {
+    /* These have a length. */
+    TRACE_CALL,       /* a stretch of one activity inside the library, with its handlers within */
+    TRACE_IDLE_POLLS, /* the polls that found nothing between two others, put end to end */
+    TRACE_HANDLER,
+    TRACE_COLLECTIVE, /* from this rank's start to its finish; with a counter, it spans calls */
+    /* These are the instants at which something was sent or started. */
+    TRACE_MESSAGE,
+    TRACE_PUT,
+    TRACE_GET,
+    TRACE_ATOMIC,
+    TRACE_PART, /* what a collective sent to one member */
+};
+
+struct trace_event {
+    int64_t start, end;
+    uint64_t size;  /* bytes: of each message, for a handler */
+    uint32_t count; /* a handler's messages; a collective's members; otherwise 1 */
+    uint32_t peer;  /* a handler's sender; a collective's index in collectives; or the target */
+    uint32_t name;  /* in names: of a message, handler or collective */
+    /* In the peer's events, or TRACE_NONE: a message's handler, and a handler's last message. */
+    uint32_t match;
+    uint8_t kind;     /* enum trace_kind */
+    uint8_t activity; /* am_activity_t: a call's own, or the rank's at the start */
+    bool batched;     /* a message with AM_BATCH */
+    bool unfinished;  /* the rank's trace stops first, and gives the end */
+};
+
+enum trace_state { TRACE_MISSING, TRACE_COMPLETE, TRACE_CRASHED, TRACE_TOO_LONG, TRACE_DISK_FULL };
+
+struct trace_rank {
+    enum trace_state state; /* a missing rank has no events, no host name and host -1 */
+    int host;               /* as am_rank_info's host_index */
+    char *host_name;        /* valid UTF-8, with no control characters */
+    int64_t start, end;
+    int64_t ns[AM_ACTIVITIES];  /* by am_activity_t; they add up to end less start */
+    struct trace_event *events; /* in order of start */
+    size_t event_count;
+};
+
+/* Messages, one-sided operations and parts of collectives. A get flows from the owner. */
+struct trace_traffic {
+    int from, to;
+    uint64_t count, bytes;
+};
+
+struct trace_collective {
+    uint32_t name;
+    uint32_t members, seen; /* fewer are seen if a rank's trace stops early */
+    bool synchronises;      /* all but broadcast and reduce */
+    int last_rank;
+    int64_t first_start, last_start;
+};
+
+struct trace {
+    uint64_t job;
+    int size;
+    struct trace_rank *ranks;
+    int64_t duration;
+    char **names; /* as host_name; other bytes are written \xNN */
+    size_t name_count;
+    struct trace_traffic *traffic; /* only the pairs that have any */
+    size_t traffic_count;
+    struct trace_collective *collectives;
+    size_t collective_count;
+    size_t other_jobs; /* that have files in the directory */
+};
+
+/*
+ * Reads the job whose id is given in hexadecimal, or with NULL the directory's latest. Returns NULL
+ * with a message in error, which names the file and the cause. Exits if memory runs out.
+ */
+struct trace *trace_read(const char *directory, const char *job, char error[TRACE_ERROR_SIZE]);
+
+struct trace_bytes {
+    const char *path; /* for messages */
+    const void *data; /* 8-byte aligned */
+    size_t size;
+};
+/* The same, for one job's files in memory. */
+struct trace *trace_parse(const struct trace_bytes *files, size_t count,
+                          char error[TRACE_ERROR_SIZE]);
+void trace_free(struct trace *trace);
+
+#endif
