@@ -25,11 +25,13 @@ libam_la_SOURCES = \
 	am/observe.c am/observe.h \
 	am/operation.c am/operation.h \
 	am/outbox.c am/outbox.h \
+	am/pace.c \
 	am/packet.h \
 	am/peers.c am/peers.h \
 	am/progress.c am/progress.h \
 	am/receive.c am/receive.h \
 	am/remote.c \
+	am/reserve.c \
 	am/routes.c \
 	am/send.c am/send.h \
 	am/sleep.c \

@@ -78,12 +78,7 @@ static bool open_batch(am_t *am, struct peer *peer, size_t least, bool may_queue
     batch->end = batch->start + capacity - PACKET_HEADER_SIZE;
     batch->seen = NULL;
     peer->fast_limit = NULL;
-    am->attention |= ATTEND_BATCHES;
-    if (!batch->listed) {
-        batch->listed = true;
-        batch->next = am->batches;
-        am->batches = peer;
-    }
+    enlist(am, WITH_BATCH, peer);
     return true;
 }
 
@@ -137,30 +132,26 @@ void ami_batch_commit(struct peer *peer, size_t used)
     batch->cursor += run_stride(used);
 }
 
-static void close_batches(am_t *am, unsigned idle_polls)
+static bool flush(am_t *am, struct peer *peer)
 {
-    for (struct peer **at = &am->batches; *at;) {
-        struct batch *batch = &(*at)->batch;
-        batch->idle_polls = batch->cursor == batch->seen ? batch->idle_polls + 1 : 1;
-        batch->seen = batch->cursor;
-        if (batch->start && batch->idle_polls < idle_polls) {
-            at = &batch->next;
-            continue;
-        }
-        ami_batch_close(am, *at);
-        batch->listed = false;
-        *at = batch->next;
-    }
-    if (!am->batches)
-        am->attention &= ~ATTEND_BATCHES;
+    ami_batch_close(am, peer);
+    return false;
 }
 
 void ami_batches_flush(am_t *am)
 {
-    close_batches(am, 0);
+    sweep(am, WITH_BATCH, flush);
+}
+
+static bool age(am_t *am, struct peer *peer)
+{
+    struct batch *batch = &peer->batch;
+    bool grew = batch->start && batch->cursor != batch->seen;
+    batch->seen = batch->cursor;
+    return grew || flush(am, peer);
 }
 
 void ami_batches_age(am_t *am)
 {
-    close_batches(am, 2);
+    sweep(am, WITH_BATCH, age);
 }

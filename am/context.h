@@ -41,9 +41,8 @@ struct throttle {
     struct parcel *resumes; /* one for each stopped origin, ready to be sent */
 };
 
-struct lane {
-    struct parcel *first, *last;
-};
+/* Peers that need something, so that no poll has to look at them all. */
+enum peer_list { WITH_FAST_PATH, WITH_BATCH, WITH_OUTBOX, WITH_INBOX, PEER_LISTS };
 
 enum peer_state { PEER_ALIVE, PEER_LEFT, PEER_DEAD };
 
@@ -59,14 +58,11 @@ struct peer {
         struct run *run;
         char *start, *end;     /* start is NULL unless a batch is open */
         struct parcel *parcel; /* if it is being built outside the transport */
-        const char *seen;
-        unsigned idle_polls;
-        bool listed;
-        struct peer *next;
+        const char *seen;      /* the cursor at the last poll */
     } batch;
 
-    struct lane urgent, ordered;
-    uint64_t parcels_in, parcels_out, flush_goal; /* of the ordered lane */
+    struct parcel *outbox, *last_urgent, *last_parcel; /* urgent parcels stand at the front */
+    uint64_t flush_goal;                               /* for backlog.left */
     struct throttle backlog, operations;
 
     struct waiting_packet *inbox_first, *inbox_last;
@@ -81,8 +77,8 @@ struct peer {
 
     uint64_t team_phase, sent_phase, received_phase;
 
-    struct peer *next_fast, *next_outbox, *next_inbox, *next_lost;
-    bool in_fast_list, in_outbox_list;
+    struct peer *next[PEER_LISTS], *next_lost;
+    bool listed[PEER_LISTS];
     bool used, greeted, said_hello, said_goodbye, heard_goodbye;
     bool lost; /* reported by the transport; state follows once its packets have run */
     bool died;
@@ -177,7 +173,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct backoff yielding, network_polling;
     uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
     int epoll_fd, wake_fd, timer_fd;
-    bool asleep, timer_runs;
+    bool asleep, roused, timer_runs;
     am_wait_hook_t *wait_hook;
     void *wait_hook_user;
     struct threads *threads;
@@ -186,7 +182,11 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     const char *call; /* the latest from outside a handler; NULL in am_init */
     struct watch watch_on_events;
 
-    struct peer *fast_peers, *batches, *outboxes, *inboxes, *losses;
+    union {
+        struct peer *lists[PEER_LISTS];
+        struct peer *fast_peers; /* the first of them */
+    };
+    struct peer *losses;
     size_t backlog_bytes;
     uint64_t bulk_bytes, window_end;
     uint64_t window_polls;
@@ -293,6 +293,37 @@ static inline enum peer_state state_of(const struct peer *peer)
 static inline bool is_gone(const struct peer *peer)
 {
     return state_of(peer) != PEER_ALIVE;
+}
+
+static inline unsigned attention_for(enum peer_list list)
+{
+    return (const unsigned[]){0, ATTEND_BATCHES, ATTEND_OUTBOX, ATTEND_INBOX}[list];
+}
+
+static inline void enlist(am_t *am, enum peer_list list, struct peer *peer)
+{
+    am->attention |= attention_for(list);
+    if (peer->listed[list])
+        return;
+    peer->listed[list] = true;
+    peer->next[list] = am->lists[list];
+    am->lists[list] = peer;
+}
+
+/* Visits each peer on the list, and keeps those for which visit returns true. */
+static inline void sweep(am_t *am, enum peer_list list, bool (*visit)(am_t *, struct peer *))
+{
+    struct peer *next = am->lists[list];
+    am->lists[list] = NULL;
+    for (struct peer *peer = next; peer; peer = next) {
+        next = peer->next[list];
+        bool stays = visit(am, peer);
+        peer->listed[list] = false;
+        if (stays)
+            enlist(am, list, peer);
+    }
+    if (!am->lists[list])
+        am->attention &= ~attention_for(list);
 }
 
 /* Something was just started on the network, so an answer is likely. */

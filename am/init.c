@@ -160,9 +160,7 @@ static int start(am_t *am)
 {
     am->started = true;
     ami_observer_start(am);
-    int status = am->settings.threads == THREADS_SINGLE ? AM_OK : ami_threads_create(am);
-    return status == AM_OK && am->settings.threads == THREADS_PROGRESS ? ami_threads_start(am)
-                                                                       : status;
+    return ami_threads_create(am);
 }
 
 static int join_job(struct group *group, int status)

@@ -13,16 +13,19 @@
 
 int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
 {
-    return peer->ordered.first || peer->urgent.first ? AM_AGAIN : acquire(peer, size, packet, room);
+    return peer->outbox ? AM_AGAIN : acquire(peer, size, packet, room);
+}
+
+static bool close_fast_path(am_t *am, struct peer *peer)
+{
+    (void)am;
+    peer->fast_limit = NULL;
+    return false;
 }
 
 void ami_close_fast_paths(am_t *am)
 {
-    for (struct peer *peer = am->fast_peers; peer; peer = peer->next_fast) {
-        peer->fast_limit = NULL;
-        peer->in_fast_list = false;
-    }
-    am->fast_peers = NULL;
+    sweep(am, WITH_FAST_PATH, close_fast_path);
 }
 
 static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
@@ -89,37 +92,33 @@ struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter,
     return parcel;
 }
 
-static void append(am_t *am, struct peer *peer, struct lane *lane, struct parcel *parcel)
+static void weigh_backlog(am_t *am, size_t bytes)
 {
-    parcel->next = NULL;
-    *(lane->first ? &lane->last->next : &lane->first) = parcel;
-    lane->last = parcel;
-    am->attention |= ATTEND_OUTBOX;
-    am->moves++;
-    if (!peer->in_outbox_list) {
-        peer->in_outbox_list = true;
-        peer->next_outbox = am->outboxes;
-        am->outboxes = peer;
-    }
-}
-
-static void update_congestion(am_t *am)
-{
-    size_t limit = smaller(CONGESTED_WINDOWS * am->settings.window, am->settings.backlog_limit / 2);
-    if (am->backlog_bytes > limit)
+    am->backlog_bytes = bytes;
+    if (bytes > smaller(CONGESTED_WINDOWS * am->settings.window, am->settings.backlog_limit / 2))
         am->detour |= DETOUR_CONGESTED;
     else
         am->detour &= ~(unsigned)DETOUR_CONGESTED;
 }
 
+/* An urgent parcel is one that weighs nothing. */
 static void enqueue(am_t *am, struct peer *peer, struct parcel *parcel)
 {
-    append(am, peer, &peer->ordered, parcel);
+    struct parcel *before = parcel->weight ? peer->last_parcel : peer->last_urgent;
+    struct parcel **place = before ? &before->next : &peer->outbox;
+    parcel->next = *place;
+    *place = parcel;
+    if (!parcel->next)
+        peer->last_parcel = parcel;
     peer->fast_limit = NULL;
-    peer->parcels_in++;
-    am->backlog_bytes += parcel->weight;
-    update_congestion(am);
-    ami_throttle_add(am, &peer->backlog, parcel->weight, cause(am));
+    enlist(am, WITH_OUTBOX, peer);
+    am->moves++;
+    if (parcel->weight) {
+        weigh_backlog(am, am->backlog_bytes + parcel->weight);
+        ami_throttle_add(am, &peer->backlog, parcel->weight, cause(am));
+    } else {
+        peer->last_urgent = parcel;
+    }
 }
 
 void ami_parcel_queue(am_t *am, struct parcel *parcel)
@@ -129,25 +128,18 @@ void ami_parcel_queue(am_t *am, struct parcel *parcel)
     enqueue(am, peer, parcel);
 }
 
-void ami_parcel_queue_urgent(am_t *am, struct parcel *parcel)
+static void retire_first(am_t *am, struct peer *peer, int status)
 {
-    struct peer *peer = &am->peers[parcel->rank];
-    parcel->header = next_header(am, peer, parcel->letter.kind);
-    append(am, peer, &peer->urgent, parcel);
-}
-
-static void retire_first(am_t *am, struct peer *peer, struct lane *lane, int status)
-{
-    struct parcel *parcel = lane->first;
+    struct parcel *parcel = peer->outbox;
     struct operation *operation = parcel->operation;
-    lane->first = parcel->next;
+    peer->outbox = parcel->next;
+    if (peer->last_urgent == parcel)
+        peer->last_urgent = NULL;
+    if (peer->last_parcel == parcel)
+        peer->last_parcel = NULL;
     am->moves++;
-    if (lane == &peer->ordered) {
-        peer->parcels_out += status == AM_OK;
-        am->backlog_bytes -= parcel->weight;
-        update_congestion(am);
-        ami_throttle_remove(am, &peer->backlog, parcel->weight);
-    }
+    weigh_backlog(am, am->backlog_bytes - parcel->weight);
+    ami_throttle_remove(am, &peer->backlog, parcel->weight);
     /* A put that blocks the parcel is still the transport's to finish. */
     if (operation)
         operation->parcel = NULL;
@@ -158,18 +150,19 @@ static void retire_first(am_t *am, struct peer *peer, struct lane *lane, int sta
 
 void ami_outbox_drop(am_t *am, struct peer *peer)
 {
-    peer->fast_limit = NULL;
+    uint64_t left = peer->backlog.left;
     ami_batch_close(am, peer);
-    while (peer->ordered.first)
-        retire_first(am, peer, &peer->ordered, ami_fail_gone(am, peer));
-    while (peer->urgent.first)
-        retire_first(am, peer, &peer->urgent, AM_ERR_PEER);
+    if (peer->backlog.bytes)
+        am->dropped_for = peer;
+    while (peer->outbox)
+        retire_first(am, peer, ami_fail_gone(am, peer));
+    peer->backlog.left = left; /* so that a send which waits can tell that it never left */
 }
 
 void ami_outbox_destroy(struct peer *peer)
 {
-    struct parcel *lists[] = {peer->urgent.first, peer->ordered.first, peer->backlog.resumes,
-                              peer->operations.resumes, peer->inbox.resumes};
+    struct parcel *lists[] = {peer->outbox, peer->backlog.resumes, peer->operations.resumes,
+                              peer->inbox.resumes};
     for (size_t i = 0; i < sizeof lists / sizeof(struct parcel *); i++) {
         for (struct parcel *parcel = lists[i], *next; parcel; parcel = next) {
             next = parcel->next;
@@ -179,42 +172,25 @@ void ami_outbox_destroy(struct peer *peer)
     free(peer->batch.parcel);
 }
 
-static void pump_peer(am_t *am, struct peer *peer)
+static bool pump(am_t *am, struct peer *peer)
 {
     if (is_gone(peer))
         ami_outbox_drop(am, peer);
     /* A batch that is open in the transport's buffer has to leave first. */
     if (!peer->batch.parcel)
         ami_batch_close(am, peer);
-    while (peer->urgent.first || peer->ordered.first) {
-        struct lane *lane = peer->urgent.first ? &peer->urgent : &peer->ordered;
-        int status = emit(am, peer, lane->first);
-        if (status == AM_AGAIN)
-            return;
-        if (status < 0) { /* nothing behind it may overtake it, so the link is over */
-            ami_peer_lost(am, peer->link.rank, am_last_error());
-            return;
-        }
-        retire_first(am, peer, lane, AM_OK);
-    }
+    int status = AM_OK;
+    while (peer->outbox && (status = emit(am, peer, peer->outbox)) == AM_OK)
+        retire_first(am, peer, AM_OK);
+    if (status < 0 &&
+        status != AM_AGAIN) /* nothing behind it may overtake it, so the link is over */
+        ami_peer_lost(am, peer->link.rank, am_last_error());
+    return peer->outbox;
 }
 
 void ami_outbox_pump(am_t *am)
 {
-    struct peer *next = am->outboxes;
-    am->outboxes = NULL;
-    while (next) {
-        struct peer *peer = next;
-        next = peer->next_outbox;
-        pump_peer(am, peer);
-        peer->in_outbox_list = peer->urgent.first || peer->ordered.first;
-        if (peer->in_outbox_list) {
-            peer->next_outbox = am->outboxes;
-            am->outboxes = peer;
-        }
-    }
-    if (!am->outboxes)
-        am->attention &= ~ATTEND_OUTBOX;
+    sweep(am, WITH_OUTBOX, pump);
 }
 
 static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
@@ -226,8 +202,7 @@ static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *lett
     if (!parcel)
         return AM_ERR_NOMEM;
     parcel->header = next_header(am, peer, letter->kind);
-    if (!fits_one_packet(peer, letter) && !peer->ordered.first && !peer->urgent.first &&
-        emit_pieces(am, peer, parcel) == AM_OK) {
+    if (!fits_one_packet(peer, letter) && !peer->outbox && emit_pieces(am, peer, parcel) == AM_OK) {
         free(parcel);
         return POST_SENT;
     }
@@ -240,9 +215,8 @@ static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *lett
     if (operation)
         operation->parcel = parcel;
     if (flags & POST_URGENT)
-        append(am, peer, &peer->urgent, parcel);
-    else
-        enqueue(am, peer, parcel);
+        parcel->weight = 0;
+    enqueue(am, peer, parcel);
     return POST_QUEUED;
 }
 
@@ -266,7 +240,7 @@ int ami_prepare(am_t *am, struct peer *peer)
         return AM_ERR_NOMEM;
     peer->sent_phase += phases;
     parcel->header = next_header(am, peer, KIND_PHASE);
-    if (!peer->ordered.first && emit(am, peer, parcel) == AM_OK)
+    if (!peer->outbox && emit(am, peer, parcel) == AM_OK)
         free(parcel);
     else
         enqueue(am, peer, parcel);
@@ -279,8 +253,8 @@ int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned 
     int status = kind_runs_in_order(letter->kind) ? ami_prepare(am, peer) : make_way(am, peer);
     if (unlikely(status < 0))
         return status;
-    bool must_queue = !fits_one_packet(peer, letter) || peer->urgent.first ||
-                      (peer->ordered.first && !(flags & POST_URGENT));
+    bool must_queue =
+        !fits_one_packet(peer, letter) || (flags & POST_URGENT ? peer->last_urgent : peer->outbox);
     status = unlikely(must_queue) ? AM_AGAIN : emit_whole(am, peer, letter);
     return unlikely(status == AM_AGAIN) ? post_in_parcel(am, peer, letter, flags, operation)
                                         : status;

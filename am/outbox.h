@@ -12,7 +12,7 @@ struct parcel {
     struct letter letter;
     uint64_t header;
     size_t sent;
-    size_t weight;
+    size_t weight;               /* 0: urgent */
     struct operation *operation; /* finishes when the parcel has left */
     int rank;
     bool blocked; /* until a put has landed */
@@ -34,9 +34,8 @@ void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id);
 
 /* Copies the head, and has room for capacity bytes of data. NULL if memory is short. */
 struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, size_t capacity);
-/* Queues the parcel behind all that was sent before. */
+/* Queues the parcel behind all that was sent before; an urgent one, behind the urgent ones. */
 void ami_parcel_queue(am_t *am, struct parcel *parcel);
-void ami_parcel_queue_urgent(am_t *am, struct parcel *parcel);
 
 /* Sends what now fits. */
 void ami_outbox_pump(am_t *am);
@@ -177,8 +176,8 @@ __attribute__((always_inline)) static inline int emit_whole(am_t *am, struct pee
 __attribute__((always_inline)) static inline bool post_at_once(am_t *am, struct peer *peer,
                                                                const struct letter *letter)
 {
-    return !peer->lost && !peer->batch.start && !peer->urgent.first && !peer->ordered.first &&
-           fits_one_packet(peer, letter) && emit_whole(am, peer, letter) == AM_OK;
+    return !peer->lost && !peer->batch.start && !peer->outbox && fits_one_packet(peer, letter) &&
+           emit_whole(am, peer, letter) == AM_OK;
 }
 
 /* batch.c */

@@ -69,8 +69,6 @@ void ami_settle_losses(am_t *am)
             am->attention |= ATTEND_DEATHS;
             am->phases_diverged = true;
         }
-        if (peer->ordered.first)
-            am->dropped_for = peer;
         ami_outbox_drop(am, peer);
         ami_operations_fail_replies(am, peer);
         ami_forget_stops_from(am, peer->link.rank);

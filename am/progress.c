@@ -12,9 +12,7 @@
 #define POLLS_PER_CLOCK 8
 #define NETWORK_PATIENCE_MIN 127 /* long enough for a ring's next message to come */
 #define NETWORK_PATIENCE_MAX 2047
-#define CHORES                                                                                     \
-    (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_INBOX | ATTEND_HELD | ATTEND_COUNTERS |               \
-     ATTEND_QUIESCE | ATTEND_LOSSES)
+#define CHORES (ATTEND_BATCHES | ATTEND_OUTBOX | ATTEND_COUNTERS | ATTEND_QUIESCE | ATTEND_LOSSES)
 
 static const struct packet *packet_at(const struct ring_reader *ring)
 {
@@ -119,21 +117,16 @@ static void tick(am_t *am, uint64_t now)
 
 static void do_chores(am_t *am)
 {
-    bool handlers = !(am->detour & DETOUR_NO_HANDLERS);
     if (am->attention & ATTEND_LOSSES) {
         drain_rings(am); /* what a rank sent before it went still counts */
         ami_settle_losses(am);
     }
-    if (am->attention & ATTEND_INBOX)
-        ami_inbox_run(am);
-    if (am->attention & ATTEND_HELD && handlers)
-        ami_held_run(am);
     am->origin = am->own_origin;
     if (am->attention & ATTEND_BATCHES)
         ami_batches_age(am);
     if (am->attention & ATTEND_OUTBOX)
         ami_outbox_pump(am);
-    if (am->attention & ATTEND_COUNTERS && handlers)
+    if (am->attention & ATTEND_COUNTERS && !(am->detour & DETOUR_NO_HANDLERS))
         ami_counters_run(am);
     if (am->attention & ATTEND_QUIESCE)
         am->extensions->advance_quiesce(am);
@@ -148,8 +141,6 @@ void ami_progress(am_t *am)
 {
     am->attention |= ATTEND_POLLING;
     am->polls++;
-    if (unlikely(am->threads))
-        ami_threads_before_poll(am);
     if (unlikely(am->attention & ATTEND_ARMED))
         ami_disarm(am);
     /* These are older than anything in a ring. */

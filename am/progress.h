@@ -4,6 +4,8 @@
 
 #include "am/context.h"
 
+#include <pthread.h>
+
 #define TICK_MS 100
 #define BUSY_POLLS_PER_CLOCK 64
 
@@ -53,26 +55,23 @@ void ami_watch(am_t *am, struct wait *wait);
 int ami_sleep_open(am_t *am);
 int ami_sleep_watch(am_t *am, int fd);
 void ami_sleep_close(am_t *am);
-/* Sleeps until something may have happened, for timeout_ms at most. */
-void ami_sleep(am_t *am, int timeout_ms);
+/* Sleeps until something may have happened, for timeout_ms at most, and without the lock. */
+void ami_sleep(am_t *am, int timeout_ms, pthread_mutex_t *lock);
+/* With the lock: wakes the thread that sleeps on the descriptor, if there is one. */
+void ami_rouse(am_t *am);
 /* From any thread: ends the current sleep, or the next. */
 void ami_wake(am_t *am);
 /* The first thing that a poll does after a sleep. */
 void ami_disarm(am_t *am);
 
-/* threads.c. These are for an am_t that has threads; the caller holds the lock once. */
+/* threads.c. Makes the lock and the progress thread, if the settings ask for them. */
 int ami_threads_create(am_t *am);
-int ami_threads_start(am_t *am);
-void ami_threads_destroy(am_t *am); /* without the lock; accepts an am_t with no threads */
-/* A wait has ended, so a follower may have to take over the polling. */
-void ami_threads_hand_over(am_t *am);
-void ami_threads_set_spinning(am_t *am, struct wait *wait, bool spinning);
+void ami_threads_destroy(am_t *am);
+/* These are for an am_t with threads; the caller holds the lock once. */
 /* Lets other threads in between two polls. */
 void ami_threads_give_way(am_t *am, struct wait *wait, bool yield);
-/* Sleeps if another thread is polling or on the descriptor. Returns whether it did. */
-bool ami_threads_follow(am_t *am, int timeout_ms);
-void ami_threads_release_for_sleep(am_t *am);
-void ami_threads_acquire_after_sleep(am_t *am);
-void ami_threads_before_poll(am_t *am);
+void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms);
+/* Another thread may have to take over the polling. */
+void ami_threads_end_wait(am_t *am, struct wait *wait);
 
 #endif

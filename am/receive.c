@@ -80,15 +80,9 @@ static void keep_for_later(am_t *am, struct peer *peer, const struct packet *pac
     }
     *waiting = (struct waiting_packet){NULL, peer->received_phase};
     memcpy(waiting->words, packet, weight(packet) - sizeof *waiting);
-    if (peer->inbox_first) {
-        peer->inbox_last->next = waiting;
-    } else {
-        peer->inbox_first = waiting;
-        peer->next_inbox = am->inboxes;
-        am->inboxes = peer;
-    }
+    *(peer->inbox_first ? &peer->inbox_last->next : &peer->inbox_first) = waiting;
     peer->inbox_last = waiting;
-    am->attention |= ATTEND_INBOX;
+    enlist(am, WITH_INBOX, peer);
     am->detour |= DETOUR_INBOX;
     ami_throttle_add(am, &peer->inbox, weight(packet), origin_to_stop(am, packet));
 }
@@ -153,27 +147,23 @@ static bool run_first(am_t *am, struct peer *peer)
     return true;
 }
 
+static bool run_waiting(am_t *am, struct peer *peer)
+{
+    while (peer->inbox_first && may_run(am, peer, peer->inbox_first->phase) && run_first(am, peer))
+        continue;
+    return peer->inbox_first;
+}
+
 void ami_inbox_run(am_t *am)
 {
-    for (struct peer **at = &am->inboxes; *at;) {
-        struct peer *peer = *at;
-        while (peer->inbox_first && may_run(am, peer, peer->inbox_first->phase) &&
-               run_first(am, peer))
-            continue;
-        if (peer->inbox_first)
-            at = &peer->next_inbox;
-        else
-            *at = peer->next_inbox;
-    }
-    if (!am->inboxes) {
-        am->attention &= ~ATTEND_INBOX;
+    sweep(am, WITH_INBOX, run_waiting);
+    if (!am->lists[WITH_INBOX])
         am->detour &= ~(unsigned)DETOUR_INBOX;
-    }
 }
 
 bool ami_inbox_is_due(const am_t *am)
 {
-    for (const struct peer *peer = am->inboxes; peer; peer = peer->next_inbox)
+    for (const struct peer *peer = am->lists[WITH_INBOX]; peer; peer = peer->next[WITH_INBOX])
         if (may_run(am, peer, peer->inbox_first->phase) && peer->fetch != FETCH_RUNNING)
             return true;
     return false;

@@ -44,6 +44,13 @@ void ami_wake(am_t *am)
     eventfd_write(am->wake_fd, 1);
 }
 
+void ami_rouse(am_t *am)
+{
+    if (am->asleep && !am->roused)
+        ami_wake(am);
+    am->roused = true;
+}
+
 static int sooner(int a_ms, int b_ms)
 {
     return a_ms < 0 || (b_ms >= 0 && b_ms < a_ms) ? b_ms : a_ms;
@@ -84,6 +91,7 @@ void ami_disarm(am_t *am)
         eventfd_read(am->wake_fd, &wakes);
         am->attention &= ~ATTEND_ARMED;
     }
+    ami_rouse(am); /* since this undoes the arming that it relies on */
     set_timer(am, 0);
     if (am->local)
         am->local->ops->poll(am->local);
@@ -92,19 +100,18 @@ void ami_disarm(am_t *am)
     am->next_tick_ns = 0; /* a death may be what ended the sleep */
 }
 
-void ami_sleep(am_t *am, int timeout_ms)
+void ami_sleep(am_t *am, int timeout_ms, pthread_mutex_t *lock)
 {
-    if (am->threads && ami_threads_follow(am, timeout_ms))
-        return;
     timeout_ms = sooner(timeout_ms, arm(am));
     if (timeout_ms == 0)
         return;
     am->asleep = true;
-    if (am->threads)
-        ami_threads_release_for_sleep(am);
+    am->roused = false;
+    if (lock)
+        pthread_mutex_unlock(lock);
     poll(&(struct pollfd){.fd = am->epoll_fd, .events = POLLIN}, 1, timeout_ms);
-    if (am->threads)
-        ami_threads_acquire_after_sleep(am);
+    if (lock)
+        ami_lock(am);
     am->asleep = false;
 }
 

@@ -21,7 +21,6 @@ struct threads {
     pthread_cond_t changed;
     _Atomic unsigned callers; /* at the door; waiting threads let them go first */
     unsigned spinners, followers;
-    bool nudged;
     uint64_t announced; /* the activity that sleepers know of */
     pthread_t progress;
     bool running, stopping;
@@ -38,21 +37,13 @@ void ami_lock(am_t *am)
     atomic_fetch_sub_explicit(&threads->callers, 1, memory_order_relaxed);
 }
 
-static void nudge_sleeper(am_t *am)
-{
-    if (am->asleep && !am->threads->nudged) {
-        am->threads->nudged = true;
-        ami_wake(am);
-    }
-}
-
 static void announce(am_t *am)
 {
     struct threads *threads = am->threads;
     if (threads->announced == activity(am))
         return;
     threads->announced = activity(am);
-    nudge_sleeper(am);
+    ami_rouse(am);
     if (threads->followers)
         pthread_cond_broadcast(&threads->changed);
 }
@@ -61,26 +52,20 @@ void ami_unlock(am_t *am)
 {
     announce(am);
     if (am->attention & WORK_FOR_A_POLLER)
-        nudge_sleeper(am);
+        ami_rouse(am);
     pthread_mutex_unlock(&am->threads->lock);
 }
 
-/* A poll undoes the arming that the sleeper relies on. */
-void ami_threads_before_poll(am_t *am)
+static void set_spinning(struct threads *threads, struct wait *wait, bool spinning)
 {
-    nudge_sleeper(am);
-}
-
-void ami_threads_set_spinning(am_t *am, struct wait *wait, bool spinning)
-{
-    struct threads *threads = am->threads;
     if (!wait->background)
         threads->spinners += (unsigned)spinning - (unsigned)wait->spinning;
     wait->spinning = spinning;
 }
 
-void ami_threads_hand_over(am_t *am)
+void ami_threads_end_wait(am_t *am, struct wait *wait)
 {
+    set_spinning(am->threads, wait, false);
     if (am->threads->followers)
         pthread_cond_broadcast(&am->threads->changed);
 }
@@ -88,6 +73,7 @@ void ami_threads_hand_over(am_t *am)
 void ami_threads_give_way(am_t *am, struct wait *wait, bool yield)
 {
     struct threads *threads = am->threads;
+    set_spinning(threads, wait, true);
     bool stand_aside = wait->background && threads->spinners;
     announce(am);
     pthread_mutex_unlock(&threads->lock);
@@ -99,50 +85,20 @@ void ami_threads_give_way(am_t *am, struct wait *wait, bool yield)
     pthread_mutex_lock(&threads->lock);
 }
 
-bool ami_threads_follow(am_t *am, int timeout_ms)
+void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms)
 {
     struct threads *threads = am->threads;
+    set_spinning(threads, wait, false);
     announce(am);
-    if (!am->asleep && !threads->spinners)
-        return false;
+    if (!am->asleep && !threads->spinners) {
+        ami_sleep(am, timeout_ms, &threads->lock);
+        return;
+    }
     uint64_t until = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
     struct timespec deadline = {(time_t)(until / NS_PER_S), (long)(until % NS_PER_S)};
     threads->followers++;
-    pthread_cond_timedwait(&threads->changed, &threads->lock, &deadline);
+    pthread_cond_clockwait(&threads->changed, &threads->lock, CLOCK_MONOTONIC, &deadline);
     threads->followers--;
-    return true;
-}
-
-void ami_threads_release_for_sleep(am_t *am)
-{
-    am->threads->nudged = false;
-    pthread_mutex_unlock(&am->threads->lock);
-}
-
-void ami_threads_acquire_after_sleep(am_t *am)
-{
-    ami_lock(am);
-}
-
-int ami_threads_create(am_t *am)
-{
-    struct threads *threads = calloc(1, sizeof *threads);
-    if (!threads)
-        return ami_fail_errno("allocating the lock");
-    pthread_mutexattr_t recursive;
-    pthread_mutexattr_init(&recursive);
-    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&threads->lock, &recursive);
-    pthread_mutexattr_destroy(&recursive);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&threads->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    am->threads = threads;
-    am->guarded = true;
-    am->fast_ranks = 0;
-    return AM_OK;
 }
 
 static void *make_progress(void *argument)
@@ -157,7 +113,7 @@ static void *make_progress(void *argument)
     return NULL;
 }
 
-int ami_threads_start(am_t *am)
+static int start_progress_thread(am_t *am)
 {
     /* The thread inherits the mask, and so never takes one of the program's signals. */
     sigset_t all, old;
@@ -168,6 +124,20 @@ int ami_threads_start(am_t *am)
     am->threads->running = error == 0;
     errno = error;
     return error ? ami_fail_errno("starting the progress thread") : AM_OK;
+}
+
+int ami_threads_create(am_t *am)
+{
+    if (am->settings.threads == THREADS_SINGLE)
+        return AM_OK;
+    am->threads = malloc(sizeof *am->threads);
+    if (!am->threads)
+        return ami_fail_errno("allocating the lock");
+    *am->threads = (struct threads){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+                                    .changed = PTHREAD_COND_INITIALIZER};
+    am->guarded = true;
+    am->fast_ranks = 0;
+    return am->settings.threads == THREADS_PROGRESS ? start_progress_thread(am) : AM_OK;
 }
 
 void ami_threads_destroy(am_t *am)

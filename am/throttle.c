@@ -24,13 +24,14 @@ static void stop_origin(am_t *am, struct throttle *throttle, int origin)
         free(resume);
         return;
     }
+    stop->weight = resume->weight = 0;
     if (!throttle->resumes) {
         throttle->resume_when_left = throttle->left + throttle->bytes;
         throttle->resume_below = throttle->bytes / 2;
     }
     resume->next = throttle->resumes;
     throttle->resumes = resume;
-    ami_parcel_queue_urgent(am, stop);
+    ami_parcel_queue(am, stop);
 }
 
 void ami_throttle_add(am_t *am, struct throttle *throttle, size_t bytes, int origin)
@@ -48,7 +49,7 @@ void ami_throttle_remove(am_t *am, struct throttle *throttle, size_t bytes)
                                  throttle->left >= throttle->resume_when_left)) {
         struct parcel *resume = throttle->resumes;
         throttle->resumes = resume->next;
-        ami_parcel_queue_urgent(am, resume);
+        ami_parcel_queue(am, resume);
     }
 }
 

@@ -61,12 +61,12 @@ static void pause_between_polls(am_t *am, struct wait *wait)
     } else if (!wait->drowsy) {
         yield = note_idle_step(am, wait);
     }
-    if (am->threads)
-        ami_threads_set_spinning(am, wait, !wait->drowsy);
     if (wait->drowsy && am->attention & ATTEND_BATCHES)
         ami_batches_flush(am);
+    else if (wait->drowsy && am->threads)
+        ami_threads_sleep(am, wait, sleep_limit_ms(wait));
     else if (wait->drowsy)
-        ami_sleep(am, sleep_limit_ms(wait));
+        ami_sleep(am, sleep_limit_ms(wait), NULL);
     else if (am->threads)
         ami_threads_give_way(am, wait, yield);
     else if (yield)
@@ -95,12 +95,10 @@ void ami_wait_end(am_t *am, struct wait *wait)
         ami_batches_flush(am);
         ami_outbox_pump(am);
     }
-    if (likely(!am->threads)) {
+    if (likely(!am->threads))
         am->reported = am->events;
-    } else if (wait->started) {
-        ami_threads_set_spinning(am, wait, false);
-        ami_threads_hand_over(am);
-    }
+    else if (wait->started)
+        ami_threads_end_wait(am, wait);
 }
 
 int am_wait(am_t *am, int timeout_ms)
@@ -133,8 +131,8 @@ bool ami_is_flushed(am_t *am)
 
 static bool older_parcels_wait(const am_t *am)
 {
-    for (const struct peer *peer = am->outboxes; peer; peer = peer->next_outbox)
-        if (peer->ordered.first && peer->parcels_out < peer->flush_goal)
+    for (const struct peer *peer = am->lists[WITH_OUTBOX]; peer; peer = peer->next[WITH_OUTBOX])
+        if (peer->backlog.bytes && peer->backlog.left < peer->flush_goal)
             return true;
     return false;
 }
@@ -143,8 +141,8 @@ void ami_flush(am_t *am)
 {
     struct wait wait = {.for_what = "what it has sent to leave"};
     ami_batches_flush(am);
-    for (struct peer *peer = am->outboxes; peer; peer = peer->next_outbox)
-        peer->flush_goal = peer->parcels_in;
+    for (struct peer *peer = am->lists[WITH_OUTBOX]; peer; peer = peer->next[WITH_OUTBOX])
+        peer->flush_goal = peer->backlog.left + peer->backlog.bytes;
     while (!ami_is_flushed(am)) {
         /* Handlers can keep the backlog going for ever, so the last stretch runs none. */
         wait.without_handlers = !am->operations_needing_calls && !older_parcels_wait(am);

@@ -18,8 +18,8 @@ enum { WAYS = sizeof ways / sizeof *ways };
 static struct process start_stall(const char *way, const char *settings)
 {
     return START(.shell =
-                     text("AM_WATCHDOG=1 %s '%s' -n 2 '%s' %s '%s' 2>&1", settings, built("amrun"),
-                          built("tests/conformance/stalls"), way, in_temp(way)));
+                     text("exec env AM_WATCHDOG=1 %s '%s' -n 2 '%s' %s '%s' 2>&1", settings,
+                          built("amrun"), built("tests/conformance/stalls"), way, in_temp(way)));
 }
 
 static const char *end_stall(const struct process *job, const char *way)
