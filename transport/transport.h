@@ -77,6 +77,11 @@ struct transport_env {
     void (*lost)(void *core, int rank, const char *why);
     /* Start-up is over and no death of the rank is known, so its silence may be computation. */
     bool (*vouches)(void *core, int rank);
+    /*
+     * From join on: a rank's address, which is 8-byte aligned and lasts until close. The first call
+     * for a rank may ask the launcher, so make it only for ranks that are used.
+     */
+    int (*locate)(void *core, int rank, struct span *address);
 };
 
 /* The start of each transport's own structure. open fills in all but ops. */
