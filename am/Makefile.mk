@@ -35,6 +35,7 @@ libam_la_SOURCES = \
 	am/routes.c \
 	am/send.c am/send.h \
 	am/sleep.c \
+	am/slots.c am/slots.h \
 	am/threads.c \
 	am/throttle.c \
 	am/trace.c am/trace.h am/trace_format.h \

@@ -1,6 +1,10 @@
 /*
  * libam: active messages. A sender names the handler that runs when its message arrives.
  *
+ * A program calls am_init, gives its handlers names with am_register, and sends to them with
+ * am_send. They run inside am_poll, am_wait and am_quiesce. am_finalize ends it all. Those calls
+ * come first here, after the types.
+ *
  * Calls return AM_OK, a count, or a negative status that am_last_error() explains.
  * docs/promises.md states what every transport guarantees.
  */

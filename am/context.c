@@ -1,7 +1,6 @@
 #include "am/context.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 int ami_refuse(am_t *am, const char *call)
 {
@@ -13,12 +12,16 @@ int ami_refuse(am_t *am, const char *call)
                     call);
 }
 
+void ami_keep_failure(struct failure *failure, int status)
+{
+    failure->status = status;
+    snprintf(failure->text, sizeof failure->text, "%s", am_last_error());
+}
+
 void ami_defer_failure(am_t *am, int status)
 {
-    if (am->unclaimed_failure.status < 0)
-        return;
-    am->unclaimed_failure.status = status;
-    snprintf(am->unclaimed_failure.text, ERROR_TEXT_MAX, "%s", am_last_error());
+    if (am->unclaimed_failure.status == AM_OK)
+        ami_keep_failure(&am->unclaimed_failure, status);
 }
 
 int ami_claim_failure(struct failure *failure)
@@ -26,31 +29,6 @@ int ami_claim_failure(struct failure *failure)
     int status = failure->status;
     failure->status = AM_OK;
     return status < 0 ? ami_fail(status, "%s", failure->text) : AM_OK;
-}
-
-uint64_t ami_slots_add(struct slots *slots, void *object)
-{
-    if (!slots->first_free) {
-        uint32_t count = slots->count ? 2 * slots->count : 16;
-        struct slot *all = count ? realloc(slots->all, count * sizeof *all) : NULL;
-        if (!all)
-            return 0;
-        for (uint32_t i = slots->count; i < count; i++)
-            all[i] = (struct slot){NULL, 1, i + 1 < count ? i + 2 : 0};
-        *slots = (struct slots){all, count, slots->count + 1};
-    }
-    uint32_t index = slots->first_free - 1;
-    struct slot *slot = &slots->all[index];
-    slots->first_free = slot->next_free;
-    slot->object = object;
-    return (uint64_t)slot->generation << 32 | index;
-}
-
-void ami_slots_remove(struct slots *slots, uint64_t number)
-{
-    struct slot *slot = &slots->all[(uint32_t)number];
-    *slot = (struct slot){NULL, slot->generation % UINT32_MAX + 1, slots->first_free};
-    slots->first_free = (uint32_t)number + 1;
 }
 
 /* FNV-1a, then mixed so that the low bits can index a table. Ids depend on it: never change it. */

@@ -4,6 +4,7 @@
 
 #include "am/config.h"
 #include "am/packet.h"
+#include "am/slots.h"
 
 #include <sched.h>
 #include <sys/queue.h>
@@ -124,15 +125,6 @@ struct failure {
     char text[ERROR_TEXT_MAX];
 };
 
-/* Numbers objects so that a stale or forged number finds nothing. */
-struct slots {
-    struct slot {
-        void *object;
-        uint32_t generation, next_free;
-    } * all;
-    uint32_t count, first_free; /* first_free is an index plus one */
-};
-
 /* How the core reaches the protocols above it. */
 struct extensions {
     struct protocol protocols[KIND_COUNT];
@@ -156,6 +148,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     uint64_t next_tick_ns;
     am_msg_t msg;
 
+    /* init.c */
     int rank, size;
     pid_t pid;
     uint64_t job;
@@ -168,6 +161,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     char (*hosts)[HOST_NAME_SIZE];
     cpu_set_t taken_cpus; /* by the ranks on this machine */
 
+    /* progress.c, wait.c, sleep.c */
     uint64_t moves; /* grows with whatever progress the other counts do not show */
     bool crowded;   /* more ranks than processors */
     struct backoff yielding, network_polling;
@@ -182,6 +176,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     const char *call; /* the latest from outside a handler; NULL in am_init */
     struct watch watch_on_events;
 
+    /* outbox.c, pace.c, throttle.c, reserve.c */
     union {
         struct peer *lists[PEER_LISTS];
         struct peer *fast_peers; /* the first of them */
@@ -202,11 +197,13 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
         struct packet *packet; /* with neither parcel nor packet, it is in the batch */
     } reservation;
 
+    /* receive.c, dispatch.c */
     uint64_t phase;
     unsigned synchronising; /* calls in progress that end a phase */
     bool phases_diverged;
     struct assembly spare;
 
+    /* names.c, held.c */
     struct names *names;
     struct name *held;
     size_t held_bytes;
@@ -214,6 +211,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct name *discarded;
     int discarded_source;
 
+    /* operation.c, counter.c */
     struct slots operations;
     struct operation *free_operations;
     size_t operation_count, operations_needing_calls;
@@ -221,12 +219,14 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct counter_waiter *counter_waiters;
     struct failure counter_failure, unclaimed_failure;
 
+    /* memory.c, remote.c */
     struct slots mem_slots;
     am_mem_t **mems; /* by address */
     size_t mem_count;
     LIST_HEAD(remotes, am_remote) remotes;
     am_remote_t *borrowed[16]; /* recent lenders' memory */
 
+    /* peers.c */
     const struct peer *dropped_for; /* the last rank that went while parcels waited for it */
     int *dead;
     size_t death_count, deaths_polled, deaths_awaited, gone_count;
@@ -333,22 +333,12 @@ static inline void expect_network(am_t *am)
     am->attention |= ATTEND_NETWORK;
 }
 
-/* Keeps this thread's error text for the next am_quiesce, unless an earlier one waits. */
+/* Copies this thread's error text. */
+void ami_keep_failure(struct failure *failure, int status);
+/* Keeps it for the next am_quiesce, unless an earlier one waits. */
 void ami_defer_failure(am_t *am, int status);
 /* Gives a kept failure to the caller, once. */
 int ami_claim_failure(struct failure *failure);
-
-/* Returns the object's number, or 0 if memory is short. */
-uint64_t ami_slots_add(struct slots *slots, void *object);
-void ami_slots_remove(struct slots *slots, uint64_t number);
-
-static inline void *slots_find(const struct slots *slots, uint64_t number)
-{
-    uint32_t index = (uint32_t)number;
-    return index < slots->count && slots->all[index].generation == number >> 32
-               ? slots->all[index].object
-               : NULL;
-}
 
 uint64_t ami_hash(const void *bytes, size_t size);
 

@@ -3,8 +3,6 @@
 #include "am/peers.h"
 #include "am/progress.h"
 
-#include <stdio.h>
-
 /* What a counter's reserved words hold. It is on the due list while DROPS or CALLS is not 0. */
 enum { NEXT, DROPS, CALLS, OPERATIONS };
 
@@ -73,8 +71,8 @@ void ami_counter_lower(am_t *am, am_counter_t *counter, int status)
         return;
     }
     if (status < 0 && counter->status == AM_OK) {
-        counter->status = am->counter_failure.status = status;
-        snprintf(am->counter_failure.text, ERROR_TEXT_MAX, "%s", am_last_error());
+        counter->status = status;
+        ami_keep_failure(&am->counter_failure, status);
     }
     if (counter->done) {
         make_due(am, counter, DROPS);

@@ -30,15 +30,29 @@ static struct span section_of(const char *key, const struct key_head *head, bool
                    : (struct span){key + sizeof *head, local_size};
 }
 
-static int import_section(am_t *am, am_remote_t *remote, struct span section, struct transport *via)
+/* Makes a remote like the model. Its transport, if it names one, imports the section. */
+static int create(const am_remote_t *model, struct span section, struct remotes *list,
+                  am_remote_t **result)
 {
-    int status = via->ops->import_key(via, &remote->peer->link, section, remote->base, remote->size,
-                                      &remote->imported);
-    if (status < 0)
+    am_remote_t *remote = malloc(sizeof *remote);
+    if (!remote)
+        return ami_fail_errno("allocating a remote");
+    *remote = *model;
+    struct transport *via = remote->via;
+    int status = via ? via->ops->import_key(via, &remote->peer->link, section, remote->base,
+                                            remote->size, &remote->imported)
+                     : AM_OK;
+    if (status < 0) {
+        free(remote);
         return status;
-    remote->via = via;
-    remote->mapped = remote->imported.mapped;
-    ami_greet(am, remote->peer);
+    }
+    if (via)
+        ami_greet(remote->am, remote->peer);
+    if (!remote->mapped)
+        remote->mapped = remote->imported.mapped;
+    remote->references = 1;
+    LIST_INSERT_HEAD(list, remote, siblings);
+    *result = remote;
     return AM_OK;
 }
 
@@ -55,28 +69,15 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is stale; its memory was released");
     if (peer->lost)
         return ami_fail(AM_ERR_PEER, "am_mem_import: rank %d has gone", peer->link.rank);
-    am_remote_t *remote = malloc(sizeof *remote);
-    if (!remote)
-        return ami_fail_errno("am_mem_import");
-    *remote = (am_remote_t){.size = head.size,
-                            .peer = peer,
-                            .am = am,
-                            .number = head.number,
-                            .base = head.base,
-                            .nic_atomics = am->nic_atomics,
-                            .references = 1};
-    struct transport *via = own ? am->network : peer->link.via;
+    am_remote_t model = {own ? mem->base : NULL, head.size,        peer, am, am->nic_atomics,
+                         .number = head.number,  .base = head.base};
     if (head.size && (!own || am->nic_atomics))
-        status = import_section(am, remote, section_of(key, &head, via == am->network), via);
-    if (status < 0) {
-        free(remote);
-        return ami_fail(status, "am_mem_import from rank %d: %s", peer->link.rank, am_last_error());
-    }
-    if (own)
-        remote->mapped = mem->base;
-    LIST_INSERT_HEAD(own ? &mem->own_remotes : &am->remotes, remote, siblings);
-    *result = remote;
-    return AM_OK;
+        model.via = own ? am->network : peer->link.via;
+    status = create(&model, section_of(key, &head, model.via == am->network),
+                    own ? &mem->own_remotes : &am->remotes, result);
+    return status < 0 ? ami_fail(status, "am_mem_import from rank %d: %s", peer->link.rank,
+                                 am_last_error())
+                      : AM_OK;
 }
 
 int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t address, size_t size,
@@ -84,19 +85,8 @@ int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t add
 {
     if (peer->link.via != am->local || !size || peer->lost)
         return ami_fail(AM_ERR_PEER, "rank %d's loan cannot be fetched", peer->link.rank);
-    am_remote_t *remote = malloc(sizeof *remote);
-    if (!remote)
-        return ami_fail_errno("fetching a message");
-    *remote = (am_remote_t){
-        .size = size, .peer = peer, .am = am, .base = address, .loan = token, .references = 1};
-    int status = import_section(am, remote, (struct span){NULL, 0}, am->local);
-    if (status < 0) {
-        free(remote);
-        return status;
-    }
-    LIST_INSERT_HEAD(&am->remotes, remote, siblings);
-    *result = remote;
-    return AM_OK;
+    am_remote_t model = {NULL, size, peer, am, .base = address, .loan = token, .via = am->local};
+    return create(&model, (struct span){NULL, 0}, &am->remotes, result);
 }
 
 static void destroy(am_remote_t *remote)
