@@ -6,11 +6,16 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "Usage: LAUNCHER am-tune --screen [--output FILE] [--rounds N] [--threshold PERCENT]\n"
+    "Usage: LAUNCHER am-tune [--output FILE]\n"
+    "       LAUNCHER am-tune --check FILE\n"
+    "       LAUNCHER am-tune --screen [--output FILE] [--rounds N] [--threshold PERCENT]\n"
     "       am-tune --screen --links FILE [--threshold PERCENT]\n"
+    "Fits a cost model to this machine, and chooses the settings that measure faster than the\n"
+    "defaults. Start it as your program is started, and load its file with AM_TUNING=FILE.\n"
     "\n"
+    "  --output FILE        write the tuning file, or with --screen the measurements\n"
+    "  --check FILE         time a tuning file beside the defaults\n"
     "  --screen             measure the hosts and links, and name the slow ones\n"
-    "  --output FILE        store the measurements\n"
     "  --links FILE         use stored measurements\n"
     "  --rounds N           measure each host's links to at most N others (64)\n"
     "  --threshold PERCENT  slow means under this share of the typical speed\n"
@@ -40,6 +45,7 @@ int main(int argc, char **argv)
     const option_spec_t specs[] = {
         {"screen", .flag = &request.screen},
         {"output", .path = &request.output},
+        {"check", .path = &request.check},
         {"links", .path = &request.links},
         {"trace", .path = &request.trace},
         {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
@@ -54,9 +60,17 @@ int main(int argc, char **argv)
 
     if (request.screen) {
         refuse(&job, request.trace, "--trace", "--screen");
+        refuse(&job, request.check, "--check", "--screen");
         refuse(&job, request.links && request.output, "--output", "stored measurements");
         refuse(&job, request.links && request.rounds, "--rounds", "stored measurements");
         run_screening(&job, &request);
     }
-    job_fail(&job, EXIT_BAD_INPUT, "nothing to do; see --help");
+    if (request.links || request.rounds || request.threshold)
+        job_fail(&job, EXIT_BAD_INPUT, "--links, --rounds and --threshold go with --screen");
+    if (request.check) {
+        refuse(&job, request.trace, "--trace", "--check");
+        refuse(&job, request.output, "--output", "--check");
+        run_check(&job, &request);
+    }
+    run_tuning(&job, &request);
 }

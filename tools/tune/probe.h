@@ -4,9 +4,8 @@
 #define TOOLS_TUNE_PROBE_H
 
 #include "examples/common/job.h"
+#include "tools/tune/sizes.h"
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
 #define PROBE_BUFFER_SIZE (4 * MIB)
 
 enum call {

@@ -1,0 +1,30 @@
+/* The settings that am-tune chooses: what the model proposes for each, and what work tests it. */
+#ifndef TOOLS_TUNE_KNOBS_H
+#define TOOLS_TUNE_KNOBS_H
+
+#include "tools/tune/loads.h"
+
+/* SPLIT stands for the total size above which collectives split their data; see choose.c. */
+enum knob_index { ZCOPY, BATCH_SIZE, WINDOW, SPIN, SPLIT, COLL_EAGER, BRUCK, LEADERS, KNOBS };
+
+/* What the proposals are made from. */
+struct machine {
+    struct model model;
+    int ranks;
+};
+
+struct knob {
+    const char *setting;
+    enum { IN_BYTES, IN_UNITS, YES_OR_NO } form;
+    size_t least, most, step; /* the next value is step times as large or as small */
+    /* Why the setting has no effect on this job, or NULL. The function is optional. */
+    const char *(*idle_because)(const struct machine *machine);
+    /* Given the value that holds now. */
+    size_t (*propose)(const struct machine *machine, size_t value);
+    /* The work that runs differently under the two values. */
+    void (*add_loads)(struct loads *loads, size_t low, size_t high);
+};
+
+extern const struct knob knobs[KNOBS];
+
+#endif
