@@ -1,12 +1,12 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)
-AM_CFLAGS = -std=c11 -Wall -Wextra -pthread
+AM_CFLAGS = -std=c11 -Wall -Wextra $(WERROR) -pthread
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 noinst_LTLIBRARIES =
-EXTRA_DIST = docs
+EXTRA_DIST = quickstart.sh
 CLEANFILES =
 
 include am/Makefile.mk
@@ -17,3 +17,13 @@ include examples/Makefile.mk
 include examples/Programs.mk
 include bench/Makefile.mk
 include tests/Makefile.mk
+include docs/Makefile.mk
+include packaging/Makefile.mk
+
+# Builds the tests too, and runs none. With WERROR=-Werror, a warning is an error.
+.PHONY: everything
+everything: all
+	@$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+
+dist-hook:
+	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +

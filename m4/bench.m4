@@ -2,6 +2,7 @@
 # Finds one MPI through its compiler wrapper, for the benchmark's twin.
 AC_DEFUN([LIBAM_BENCH_MPI], [
   AC_ARG_VAR([$1_WRAPPER], [$3's mpicc, for the benchmarks; "no" leaves it out])
+  AS_IF([test "$with_mpi" = no], [ac_cv_path_$1_WRAPPER=no])
   AC_CACHE_CHECK([for $3's compiler wrapper], [ac_cv_path_$1_WRAPPER],
     [AC_PATH_PROGS_FEATURE_CHECK([$1_WRAPPER], [mpicc.$2 mpicc],
       [AS_IF([printf '#include <mpi.h>\n#ifndef $5\n#error\n#endif\n' |
@@ -9,6 +10,7 @@ AC_DEFUN([LIBAM_BENCH_MPI], [
         [ac_cv_path_$1_WRAPPER=$ac_path_$1_WRAPPER ac_path_$1_WRAPPER_found=:])],
       [ac_cv_path_$1_WRAPPER=no])])
   AS_IF([test "$ac_cv_path_$1_WRAPPER" != no], [
+    have_mpi=yes
     for flag in $("$ac_cv_path_$1_WRAPPER" $4); do
       AS_CASE([$flag],
         [-I* | -D*], [TWIN_$1_CFLAGS="$TWIN_$1_CFLAGS $flag"],
@@ -24,16 +26,21 @@ AC_DEFUN([LIBAM_BENCH_MPI], [
 
 # Everything here is optional: "make bench" says which peers it lacks.
 AC_DEFUN([LIBAM_BENCH], [
+  LIBAM_SWITCH([mpi], [build am-bench's twins, on Open MPI and MPICH])
+  LIBAM_SWITCH([scalapack], [compare am-matmul with ScaLAPACK in make bench])
+  have_mpi=no have_openblas=no have_scalapack=no
   LIBAM_BENCH_MPI([OPENMPI], [openmpi], [Open MPI], [--showme], [OPEN_MPI])
   LIBAM_BENCH_MPI([MPICH], [mpich], [MPICH], [-show], [MPICH])
 
-  PKG_CHECK_MODULES([OPENBLAS], [openblas], [have_openblas=yes], [have_openblas=no])
+  AS_IF([test "$with_blas" != no],
+    [PKG_CHECK_MODULES([OPENBLAS], [openblas], [have_openblas=yes], [:])])
   AM_CONDITIONAL([PEER_OPENBLAS], [test "$have_openblas" = yes])
   AC_ARG_VAR([SCALAPACK_LIBS], [linker flags for a ScaLAPACK on Open MPI, for the benchmarks])
   AS_IF([test -z "$SCALAPACK_LIBS"],
     [SCALAPACK_LIBS=$($PKG_CONFIG --libs scalapack-openmpi 2>/dev/null)])
-  AM_CONDITIONAL([PEER_SCALAPACK],
-    [test -n "$SCALAPACK_LIBS" && test -n "$TWIN_OPENMPI_LAUNCHER" && test "$have_openblas" = yes])
+  AS_IF([test "$with_scalapack" != no && test -n "$SCALAPACK_LIBS" &&
+         test -n "$TWIN_OPENMPI_LAUNCHER" && test "$have_openblas" = yes], [have_scalapack=yes])
+  AM_CONDITIONAL([PEER_SCALAPACK], [test "$have_scalapack" = yes])
 
   AC_ARG_VAR([BENCH_PYTHON], [Python 3.9 or later for "make bench"; its plots need matplotlib])
   AC_CACHE_CHECK([for a Python that has matplotlib], [ac_cv_path_BENCH_PYTHON],

@@ -1,9 +1,7 @@
 # LIBAM_BLAS finds a BLAS with the C interface, for am-matmul; the library itself needs none.
 # It sets BLAS_CFLAGS and BLAS_LIBS, which the user may set instead, and the conditional HAVE_BLAS.
 AC_DEFUN([LIBAM_BLAS], [
-AC_ARG_WITH([blas],
-    [AS_HELP_STRING([--without-blas], [do not build am-matmul (default: if a BLAS is found)])],
-    [], [with_blas=check])
+LIBAM_SWITCH([blas], [build am-matmul, on a BLAS with cblas.h])
 have_blas=no
 AS_IF([test "$with_blas" != no], [
     PKG_CHECK_MODULES([BLAS], [openblas], [], [
@@ -17,8 +15,5 @@ AS_IF([test "$with_blas" != no], [
     CPPFLAGS=$blas_saved_CPPFLAGS
     LIBS=$blas_saved_LIBS
 ])
-AS_CASE([$have_blas,$with_blas],
-    [no,yes], [AC_MSG_ERROR([no BLAS with cblas.h: install OpenBLAS, or set BLAS_CFLAGS and BLAS_LIBS])],
-    [no,check], [AC_MSG_WARN([no BLAS with cblas.h was found, so am-matmul will not be built])])
 AM_CONDITIONAL([HAVE_BLAS], [test "$have_blas" = yes])
 ])

@@ -1,0 +1,46 @@
+"""A Spack recipe for libam. UNTRIED: Spack has never run it. See docs/install.md."""
+
+from spack.package import AutotoolsPackage, depends_on, license, variant, version
+
+
+class Libam(AutotoolsPackage):
+    """Active messages over shared memory, UCX and verbs."""
+
+    # libam has no download site, so "spack dev-build" takes the source from the current directory.
+    manual_download = True
+
+    license("BSD-3-Clause")
+
+    version("0.2.0")
+
+    variant("ucx", default=True, description="The ucx transport")
+    variant("verbs", default=True, description="The verbs transport")
+    variant("pmix", default=True, description="Start under PMIx launchers")
+    variant("blas", default=True, description="Build am-matmul")
+    variant("scotch", default=True, description="Place ranks with Scotch")
+    variant("mpi", default=False, description="Build am-bench's twin for Open MPI or MPICH")
+
+    depends_on("c", type="build")
+    for tool in ("autoconf", "automake", "libtool", "m4", "pkgconfig"):
+        depends_on(tool, type="build")
+    depends_on("userspace-rcu@0.11:")
+    depends_on("hwloc@2:")
+    depends_on("jansson@2.13:")
+    depends_on("ucx@1.13:", when="+ucx")
+    depends_on("rdma-core@35:", when="+verbs")
+    depends_on("pmix", when="+pmix")
+    depends_on("openblas", when="+blas")
+    depends_on("scotch", when="+scotch")
+    depends_on("mpi", when="+mpi")
+
+    def configure_args(self) -> list[str]:
+        args = ["--without-criterion", "--without-scalapack"]
+        # libam loads these three at run time, from the directories that it is given here.
+        for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("pmix", "pmix")):
+            if self.spec.satisfies(f"+{name}"):
+                args.append(f"--with-{name}={self.spec[package].prefix}")
+            else:
+                args.append(f"--without-{name}")
+        for name in ("blas", "scotch", "mpi"):
+            args += self.with_or_without(name)
+        return args
