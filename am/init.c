@@ -138,6 +138,7 @@ static int create(const struct group *group, int rank, am_t **result)
     am->env = (struct transport_env){
         .rank = rank,
         .size = am->size,
+        .job = am->job,
         .settings = &am->settings.transport,
         .rings = &am->rings,
         .core = am,
@@ -145,6 +146,7 @@ static int create(const struct group *group, int rank, am_t **result)
         .finished = ami_transfer_finished,
         .lost = ami_peer_lost,
         .vouches = ami_peer_vouches,
+        .resolve = ami_mem_resolve,
     };
     int status = ami_sleep_open(am);
     if (status == AM_OK)

@@ -29,6 +29,11 @@ am_mem_t *ami_mem_find(const am_t *am, const void *start, size_t size)
     return mem && offset <= mem->size && size <= mem->size - offset ? mem : NULL;
 }
 
+void *ami_mem_resolve(void *core, uint64_t number, uint64_t offset, uint64_t size)
+{
+    return mem_resolve(core, number, offset, size);
+}
+
 static void destroy(am_t *am, am_mem_t *mem)
 {
     for (int section = 0; section < SECTION_COUNT; section++) {

@@ -57,6 +57,7 @@ static inline char *mem_resolve(const am_t *am, uint64_t number, uint64_t offset
     const am_mem_t *mem = slots_find(&am->mem_slots, number);
     return mem && offset <= mem->size && size <= mem->size - offset ? mem->base + offset : NULL;
 }
+void *ami_mem_resolve(void *core, uint64_t number, uint64_t offset, uint64_t size);
 /* Deregisters everything. The transports are still open. */
 void ami_memory_destroy(am_t *am);
 

@@ -70,16 +70,15 @@ void ami_operation_finish(am_t *am, struct operation *operation, int status)
 
 void ami_transfer_finished(void *core, struct transfer *transfer, int status)
 {
-    if (status == AM_ERR_PEER)
-        ami_set_error("rank %d died or became unreachable during a transfer", transfer->rank);
     ami_operation_finish(core, (struct operation *)transfer, status);
 }
 
-void ami_operations_fail_replies(am_t *am, const struct peer *peer)
+void ami_operations_fail(am_t *am, const struct peer *peer)
 {
     for (uint32_t i = 0; i < am->operations.count; i++) {
         struct operation *operation = am->operations.all[i].object;
-        if (operation && operation->awaits_reply && operation->transfer.rank == peer->link.rank)
+        if (operation && (operation->awaits_reply || operation->needs_calls) &&
+            operation->transfer.rank == peer->link.rank)
             ami_operation_finish(am, operation, ami_fail_gone(am, peer));
     }
 }

@@ -30,7 +30,7 @@ void ami_operation_start(am_t *am, struct operation *operation);
 void ami_operation_finish(am_t *am, struct operation *operation, int status);
 /* Frees one that never started. */
 void ami_operation_discard(am_t *am, struct operation *operation);
-void ami_operations_fail_replies(am_t *am, const struct peer *peer);
+void ami_operations_fail(am_t *am, const struct peer *peer);
 void ami_operations_destroy(am_t *am);
 void ami_transfer_finished(void *core, struct transfer *transfer, int status);
 

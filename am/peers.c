@@ -57,8 +57,10 @@ void ami_settle_losses(am_t *am)
 {
     while (am->losses) {
         struct peer *peer = am->losses;
-        bool dead = peer->died && !peer->said_goodbye;
         am->losses = peer->next_lost;
+        if (peer->link.via->ops->disconnect) /* which may yet bring a goodbye */
+            peer->link.via->ops->disconnect(&peer->link);
+        bool dead = peer->died && !peer->said_goodbye;
         /* Relaxed: see state_of. */
         atomic_store_explicit(&peer->state, dead ? PEER_DEAD : PEER_LEFT, memory_order_relaxed);
         am->gone_count++;
@@ -70,7 +72,7 @@ void ami_settle_losses(am_t *am)
             am->phases_diverged = true;
         }
         ami_outbox_drop(am, peer);
-        ami_operations_fail_replies(am, peer);
+        ami_operations_fail(am, peer);
         ami_forget_stops_from(am, peer->link.rank);
         if (dead && am->network && !am->parting)
             spread_death(am, peer->link.rank);

@@ -91,7 +91,7 @@ int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t add
 
 static void destroy(am_remote_t *remote)
 {
-    if (remote->via)
+    if (remote->via && remote->via->ops->drop_key)
         remote->via->ops->drop_key(remote->via, &remote->imported, remote->size);
     free(remote);
 }

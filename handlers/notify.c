@@ -61,7 +61,7 @@ static int put_then_notify(am_t *am, am_remote_t *to, size_t offset, const void 
         free(notice);
         return outcome;
     }
-    if (outcome == TRANSFER_STARTED && !operation->awaits_reply && !to->via->puts_precede) {
+    if (outcome == TRANSFER_STARTED && !operation->awaits_reply && !operation->transfer.precedes) {
         notice->blocked = true;
         notice->operation = operation;
         operation->parcel = notice;

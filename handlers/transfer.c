@@ -35,6 +35,8 @@ struct operation *ami_transfer_create(am_t *am, enum transfer_kind kind, am_remo
     transfer->local = local;
     transfer->size = size;
     transfer->key = remote->imported.key;
+    transfer->region = remote->number;
+    transfer->offset = offset;
     transfer->address = remote->base + offset;
     if (mem)
         transfer->registration =
@@ -65,7 +67,7 @@ int ami_transfer_start(am_t *am, struct operation *operation)
     if (remote->imported.usable && !remote->peer->lost)
         outcome = remote->via->ops->start(remote->via, &remote->peer->link, transfer);
     if (outcome == TRANSFER_DECLINED) {
-        struct range_head head = {remote->number, transfer->address - remote->base, transfer->size,
+        struct range_head head = {remote->number, transfer->offset, transfer->size,
                                   operation->token};
         bool put = transfer->kind == TRANSFER_PUT;
         struct letter letter = {

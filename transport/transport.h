@@ -13,7 +13,9 @@
 #include <stdbool.h>
 
 #define SETTING_TEXT_MAX 128
-#define KEY_SECTION_MAX 1024  /* a transport's part of a memory key */
+#define KEY_SECTION_MAX 1024 /* a transport's part of a memory key */
+#define RANK_BITS 24 /* a rank's number fits these, which leaves a byte beside it in 32 bits */
+#define RANK_MASK ((1U << RANK_BITS) - 1)
 #define PACKET_MAX_FLOOR 4096 /* every transport takes packets of this size */
 
 struct transport_settings {
@@ -45,34 +47,40 @@ enum { TRANSFER_DONE = 0, TRANSFER_STARTED = 1, TRANSFER_DECLINED = 2 };
 struct transfer {
     enum transfer_kind kind;
     int rank;
-    void *local;        /* atomics: size bytes for the old value, never NULL */
-    void *registration; /* from register_memory, if it covers local; else NULL */
-    void *key;          /* from import_key */
-    uint64_t address;   /* in the owner's address space */
-    size_t size;        /* any size; atomics: 8 */
+    void *local;             /* atomics: size bytes for the old value, never NULL */
+    void *registration;      /* from register_memory, if it covers local; else NULL */
+    void *key;               /* from import_key */
+    uint64_t address;        /* in the owner's address space */
+    uint64_t region, offset; /* the same place, as the owner's resolve takes it */
+    size_t size;             /* any size; atomics: 8 */
     am_atomic_op_t op;
     uint64_t operand, expected;
-    struct transfer *next; /* these two are the transport's until it finishes */
-    uint64_t scratch[4];
+
+    /* These start as zero, and are the transport's until it finishes. */
+    bool precedes; /* start says so if packets published from then on arrive after these bytes */
+    struct transfer *next;
+    size_t progress;
+    void *state;
 };
 
 /* What a transport may use. It outlives the transport. */
 struct transport_env {
     int rank, size;
+    uint64_t job; /* the same on all ranks, and different for every am_init */
     const struct transport_settings *settings;
     struct ring_set *rings; /* the rings that the core scans */
     void *core;
     /*
-     * From poll only. The packet is 8-byte aligned and is the transport's again on return. Handlers
-     * run inside, so any operation but poll, tick, arm and close may be re-entered.
+     * From poll or disconnect only. The packet is 8-byte aligned and is the transport's again on
+     * return. Handlers run inside, so the operations on packets and memory may be re-entered.
      */
     void (*deliver)(void *core, int rank, const void *packet, size_t size);
-    /* From poll or tick only. A finished put is visible to the target's CPU. */
+    /* From poll, tick or disconnect only. A finished put is visible to the target's CPU. */
     void (*finished)(void *core, struct transfer *transfer, int status);
     /*
-     * From poll or tick only, once for a rank. why says what happened and what to change; NULL
-     * means that the rank closed in good order. The core then uses the link no more, apart from
-     * drop_key. The transport still finishes the transfers that it started, with AM_ERR_PEER.
+     * From any operation but close. why says what happened and what to change; NULL means that the
+     * rank closed in good order. The core then acquires and starts nothing more on the link, and
+     * disconnects it at the end of a poll.
      */
     void (*lost)(void *core, int rank, const char *why);
     /* Start-up is over and no death of the rank is known, so its silence may be computation. */
@@ -82,6 +90,8 @@ struct transport_env {
      * for a rank may ask the launcher, so make it only for ranks that are used.
      */
     int (*locate)(void *core, int rank, struct span *address);
+    /* The address of a range that a peer's transfer names, or NULL if it is not registered now. */
+    void *(*resolve)(void *core, uint64_t region, uint64_t offset, uint64_t size);
 };
 
 /* The start of each transport's own structure. open fills in all but ops. */
@@ -92,7 +102,6 @@ struct transport {
     int fd;              /* readable, after arm, when poll or tick has work; -1 if none */
     bool atomics;        /* start takes 8-byte atomics, also on the link to one's own rank */
     bool passive;        /* transfers finish without the target's help */
-    bool puts_precede;   /* a packet published after a put has started arrives after its bytes */
     char detail[256];    /* the device or mechanism in use */
 };
 
@@ -122,6 +131,12 @@ struct transport_ops {
     int (*join)(struct transport *transport, const struct span *addresses, struct link **links);
     /* After open, whatever else happened. Memory and keys are gone; transfers are abandoned. */
     void (*close)(struct transport *transport);
+    /*
+     * Ends the link to a rank that is lost, whoever noticed. It may first deliver what has arrived.
+     * It forgets the link's transfers, which the core then fails. Optional if start never returns
+     * TRANSFER_STARTED.
+     */
+    void (*disconnect)(struct link *link);
 
     /*
      * An 8-byte aligned buffer of at least least <= packet_max bytes, with its size in *room.
@@ -155,6 +170,7 @@ struct transport_ops {
     /* key is an unaligned section of a key for size bytes at address in link's rank. */
     int (*import_key)(struct transport *transport, struct link *link, struct span key,
                       uint64_t address, size_t size, struct imported *imported);
+    /* Optional. */
     void (*drop_key)(struct transport *transport, const struct imported *imported, size_t size);
     /*
      * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),

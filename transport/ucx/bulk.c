@@ -1,122 +1,106 @@
 /*
- * Large puts and gets without RDMA. UCX would emulate them in small copied pieces, several times
- * slower than its rendezvous messages, so they travel as those:
+ * Large puts and gets without RDMA. UCX would emulate them in small copied pieces, unchecked and
+ * several times slower than its rendezvous messages, so they travel as those:
  *
  *     put: WRITE and the bytes ->, <- WRITTEN        get: READ ->, <- REPLY and the bytes
+ *
+ * The answer is STALE if the target has released the memory.
  */
 #include "transport/ucx/ucx.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum step { WRITE, WRITTEN, READ, REPLY };
+enum step { WRITE, WRITTEN, READ, REPLY, STALE };
 
 struct note {
+    uint64_t job;
     uint64_t token; /* names the transfer at its origin */
-    uint64_t address, size;
+    uint64_t region, offset, size;
     uint32_t sender, step;
 };
 
-/* Something that UCX is doing for a note. */
-struct errand {
-    struct note note;
-    struct peer *peer;
-    struct transfer *transfer; /* whose buffer is in use; NULL at the target */
-    bool receiving;
-};
-
-static void send_note(struct peer *peer, struct note note, const void *bytes,
-                      struct transfer *transfer);
-
-static void end_errand(struct errand *errand, ucs_status_t status)
+static void free_note(struct peer *peer, void *note)
 {
-    struct peer *peer = errand->peer;
-    ami_ucx_end_work(peer, status);
-    if (errand->transfer && !peer->ucx->closing)
-        ami_ucx_end_wait(peer, errand->transfer, status);
-    if (errand->receiving && errand->note.step == WRITE)
-        send_note(peer, (struct note){.token = errand->note.token, .step = WRITTEN}, NULL, NULL);
-    free(errand);
+    (void)peer;
+    free(note);
 }
 
-static void note_sent(void *request, ucs_status_t status, void *errand)
+static void send_note(struct peer *peer, struct note note, const void *bytes)
 {
-    end_errand(errand, status);
-    ami_ucp.request_free(request);
-}
-
-static void bytes_received(void *request, ucs_status_t status, size_t size, void *errand)
-{
-    (void)size;
-    note_sent(request, status, errand);
-}
-
-/* NULL if the peer has failed, or fails now for want of memory. */
-static struct errand *begin_errand(struct peer *peer, struct note note, struct transfer *transfer,
-                                   ucp_request_param_t *how)
-{
-    struct errand *errand = peer->health == PEER_LIVE ? malloc(sizeof *errand) : NULL;
-    if (!errand) {
+    struct note *kept = peer->health == PEER_LIVE ? malloc(sizeof *kept) : NULL;
+    if (!kept) {
         ami_ucx_condemn(peer, "this rank ran out of memory");
-        if (transfer)
-            ami_ucx_end_wait(peer, transfer, UCS_ERR_CANCELED);
-        return NULL;
-    }
-    *errand = (struct errand){.note = note, .peer = peer, .transfer = transfer};
-    *how = (ucp_request_param_t){
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-        .user_data = errand,
-    };
-    begin_work(peer);
-    return errand;
-}
-
-static void send_note(struct peer *peer, struct note note, const void *bytes,
-                      struct transfer *transfer)
-{
-    ucp_request_param_t how;
-    note.sender = (uint32_t)peer->ucx->env->rank;
-    struct errand *errand = begin_errand(peer, note, transfer, &how);
-    if (!errand)
         return;
-    how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    how.flags = bytes ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
-    how.cb.send = note_sent;
-    ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_BULK, &errand->note,
-                                                   sizeof note, bytes, bytes ? note.size : 0, &how);
-    if (!UCS_PTR_IS_PTR(request))
-        end_errand(errand, UCS_PTR_STATUS(request));
+    }
+    *kept = note;
+    kept->job = peer->ucx->env->job;
+    kept->sender = (uint32_t)peer->ucx->env->rank;
+    ucp_request_param_t how;
+    followed(&how, peer, bytes ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER);
+    ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_NOTE, kept, sizeof *kept,
+                                                   bytes, bytes ? note.size : 0, &how);
+    ami_ucx_follow(peer, request, (struct sequel){free_note, kept});
     want_fence(peer);
 }
 
-static void receive_bytes(struct peer *peer, struct note note, void *offer, void *into,
-                          struct transfer *transfer)
+static void confirm_write(struct peer *peer, void *token)
 {
-    ucp_request_param_t how;
-    struct errand *errand = begin_errand(peer, note, transfer, &how);
-    if (!errand)
-        return;
-    errand->receiving = true;
-    how.cb.recv_am = bytes_received;
-    ucs_status_ptr_t request = ami_ucp.am_recv_data_nbx(
-        peer->ucx->engine.worker, offer, into, transfer ? transfer->size : note.size, &how);
-    if (!UCS_PTR_IS_PTR(request))
-        end_errand(errand, UCS_PTR_STATUS(request));
+    send_note(peer, (struct note){.token = (uintptr_t)token, .step = WRITTEN}, NULL);
 }
 
-/* Answers come nearly in order, so the search is short. NULL if nothing awaits this one. */
-static struct transfer *take_unanswered(struct peer *peer, uint64_t token)
+static void bytes_received(void *request, ucs_status_t status, size_t size, void *peer)
 {
-    struct transfer_list *queue = &peer->unanswered;
-    struct transfer *before = NULL, *transfer = queue->first;
-    for (; transfer && (uintptr_t)transfer != token; transfer = transfer->next)
+    (void)size;
+    ami_ucx_request_ended(request, status, peer);
+}
+
+static void receive_bytes(struct peer *peer, void *offer, void *into, size_t size,
+                          struct sequel sequel)
+{
+    ucp_request_param_t how;
+    followed(&how, peer, 0)->cb.recv_am = bytes_received;
+    ami_ucx_follow(
+        peer, ami_ucp.am_recv_data_nbx(peer->ucx->engine.worker, offer, into, size, &how), sequel);
+}
+
+static void serve(struct peer *peer, struct note note, void *offer)
+{
+    const struct transport_env *env = peer->ucx->env;
+    void *bytes = env->resolve(env->core, note.region, note.offset, note.size);
+    if (bytes && note.step == WRITE) {
+        receive_bytes(peer, offer, bytes, note.size,
+                      (struct sequel){confirm_write, (void *)(uintptr_t)note.token});
+    } else {
+        note.step = bytes ? REPLY : STALE;
+        send_note(peer, note, bytes);
+    }
+}
+
+/* Answers come nearly in order, so the search is short. */
+static void take_answer(struct peer *peer, struct note note, void *offer)
+{
+    struct transfer *before = NULL, *transfer = peer->waiting.first;
+    for (; transfer && (uintptr_t)transfer != note.token; transfer = transfer->next)
         before = transfer;
     if (!transfer)
-        return NULL;
-    *(before ? &before->next : &queue->first) = transfer->next;
-    if (queue->last == transfer)
-        queue->last = before;
-    return transfer;
+        return;
+    *(before ? &before->next : &peer->waiting.first) = transfer->next;
+    if (peer->waiting.last == transfer)
+        peer->waiting.last = before;
+    transfer->next = NULL;
+
+    const struct transport_env *env = peer->ucx->env;
+    if (note.step == REPLY)
+        receive_bytes(peer, offer, transfer->local, transfer->size,
+                      (struct sequel){ami_ucx_finish, transfer});
+    else if (note.step == WRITTEN)
+        env->finished(env->core, transfer, AM_OK);
+    else
+        env->finished(env->core, transfer,
+                      ami_fail(AM_ERR_ARG,
+                               "rank %d has released the memory that a remote refers to",
+                               peer->rank));
 }
 
 ucs_status_t ami_ucx_note_arrived(void *user, const void *header, size_t header_size, void *offer,
@@ -124,27 +108,17 @@ ucs_status_t ami_ucx_note_arrived(void *user, const void *header, size_t header_
 {
     struct ucx *ucx = user;
     struct note note;
-    if (header_size != sizeof note || ucx->closing)
+    if (header_size != sizeof note)
         return UCS_OK;
     memcpy(&note, header, sizeof note);
-    struct peer *peer =
-        note.sender < (uint32_t)ucx->env->size ? ami_ucx_heard_from(ucx, (int)note.sender) : NULL;
+    struct peer *peer = note.job == ucx->env->job ? sender_of(ucx, note.sender) : NULL;
     bool has_bytes = (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && size == note.size;
     if (!peer || has_bytes != (note.step == WRITE || note.step == REPLY))
         return UCS_OK;
-
-    struct transfer *transfer;
-    if (note.step == WRITE) {
-        receive_bytes(peer, note, offer, (void *)(uintptr_t)note.address, NULL);
-    } else if (note.step == READ) {
-        note.step = REPLY;
-        send_note(peer, note, (void *)(uintptr_t)note.address, NULL);
-    } else if ((transfer = take_unanswered(peer, note.token))) {
-        if (note.step == REPLY)
-            receive_bytes(peer, note, offer, transfer->local, transfer);
-        else
-            ami_ucx_end_wait(peer, transfer, UCS_OK);
-    }
+    if (note.step == WRITE || note.step == READ)
+        serve(peer, note, offer);
+    else
+        take_answer(peer, note, offer);
     return UCS_OK;
 }
 
@@ -152,15 +126,10 @@ void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer)
 {
     bool put = transfer->kind == TRANSFER_PUT;
     const struct note note = {.token = (uintptr_t)transfer,
-                              .address = transfer->address,
+                              .region = transfer->region,
+                              .offset = transfer->offset,
                               .size = transfer->size,
                               .step = put ? WRITE : READ};
-    append_transfer(&peer->unanswered, transfer);
-    send_note(peer, note, put ? transfer->local : NULL, transfer);
-}
-
-void ami_ucx_give_up_bulk(struct peer *peer)
-{
-    for (struct transfer *transfer; (transfer = pop_transfer(&peer->unanswered));)
-        ami_ucx_end_wait(peer, transfer, UCS_ERR_CANCELED);
+    append_transfer(&peer->waiting, transfer);
+    send_note(peer, note, put ? transfer->local : NULL);
 }

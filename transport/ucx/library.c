@@ -111,7 +111,7 @@ static int load(void)
 /*
  * The caller's environment followed by libam's defaults for UCX, or NULL. UCX reads some of these
  * while it loads, and its call to change the others takes different names in different versions.
- * Another thread may still be inside getenv afterwards, so the arrays are kept.
+ * Another thread may still be inside getenv afterwards, so the array is kept.
  */
 static char **environment_with_defaults(size_t timeout_s)
 {
@@ -130,31 +130,22 @@ static char **environment_with_defaults(size_t timeout_s)
         "UCX_TCP_MAX_NUM_EPS=inf",
         "UCX_TCP_BRIDGE_ENABLE=y", /* devices.c has already chosen */
         keepalive,
+        NULL,
     };
-    static struct environment {
-        struct environment *outgrown;
-        size_t capacity;
-        char *entries[];
-    } * kept;
+    static char **kept;
 
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    if (!kept || kept->capacity <= count + COUNT(defaults)) {
-        size_t capacity = 2 * (count + COUNT(defaults));
-        struct environment *larger = malloc(sizeof *larger + capacity * sizeof(char *));
-        if (!larger)
-            return NULL;
-        *larger = (struct environment){kept, capacity};
-        kept = larger;
-    }
+    char **entries = reallocarray(kept, count + COUNT(defaults), sizeof *entries);
+    if (!entries)
+        return NULL;
     snprintf(keepalive, sizeof keepalive, "UCX_KEEPALIVE_INTERVAL=%zums", timeout_s * 1000 / 4);
     for (size_t i = 0; i < count; i++)
-        kept->entries[i] = environ[i];
+        entries[i] = environ[i];
     /* getenv takes the first match, so the user's own values win. */
-    memcpy(kept->entries + count, defaults, sizeof defaults);
-    kept->entries[count + COUNT(defaults)] = NULL;
-    return kept->entries;
+    memcpy(entries + count, defaults, sizeof defaults);
+    return kept = entries;
 }
 
 static int create(const struct engine_options *options, struct engine *engine)
@@ -196,7 +187,7 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine)
     count_engines(1);
     char **callers = environ;
     char **ours = environment_with_defaults(options->timeout_s);
-    int status = ours ? AM_OK : ami_fail_errno("ucx: malloc");
+    int status = ours ? AM_OK : ami_fail_errno("ucx: allocating its environment");
     if (ours) {
         /* UCX's thread inherits this mask, and so never takes a signal meant for the caller. */
         sigset_t all, before;
@@ -221,7 +212,5 @@ void ami_ucx_stop(struct engine *engine)
         return;
     ami_ucp.worker_destroy(engine->worker);
     ami_ucp.cleanup(engine->context);
-    pthread_mutex_lock(&start_lock);
     count_engines(-1);
-    pthread_mutex_unlock(&start_lock);
 }

@@ -9,7 +9,7 @@
     X(am_recv_data_nbx) X(am_send_nbx) X(cleanup) X(config_modify) X(config_read)                  \
     X(config_release) X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx)    \
     X(get_version_string) X(init_version) X(mem_map) X(mem_unmap) X(put_nbx)                       \
-    X(request_check_status) X(request_free) X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack)    \
+    X(request_free) X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack)                            \
     X(worker_arm) X(worker_create) X(worker_destroy) X(worker_get_address) X(worker_progress)      \
     X(worker_release_address) X(worker_set_am_recv_handler)
 /* clang-format on */

@@ -2,6 +2,9 @@
  * A packet is one eager active message. UCX names no sender and promises no order, so a 4-byte
  * trailer holds the rank and half of a sequence number, and the header's lowest byte the other
  * half. No more than that is added, so that a small message stays in one cache line.
+ *
+ * Another job may have taken over a dead rank's port. So until a peer has been heard from, packets
+ * to it carry the job's number as UCX's header.
  */
 #include "transport/ucx/ucx.h"
 
@@ -13,10 +16,7 @@
 #define TRAILER_SIZE sizeof(uint32_t)
 
 struct buffer {
-    union {
-        struct buffer *next_spare;
-        struct peer *peer; /* while UCX sends it */
-    };
+    struct buffer *next_spare;
     char packet[UCX_PACKET_MAX + TRAILER_SIZE];
 };
 
@@ -27,8 +27,11 @@ struct early_packet {
     char packet[];
 };
 
-static void release_buffer(struct ucx *ucx, struct buffer *buffer)
+static void release_buffer(struct peer *peer, void *subject)
 {
+    struct ucx *ucx = peer->ucx;
+    struct buffer *buffer = subject;
+    peer->buffers--;
     if (unlikely(ucx->spare_count == SPARE_MAX)) {
         free(buffer);
         return;
@@ -43,81 +46,43 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
     (void)least;
     struct ucx *ucx = ucx_of(link->via);
     struct peer *peer = peer_of(ucx, link->rank);
-    if (unlikely(!peer))
-        return AM_ERR_NOMEM;
-    if (!peer->current) {
-        if (unlikely(peer->buffers >= BUFFERS_MAX))
-            return AM_AGAIN;
-        if (likely(ucx->spare)) {
-            peer->current = ucx->spare;
-            ucx->spare = ucx->spare->next_spare;
-            ucx->spare_count--;
-        } else if (!(peer->current = malloc(sizeof *peer->current))) {
-            return ami_fail_errno("ucx: malloc");
-        }
+    if (unlikely(!peer || peer->buffers >= BUFFERS_MAX))
+        return AM_AGAIN;
+    if (!peer->current && likely(ucx->spare)) {
+        peer->current = ucx->spare;
+        ucx->spare = ucx->spare->next_spare;
+        ucx->spare_count--;
+    } else if (!peer->current && !(peer->current = malloc(sizeof *peer->current))) {
+        return ami_fail_errno("ucx: allocating a packet");
     }
     *buffer = peer->current->packet;
     *room = UCX_PACKET_MAX;
     return AM_OK;
 }
 
-/* Whether UCX has taken the send to finish later. */
-static bool count_if_unfinished(struct peer *peer, ucs_status_ptr_t request)
-{
-    if (likely(!request))
-        return false;
-    if (UCS_PTR_IS_ERR(request)) {
-        ami_ucx_condemn(peer, ami_ucx_explain(UCS_PTR_STATUS(request)));
-        return false;
-    }
-    begin_work(peer);
-    return true;
-}
-
-static void send_finished(void *request, ucs_status_t status, void *peer)
-{
-    ami_ucx_end_work(peer, status);
-    ami_ucp.request_free(request);
-}
-
-static void packet_sent(void *request, ucs_status_t status, void *user)
-{
-    struct buffer *buffer = user;
-    struct peer *peer = buffer->peer;
-    release_buffer(peer->ucx, buffer);
-    peer->buffers--;
-    send_finished(request, status, peer);
-}
-
 void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
 {
-    struct ucx *ucx = ucx_of(link->via);
-    struct peer *peer = ucx->peers[link->rank];
+    const struct transport_env *env = ucx_of(link->via)->env;
+    struct peer *peer = ucx_of(link->via)->peers[link->rank];
+    if (unlikely(peer->health != PEER_LIVE))
+        return;
     struct buffer *buffer = peer->current;
     peer->current = NULL;
-    if (unlikely(peer->health != PEER_LIVE)) {
-        release_buffer(ucx, buffer);
-        return;
-    }
+    peer->buffers++;
     uint32_t sequence = peer->next_out++;
-    uint32_t trailer = (sequence >> 8) << UCX_RANK_BITS | (uint32_t)ucx->env->rank;
+    uint32_t trailer = (sequence >> 8) << RANK_BITS | (uint32_t)env->rank;
     header = (header & ~UINT64_C(0xff)) | (sequence & 0xff);
     memcpy(buffer->packet, &header, sizeof header);
     memcpy(buffer->packet + size, &trailer, sizeof trailer);
 
-    ucp_request_param_t how; /* not zeroed, for speed: UCX reads only what the mask names */
-    how.op_attr_mask =
-        UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
-    how.flags = UCP_AM_SEND_FLAG_EAGER;
-    how.cb.send = packet_sent;
-    how.user_data = buffer;
-    buffer->peer = peer;
-    ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0,
-                                                   buffer->packet, size + TRAILER_SIZE, &how);
-    if (count_if_unfinished(peer, request))
-        peer->buffers++;
+    ucp_request_param_t how;
+    ucs_status_ptr_t request = ami_ucp.am_send_nbx(
+        peer->ep, MESSAGE_PACKET, &env->job, peer->next_in ? 0 : sizeof env->job, buffer->packet,
+        size + TRAILER_SIZE, followed(&how, peer, UCP_AM_SEND_FLAG_EAGER));
+    if (likely(!request))
+        release_buffer(peer, buffer);
     else
-        release_buffer(ucx, buffer);
+        ami_ucx_follow(peer, request, (struct sequel){release_buffer, buffer});
     want_fence(peer);
 }
 
@@ -129,20 +94,18 @@ void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
 bool ami_ucx_sending(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
-    while (ucx->unfenced && !ucx->unfinished) {
+    while (ucx->unfenced && !ucx->requests) {
         struct peer *peer = ucx->unfenced;
         ucx->unfenced = peer->next_unfenced;
         peer->unfenced = false;
-        const ucp_request_param_t how = {
-            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-            .cb.send = send_finished,
-            .user_data = peer,
-        };
+        ucp_request_param_t how;
         if (peer->health == PEER_LIVE)
-            count_if_unfinished(
-                peer, ami_ucp.am_send_nbx(peer->ep, MESSAGE_FENCE, NULL, 0, NULL, 0, &how));
+            ami_ucx_follow(peer,
+                           ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0, NULL, 0,
+                                               followed(&how, peer, 0)),
+                           (struct sequel){0});
     }
-    return ucx->unfinished > 0;
+    return ucx->requests > 0;
 }
 
 static void keep_early(struct peer *peer, uint16_t sequence, const void *packet, size_t size)
@@ -168,25 +131,24 @@ static void deliver(struct peer *peer, const void *packet, size_t size)
     env->deliver(env->core, peer->rank, packet, size);
 }
 
-ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unused_size,
-                                    void *packet, size_t size, const ucp_am_recv_param_t *how)
+ucs_status_t ami_ucx_packet_arrived(void *user, const void *job, size_t job_size, void *packet,
+                                    size_t size, const ucp_am_recv_param_t *how)
 {
-    (void)unused, (void)unused_size;
     struct ucx *ucx = user;
     if (unlikely(size < PACKET_HEADER_SIZE + TRAILER_SIZE || size > UCX_PACKET_MAX + TRAILER_SIZE ||
-                 (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) || ucx->closing))
+                 (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
+        return UCS_OK;
+    if (unlikely(job_size) &&
+        (job_size != sizeof ucx->env->job || memcmp(job, &ucx->env->job, job_size) != 0))
         return UCS_OK;
     size -= TRAILER_SIZE;
     uint64_t header;
     uint32_t trailer;
     memcpy(&header, packet, sizeof header);
     memcpy(&trailer, (char *)packet + size, sizeof trailer);
-    int rank = (int)(trailer & ((1U << UCX_RANK_BITS) - 1));
-    uint16_t sequence = (uint16_t)((trailer >> UCX_RANK_BITS) << 8 | (header & 0xff));
-    if (unlikely(rank >= ucx->env->size))
-        return UCS_OK;
+    uint16_t sequence = (uint16_t)((trailer >> RANK_BITS) << 8 | (header & 0xff));
 
-    struct peer *peer = ami_ucx_heard_from(ucx, rank);
+    struct peer *peer = sender_of(ucx, trailer & RANK_MASK);
     if (unlikely(!peer))
         return UCS_OK;
     if (unlikely(sequence != peer->next_in)) {
@@ -203,31 +165,13 @@ ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unuse
     return UCS_OK;
 }
 
-ucs_status_t ami_ucx_fence_arrived(void *user, const void *header, size_t header_size, void *data,
-                                   size_t size, const ucp_am_recv_param_t *how)
-{
-    (void)user, (void)header, (void)header_size, (void)data, (void)size, (void)how;
-    return UCS_OK;
-}
-
-void ami_ucx_drop_early_packets(struct peer *peer)
-{
-    while (peer->early) {
-        struct early_packet *early = peer->early;
-        peer->early = early->next;
-        free(early);
-    }
-}
-
-void ami_ucx_close_packets(struct ucx *ucx)
+void ami_ucx_free_packets(struct ucx *ucx)
 {
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
-        ami_ucx_drop_early_packets(peer);
+        for (struct early_packet *early; (early = peer->early); free(early))
+            peer->early = early->next;
         free(peer->current);
     }
-    while (ucx->spare) {
-        struct buffer *buffer = ucx->spare;
+    for (struct buffer *buffer; (buffer = ucx->spare); free(buffer))
         ucx->spare = buffer->next_spare;
-        free(buffer);
-    }
 }

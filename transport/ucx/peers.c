@@ -1,4 +1,4 @@
-/* Connects to peers, notices when they fail, and parts from them. */
+/* A peer's life: connection, requests, failure and parting. */
 #include "transport/ucx/ucx.h"
 
 #include "transport/base/clock.h"
@@ -15,13 +15,6 @@
 #define DRAIN_NS (200 * NS_PER_MS) /* for a failed peer's last packets, amid other traffic */
 #define PARTING_NS (2 * NS_PER_S)
 #define EVENTS_MAX 64
-
-static struct card card_of(const struct ucx *ucx, int rank)
-{
-    struct card card;
-    memcpy(&card, ucx->addresses + ucx->address_at[rank], sizeof card);
-    return card;
-}
 
 static const char *ip_text(const union ip_address *ip, char text[INET6_ADDRSTRLEN])
 {
@@ -45,32 +38,30 @@ void ami_ucx_condemn(struct peer *peer, const char *cause)
     if (peer->health != PEER_LIVE)
         return;
     struct ucx *ucx = peer->ucx;
-    struct card card = card_of(ucx, peer->rank);
-    char ip[INET6_ADDRSTRLEN];
-    if (asprintf(&peer->why,
-                 "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
-                 "AM_UCX_DEVICES to a device that joins all hosts, or raise AM_TIMEOUT",
-                 ip_text(&card.anchor, ip), cause) < 0)
-        peer->why = NULL;
-    drop_lifeline(peer);
-    peer->health = PEER_FAILING;
+    char ip[INET6_ADDRSTRLEN], why[ERROR_TEXT_MAX];
+    snprintf(why, sizeof why,
+             "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
+             "AM_UCX_DEVICES to a device that joins all hosts, or raise AM_TIMEOUT",
+             ip_text(&card_of(ucx, peer->rank)->anchor, ip), cause);
+    peer->health = PEER_FAILED;
     peer->failed_ns = coarse_now_ns();
-    peer->next_failing = ucx->failing;
-    ucx->failing = peer;
+    if (!ucx->closing)
+        ucx->env->lost(ucx->env->core, peer->rank, why);
 }
 
-static void endpoint_failed(void *user, ucp_ep_h ep, ucs_status_t status)
+static void check_status(void *user, ucp_ep_h ep, ucs_status_t status)
 {
     (void)ep;
-    ami_ucx_condemn(user, ami_ucx_explain(status));
+    struct peer *peer = user;
+    if (status != UCS_OK && peer->health == PEER_LIVE)
+        ami_ucx_condemn(peer, ami_ucx_explain(status));
 }
 
 /* RDMA adapters probe each other, so between them a lifeline that cannot be tied is no loss. */
-static void lifeline_broke(struct peer *peer, int error)
+static void lifeline_broke(struct peer *peer, const char *cause)
 {
     if (peer->lifeline_held || !peer->rdma)
-        ami_ucx_condemn(peer, error == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
-                                              : strerror(error));
+        ami_ucx_condemn(peer, cause);
     drop_lifeline(peer);
 }
 
@@ -79,72 +70,48 @@ static bool leads_back_here(const struct ucx *ucx, const struct card *card)
 {
     char theirs[INET6_ADDRSTRLEN], ours[INET6_ADDRSTRLEN];
     const char *text = ip_text(&card->anchor, theirs);
-    return card->network_stack != ucx->card.network_stack &&
-           (strcmp(text, ip_text(&ucx->card.anchor, ours)) == 0 || strcmp(text, "::1") == 0 ||
+    return card->network_stack != ucx->card->network_stack &&
+           (strcmp(text, ip_text(&ucx->card->anchor, ours)) == 0 || strcmp(text, "::1") == 0 ||
             strncmp(text, "127.", 4) == 0);
 }
 
-static void tie_lifeline(struct peer *peer)
+static void tie_lifeline(struct peer *peer, const struct card *card)
 {
     struct ucx *ucx = peer->ucx;
-    struct card card = card_of(ucx, peer->rank);
-    if (leads_back_here(ucx, &card)) {
-        if (!peer->rdma)
-            ami_ucx_condemn(peer, "this host has that address too");
+    if (leads_back_here(ucx, card)) {
+        lifeline_broke(peer, "this host has that address too");
         return;
     }
     struct epoll_event event = {.events = EPOLLOUT, .data.ptr = peer};
-    peer->lifeline = ami_lifeline_throw(&card.anchor, ucx->env->settings->timeout_s);
+    peer->lifeline = ami_lifeline_throw(&card->anchor, ucx->env->settings->timeout_s);
     if (peer->lifeline < 0 || epoll_ctl(ucx->base.fd, EPOLL_CTL_ADD, peer->lifeline, &event) != 0)
-        lifeline_broke(peer, errno);
+        lifeline_broke(peer, errno == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
+                                             : strerror(errno));
 }
 
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
 {
     struct peer *peer = malloc(sizeof *peer);
     if (!peer) {
-        ami_set_error("ucx: no memory to connect to rank %d", rank);
+        ucx->env->lost(ucx->env->core, rank, "this rank ran out of memory while connecting to it");
         return NULL;
     }
+    struct card *card = card_of(ucx, rank);
     *peer = (struct peer){.ucx = ucx, .rank = rank, .lifeline = -1, .next = ucx->all};
-    peer->rdma = ucx->card.rdma && card_of(ucx, rank).rdma;
+    peer->rdma = ucx->card->rdma && card->rdma;
     ucx->all = ucx->peers[rank] = peer;
 
     const ucp_ep_params_t endpoint = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = (void *)(ucx->addresses + ucx->address_at[rank] + sizeof(struct card)),
+        .address = (void *)card->worker,
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {endpoint_failed, peer},
+        .err_handler = {check_status, peer},
     };
-    tie_lifeline(peer);
-    if (peer->health != PEER_LIVE)
-        return peer;
-    ucs_status_t status = ami_ucp.ep_create(ucx->engine.worker, &endpoint, &peer->ep);
-    if (status != UCS_OK) {
-        peer->ep = NULL;
-        ami_ucx_condemn(peer, ami_ucx_explain(status));
-    }
+    tie_lifeline(peer, card);
+    if (peer->health == PEER_LIVE)
+        check_status(peer, NULL, ami_ucp.ep_create(ucx->engine.worker, &endpoint, &peer->ep));
     return peer;
-}
-
-struct peer *ami_ucx_heard_from(struct ucx *ucx, int rank)
-{
-    struct peer *peer = peer_of(ucx, rank);
-    if (likely(peer))
-        return likely(peer->health != PEER_LOST) ? peer : NULL;
-    /* The message cannot even be counted, so the link can never be in order again. */
-    ucx->env->lost(ucx->env->core, rank, "this rank ran out of memory while connecting to it");
-    return NULL;
-}
-
-void ami_ucx_end_work(struct peer *peer, ucs_status_t status)
-{
-    peer->unfinished--;
-    if (peer->health != PEER_LOST)
-        peer->ucx->unfinished--;
-    if (status != UCS_OK && peer->health == PEER_LIVE)
-        ami_ucx_condemn(peer, ami_ucx_explain(status));
 }
 
 void ami_ucx_check_lifelines(struct ucx *ucx)
@@ -157,7 +124,7 @@ void ami_ucx_check_lifelines(struct ucx *ucx)
             continue;
         int error = ami_lifeline_check(peer->lifeline);
         if (error) {
-            lifeline_broke(peer, error);
+            lifeline_broke(peer, strerror(error));
         } else {
             peer->lifeline_held = true;
             events[i].events = EPOLLIN;
@@ -166,59 +133,68 @@ void ami_ucx_check_lifelines(struct ucx *ucx)
     }
 }
 
-static void keep_until_done(struct peer *peer, ucs_status_ptr_t request)
+void ami_ucx_follow(struct peer *peer, ucs_status_ptr_t request, struct sequel sequel)
 {
-    if (peer->closing)
-        ami_ucp.request_free(peer->closing);
-    peer->closing = UCS_PTR_IS_PTR(request) ? request : NULL;
+    if (UCS_PTR_IS_PTR(request)) {
+        *(struct sequel *)request = sequel;
+        peer->requests++;
+        peer->ucx->requests += peer->health != PEER_CLOSED;
+        return;
+    }
+    check_status(peer, NULL, UCS_PTR_STATUS(request));
+    if (sequel.run)
+        sequel.run(peer, sequel.subject);
+}
+
+void ami_ucx_request_ended(void *request, ucs_status_t status, void *user)
+{
+    struct peer *peer = user;
+    struct sequel sequel = *(struct sequel *)request;
+    ami_ucp.request_free(request);
+    peer->requests--;
+    peer->ucx->requests -= peer->health != PEER_CLOSED;
+    ami_ucx_follow(peer, UCS_STATUS_PTR(status), sequel);
 }
 
 /* Cancels all that is unfinished, without the peer's help. */
 static void close_endpoint(struct peer *peer)
 {
-    const ucp_request_param_t how = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-        .flags = UCP_EP_CLOSE_FLAG_FORCE,
-    };
-    if (peer->health != PEER_LOST)
-        peer->ucx->unfinished -= peer->unfinished;
-    peer->health = PEER_LOST;
+    if (peer->health == PEER_CLOSED)
+        return;
+    peer->ucx->requests -= peer->requests;
+    peer->health = PEER_CLOSED;
+    drop_lifeline(peer);
+    ucp_request_param_t how;
     if (peer->ep)
-        keep_until_done(peer, ami_ucp.ep_close_nbx(peer->ep, &how));
-    peer->ep = NULL;
+        ami_ucx_follow(
+            peer, ami_ucp.ep_close_nbx(peer->ep, followed(&how, peer, UCP_EP_CLOSE_FLAG_FORCE)),
+            (struct sequel){0});
 }
 
-/* What a peer sent before it went is delivered first: it may be a goodbye. */
-void ami_ucx_report_failures(struct ucx *ucx, bool drained)
+/* Bounded, as UCX does not promise to complete what a silent peer has left unfinished. */
+static void await_requests(struct peer *peer, uint64_t deadline_ns)
 {
-    uint64_t now = coarse_now_ns();
-    struct peer **place = &ucx->failing;
-    while (*place) {
-        struct peer *peer = *place;
-        if (!drained && now - peer->failed_ns < DRAIN_NS) {
-            place = &peer->next_failing;
+    struct ucx *ucx = peer->ucx;
+    while (peer->requests && peer->health != PEER_FAILED && now_ns() < deadline_ns) {
+        if (ami_ucp.worker_progress(ucx->engine.worker))
             continue;
-        }
-        *place = peer->next_failing;
-        close_endpoint(peer);
-        ami_ucx_drop_early_packets(peer);
-        ami_ucx_give_up_bulk(peer);
-        ucx->env->lost(ucx->env->core, peer->rank, peer->why ? peer->why : "ucx lost it");
+        ami_ucx_check_lifelines(ucx);
+        if (ami_ucp.worker_arm(ucx->engine.worker) == UCS_OK)
+            poll(&(struct pollfd){.fd = ucx->base.fd, .events = POLLIN}, 1, 1);
     }
 }
 
-static void await_closing(struct ucx *ucx, bool live_only)
+void ami_ucx_disconnect(struct link *link)
 {
-    uint64_t deadline = now_ns() + PARTING_NS;
-    for (struct peer *peer = ucx->all; peer; peer = peer->next)
-        while (peer->closing && ami_ucp.request_check_status(peer->closing) == UCS_INPROGRESS &&
-               (peer->health == PEER_LIVE || !live_only) && now_ns() < deadline) {
-            if (ami_ucp.worker_progress(ucx->engine.worker))
-                continue;
-            ami_ucx_check_lifelines(ucx);
-            if (ami_ucp.worker_arm(ucx->engine.worker) == UCS_OK)
-                poll(&(struct pollfd){.fd = ucx->base.fd, .events = POLLIN}, 1, 1);
-        }
+    struct ucx *ucx = ucx_of(link->via);
+    struct peer *peer = ucx->peers[link->rank];
+    if (!peer)
+        return;
+    while (ami_ucp.worker_progress(ucx->engine.worker) &&
+           coarse_now_ns() - peer->failed_ns < DRAIN_NS)
+        continue;
+    close_endpoint(peer);
+    await_requests(peer, now_ns() + DRAIN_NS);
 }
 
 /*
@@ -227,18 +203,19 @@ static void await_closing(struct ucx *ucx, bool live_only)
  */
 void ami_ucx_disconnect_all(struct ucx *ucx)
 {
-    const ucp_request_param_t plain = {0};
+    ucp_request_param_t how;
     for (struct peer *peer = ucx->all; peer; peer = peer->next)
-        if (peer->health != PEER_LIVE || peer->transfers > 0 || peer->unfinished > peer->buffers)
+        if (peer->health != PEER_LIVE || peer->requests > peer->buffers)
             close_endpoint(peer);
         else
-            keep_until_done(peer, ami_ucp.ep_flush_nbx(peer->ep, &plain));
-    await_closing(ucx, true);
+            ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
+                           (struct sequel){0});
+    uint64_t deadline_ns = now_ns() + PARTING_NS;
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
-        drop_lifeline(peer);
+        await_requests(peer, deadline_ns);
         close_endpoint(peer);
     }
-    await_closing(ucx, false);
+    deadline_ns = now_ns() + PARTING_NS;
     for (struct peer *peer = ucx->all; peer; peer = peer->next)
-        keep_until_done(peer, NULL);
+        await_requests(peer, deadline_ns);
 }

@@ -1,15 +1,12 @@
 /*
- * Registered memory, puts and gets. Atomics are left to the core's handlers: UCX 1.22 has none on
- * an endpoint that reports failure, and Debian's 1.13 drops the operand of and, or and xor.
+ * Registered memory, and puts and gets. Atomics are left to the core's handlers: UCX 1.22 has none
+ * on an endpoint that reports failure, and Debian's 1.13 drops the operand of and, or and xor.
  */
 #include "transport/ucx/ucx.h"
 
 #include <string.h>
 
-#define BULK_MIN (128 * 1024)
-
-/* What a transfer's scratch words hold. */
-enum { WAITS, FAILED };
+#define BULK_MIN (128 * 1024) /* without RDMA, the core's packets carry less than this */
 
 int ami_ucx_register(struct transport *transport, void *base, size_t size,
                      const struct allocation *own, void **registration, void *key, size_t *key_size)
@@ -58,10 +55,8 @@ int ami_ucx_import_key(struct transport *transport, struct link *link, struct sp
         return ami_fail(AM_ERR_ARG, "the key's ucx section is malformed");
     memcpy(padded, key.data, key.size);
     struct peer *peer = peer_of(ucx_of(transport), link->rank);
-    if (!peer)
-        return AM_ERR_NOMEM;
     ucp_rkey_h unpacked = NULL;
-    if (peer->health == PEER_LIVE) {
+    if (peer && peer->rdma && peer->health == PEER_LIVE) {
         ucs_status_t status = ami_ucp.ep_rkey_unpack(peer->ep, padded, &unpacked);
         if (status != UCS_OK)
             return ami_ucx_fail("cannot import a memory key", status);
@@ -77,54 +72,28 @@ void ami_ucx_drop_key(struct transport *transport, const struct imported *import
         ami_ucp.rkey_destroy(imported->key);
 }
 
-static void begin_waits(struct peer *peer, struct transfer *transfer, unsigned count)
+void ami_ucx_finish(struct peer *peer, void *first)
 {
-    peer->transfers++;
-    transfer->scratch[WAITS] = count;
-    transfer->scratch[FAILED] = false;
-}
-
-void ami_ucx_end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t status)
-{
-    if (status != UCS_OK) {
-        transfer->scratch[FAILED] = true;
-        if (peer->health == PEER_LIVE)
-            ami_ucx_condemn(peer, ami_ucx_explain(status));
-    }
-    if (--transfer->scratch[WAITS] == 0) {
-        peer->transfers--;
-        append_transfer(&peer->ucx->finished, transfer);
-    }
-}
-
-static void request_finished(void *request, ucs_status_t status, void *user)
-{
-    struct peer *peer = user;
-    if (!peer->ucx->closing)
-        ami_ucx_end_wait(peer, *(struct transfer **)request, status);
-    ami_ucp.request_free(request);
+    const struct transport_env *env = peer->ucx->env;
+    struct transfer_list chain = {.first = first};
+    while (chain.first && peer->health == PEER_LIVE)
+        env->finished(env->core, pop_transfer(&chain), AM_OK);
 }
 
 static void want_flush(struct peer *peer)
 {
+    if (peer->flushing || !peer->waiting.first)
+        return;
+    peer->flushing = true;
     peer->next_to_flush = peer->ucx->to_flush;
     peer->ucx->to_flush = peer;
 }
 
-static void end_flush(struct peer *peer, ucs_status_t status)
+static void end_flush(struct peer *peer, void *puts)
 {
-    for (struct transfer *put; (put = pop_transfer(&peer->flushing));)
-        ami_ucx_end_wait(peer, put, status);
-    if (peer->unflushed.first)
-        want_flush(peer);
-}
-
-static void flush_finished(void *request, ucs_status_t status, void *user)
-{
-    struct peer *peer = user;
-    if (!peer->ucx->closing)
-        end_flush(peer, status);
-    ami_ucp.request_free(request);
+    peer->flushing = false;
+    want_flush(peer);
+    ami_ucx_finish(peer, puts);
 }
 
 /* Only a flush shows that puts are visible. A peer has one at a time, for all puts before it. */
@@ -133,81 +102,47 @@ void ami_ucx_flush_puts(struct ucx *ucx)
     while (ucx->to_flush) {
         struct peer *peer = ucx->to_flush;
         ucx->to_flush = peer->next_to_flush;
-        peer->flushing = peer->unflushed;
-        peer->unflushed.first = NULL;
-        const ucp_request_param_t how = {
-            .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-            .cb.send = flush_finished,
-            .user_data = peer,
-        };
-        ucs_status_ptr_t request = peer->health == PEER_LIVE ? ami_ucp.ep_flush_nbx(peer->ep, &how)
-                                                             : UCS_STATUS_PTR(UCS_ERR_CANCELED);
-        if (!UCS_PTR_IS_PTR(request))
-            end_flush(peer, UCS_PTR_STATUS(request));
+        struct sequel sequel = {end_flush, peer->waiting.first};
+        peer->waiting.first = NULL;
+        ucp_request_param_t how;
+        if (peer->health == PEER_LIVE)
+            ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)), sequel);
     }
 }
 
-static ucs_status_ptr_t post(struct peer *peer, struct transfer *transfer)
+static int start_rdma(struct peer *peer, struct transfer *transfer)
 {
-    ucp_request_param_t how = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-        .cb.send = request_finished,
-        .user_data = peer,
-        .memh = transfer->registration,
-    };
-    if (peer->health != PEER_LIVE)
-        return UCS_STATUS_PTR(UCS_ERR_CANCELED);
+    ucp_request_param_t how;
+    followed(&how, peer, 0)->memh = transfer->registration;
     if (how.memh)
         how.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-    if (transfer->kind == TRANSFER_PUT)
-        return ami_ucp.put_nbx(peer->ep, transfer->local, transfer->size, transfer->address,
-                               transfer->key, &how);
-    return ami_ucp.get_nbx(peer->ep, transfer->local, transfer->size, transfer->address,
-                           transfer->key, &how);
+    if (transfer->kind == TRANSFER_GET) {
+        ucs_status_ptr_t request = ami_ucp.get_nbx(peer->ep, transfer->local, transfer->size,
+                                                   transfer->address, transfer->key, &how);
+        if (!request)
+            return TRANSFER_DONE;
+        ami_ucx_follow(peer, request, (struct sequel){ami_ucx_finish, transfer});
+        return TRANSFER_STARTED;
+    }
+    /* UCX would register the source for writing, and fail the link if it is read-only. */
+    if (!how.memh)
+        return TRANSFER_DECLINED;
+    ucs_status_ptr_t request = ami_ucp.put_nbx(peer->ep, transfer->local, transfer->size,
+                                               transfer->address, transfer->key, &how);
+    ami_ucx_follow(peer, request, (struct sequel){0});
+    append_transfer(&peer->waiting, transfer);
+    want_flush(peer);
+    return TRANSFER_STARTED;
 }
 
 int ami_ucx_start_transfer(struct transport *transport, struct link *link,
                            struct transfer *transfer)
 {
     struct peer *peer = peer_of(ucx_of(transport), link->rank);
-    if (!peer)
-        return AM_ERR_NOMEM;
-    bool put = transfer->kind == TRANSFER_PUT;
-    /* UCX would register the source for writing, and fail the link if it is read-only. */
-    if (put && peer->rdma && !transfer->registration)
+    if (!peer || peer->health != PEER_LIVE || (!peer->rdma && transfer->size < BULK_MIN))
         return TRANSFER_DECLINED;
-    if (transfer->size >= BULK_MIN && !peer->rdma && peer->health == PEER_LIVE) {
-        begin_waits(peer, transfer, 2);
-        ami_ucx_start_bulk(peer, transfer);
-        return TRANSFER_STARTED;
-    }
-    ucs_status_ptr_t request = post(peer, transfer);
-    if (!request && !put)
-        return TRANSFER_DONE;
-
-    begin_waits(peer, transfer, put ? 2 : 1); /* the request, and a put's flush */
-    if (put) {
-        if (!peer->unflushed.first && !peer->flushing.first)
-            want_flush(peer);
-        append_transfer(&peer->unflushed, transfer);
-    }
-    if (UCS_PTR_IS_PTR(request))
-        *(struct transfer **)request = transfer;
-    else
-        ami_ucx_end_wait(peer, transfer, UCS_PTR_STATUS(request));
+    if (peer->rdma)
+        return start_rdma(peer, transfer);
+    ami_ucx_start_bulk(peer, transfer);
     return TRANSFER_STARTED;
-}
-
-void ami_ucx_report_transfers(struct ucx *ucx)
-{
-    struct transfer_list ready = ucx->finished;
-    ucx->finished.first = NULL;
-    for (struct transfer *transfer; (transfer = pop_transfer(&ready));) {
-        bool failed = transfer->scratch[FAILED];
-        /* The core must first hear why. */
-        if (failed && ucx->peers[transfer->rank]->health != PEER_LOST)
-            append_transfer(&ucx->finished, transfer);
-        else
-            ucx->env->finished(ucx->env->core, transfer, failed ? AM_ERR_PEER : AM_OK);
-    }
 }

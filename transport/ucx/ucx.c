@@ -1,4 +1,4 @@
-/* The ucx transport's life and progress. */
+/* The ucx transport's operations table, and its start-up, polling and sleeping. */
 #include "transport/ucx/ucx.h"
 
 #include <fcntl.h>
@@ -24,77 +24,62 @@ static uint64_t network_stack_id(void)
     return id;
 }
 
-static int make_address(struct ucx *ucx)
+static int make_card(struct ucx *ucx, const struct devices *devices)
 {
     ucp_address_t *worker;
     size_t size;
     ucs_status_t status = ami_ucp.worker_get_address(ucx->engine.worker, &worker, &size);
     if (status != UCS_OK)
         return ami_ucx_fail("cannot get its address", status);
-    char *address = malloc(sizeof ucx->card + size);
-    if (address) {
-        memcpy(address, &ucx->card, sizeof ucx->card);
-        memcpy(address + sizeof ucx->card, worker, size);
-        ucx->base.address = (struct span){address, sizeof ucx->card + size};
+    ucx->card = malloc(sizeof *ucx->card + size);
+    if (ucx->card) {
+        *ucx->card = (struct card){network_stack_id(), devices->ip, devices->rdma};
+        memcpy(ucx->card->worker, worker, size);
+        ucx->base.address = (struct span){ucx->card, sizeof *ucx->card + size};
     }
     ami_ucp.worker_release_address(ucx->engine.worker, worker);
-    return address ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
+    return ucx->card ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
 }
 
-static int set_handlers(struct ucx *ucx)
+static int set_handler(struct ucx *ucx, enum message_id id, arrival_t *arrival)
 {
-    static arrival_t *const handlers[] = {
-        [MESSAGE_PACKET] = ami_ucx_packet_arrived,
-        [MESSAGE_FENCE] = ami_ucx_fence_arrived,
-        [MESSAGE_BULK] = ami_ucx_note_arrived,
+    const ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = id,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = arrival,
+        .arg = ucx,
     };
-    for (unsigned id = 0; id < sizeof handlers / sizeof *handlers; id++) {
-        const ucp_am_handler_param_t handler = {
-            .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
-                          UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
-            .id = id,
-            .flags = UCP_AM_FLAG_WHOLE_MSG,
-            .cb = handlers[id],
-            .arg = ucx,
-        };
-        ucs_status_t status = ami_ucp.worker_set_am_recv_handler(ucx->engine.worker, &handler);
-        if (status != UCS_OK)
-            return ami_ucx_fail("cannot set a message handler", status);
-    }
-    return AM_OK;
+    ucs_status_t status = ami_ucp.worker_set_am_recv_handler(ucx->engine.worker, &handler);
+    return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
 }
 
 static int start_up(struct ucx *ucx)
 {
-    const struct transport_env *env = ucx->env;
-    if (env->size > 1 << UCX_RANK_BITS)
-        return ami_fail(AM_ERR_LIMIT, "ucx takes at most %d ranks", 1 << UCX_RANK_BITS);
     struct devices devices;
-    int status = ami_ucx_choose_devices(env->settings->ucx_devices, &devices);
+    int status = ami_ucx_choose_devices(ucx->env->settings->ucx_devices, &devices);
     if (status != AM_OK)
         return status;
-    ucx->card = (struct card){network_stack_id(), devices.ip, devices.rdma};
     ucx->base.fd = epoll_create1(EPOLL_CLOEXEC);
     if (ucx->base.fd < 0)
         return ami_fail_errno("ucx: epoll_create1");
     const struct engine_options options = {
         .devices = devices.names,
-        .timeout_s = env->settings->timeout_s,
-        .request_size = sizeof(struct transfer *),
-        .ranks = env->size,
+        .timeout_s = ucx->env->settings->timeout_s,
+        .request_size = sizeof(struct sequel),
+        .ranks = ucx->env->size,
         .epoll_fd = ucx->base.fd,
     };
     if (devices.ip.any.sa_family != AF_UNSPEC)
-        status = ami_anchor_open(&ucx->anchor, &ucx->card.anchor);
-    if (status == AM_OK)
-        status = ami_ucx_start(&options, &ucx->engine);
-    if (status == AM_OK)
-        status = set_handlers(ucx);
-    if (status != AM_OK)
+        status = ami_anchor_open(&ucx->anchor, &devices.ip);
+    if (status || (status = ami_ucx_start(&options, &ucx->engine)) ||
+        (status = set_handler(ucx, MESSAGE_PACKET, ami_ucx_packet_arrived)) ||
+        (status = set_handler(ucx, MESSAGE_NOTE, ami_ucx_note_arrived)))
         return status;
     snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
              ami_ucp.get_version_string(), devices.names);
-    return make_address(ucx);
+    return make_card(ucx, &devices);
 }
 
 static void close_ucx(struct transport *transport)
@@ -104,18 +89,13 @@ static void close_ucx(struct transport *transport)
     ami_ucx_disconnect_all(ucx);
     ami_ucx_stop(&ucx->engine);
     ami_anchor_close(&ucx->anchor);
-    ami_ucx_close_packets(ucx);
-    while (ucx->all) {
-        struct peer *peer = ucx->all;
+    ami_ucx_free_packets(ucx);
+    for (struct peer *peer; (peer = ucx->all); free(peer))
         ucx->all = peer->next;
-        free(peer->why);
-        free(peer);
-    }
     if (ucx->base.fd >= 0)
         close(ucx->base.fd);
-    free((void *)ucx->base.address.data);
-    free(ucx->addresses);
-    free(ucx->address_at);
+    free(ucx->card);
+    free(ucx->cards);
     free(ucx->peers);
     free(ucx);
 }
@@ -124,7 +104,7 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
 {
     struct ucx *ucx = malloc(sizeof *ucx + UCX_PACKET_MAX);
     if (!ucx)
-        return ami_fail_errno("ucx: malloc");
+        return ami_fail_errno("ucx: allocating its state");
     *ucx = (struct ucx){
         .base = {.packet_max = UCX_PACKET_MAX, .fd = -1},
         .env = env,
@@ -141,40 +121,29 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
 static int join(struct transport *transport, const struct span *addresses, struct link **links)
 {
     struct ucx *ucx = ucx_of(transport);
-    size_t ranks = (size_t)ucx->env->size, total = sizeof(struct card);
+    size_t ranks = (size_t)ucx->env->size;
     for (size_t rank = 0; rank < ranks; rank++) {
         if (links[rank]->via == transport && addresses[rank].size <= sizeof(struct card))
             return ami_fail(AM_ERR_CONFIG, "rank %zu has no ucx address", rank);
-        total += addresses[rank].size;
+        while (ucx->card_size < addresses[rank].size)
+            ucx->card_size += _Alignof(struct card);
     }
-    ucx->addresses = malloc(total);
-    ucx->address_at = calloc(ranks, sizeof *ucx->address_at);
+    ucx->cards = calloc(ranks, ucx->card_size);
     ucx->peers = calloc(ranks, sizeof(struct peer *));
-    if (!ucx->addresses || !ucx->address_at || !ucx->peers)
+    if (!ucx->cards || !ucx->peers)
         return ami_fail(AM_ERR_NOMEM, "ucx: no memory for the addresses of %zu ranks", ranks);
-    for (size_t rank = 0, at = 0; rank < ranks; at += addresses[rank++].size) {
-        ucx->address_at[rank] = at;
-        if (addresses[rank].size > 0)
-            memcpy(ucx->addresses + at, addresses[rank].data, addresses[rank].size);
-    }
+    for (size_t rank = 0; rank < ranks; rank++)
+        memcpy(card_of(ucx, rank), addresses[rank].data, addresses[rank].size);
     return AM_OK;
-}
-
-static bool has_news(const struct ucx *ucx)
-{
-    return ucx->to_flush || ucx->finished.first || ucx->failing;
 }
 
 static bool poll_ucx(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
     bool moved = ami_ucp.worker_progress(ucx->engine.worker);
-    if (likely(!has_news(ucx)))
+    if (likely(!ucx->to_flush))
         return moved;
     ami_ucx_flush_puts(ucx);
-    if (ucx->failing)
-        ami_ucx_report_failures(ucx, !moved && !ami_ucp.worker_progress(ucx->engine.worker));
-    ami_ucx_report_transfers(ucx);
     return true;
 }
 
@@ -189,10 +158,10 @@ static int arm(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
     ami_ucx_check_lifelines(ucx);
-    if (has_news(ucx) || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
+    if (ucx->to_flush || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
         return 0;
     /* Over shared memory, nothing wakes a sender when room appears. */
-    return ucx->unfinished ? 1 : -1;
+    return ucx->requests ? 1 : -1;
 }
 
 const struct transport_ops ami_ucx_transport = {
@@ -201,6 +170,7 @@ const struct transport_ops ami_ucx_transport = {
     .open = open_ucx,
     .join = join,
     .close = close_ucx,
+    .disconnect = ami_ucx_disconnect,
     .acquire = ami_ucx_acquire,
     .publish = ami_ucx_publish,
     .poll = poll_ucx,

@@ -1,50 +1,56 @@
-/* What the files of the ucx transport share. */
+/*
+ * What the parts of the ucx transport share.
+ *
+ *   ucx.c        the operations table, start-up, polling and sleeping
+ *   library.c    loading UCX as a good guest, and its errors
+ *   devices.c    the choice of network devices
+ *   peers.c      a peer's life: connection, requests, failure and parting
+ *   lifeline.c   the sockets that tell a dead peer from a busy one
+ *   packets.c    packets, and their order
+ *   transfers.c  registered memory, and puts and gets with RDMA
+ *   bulk.c       large puts and gets without it
+ */
 #ifndef TRANSPORT_UCX_UCX_H
 #define TRANSPORT_UCX_UCX_H
 
 #include "transport/base/transfer_list.h"
-#include "transport/transport.h"
 #include "transport/ucx/library.h"
 #include "transport/ucx/lifeline.h"
 
 #define UCX_PACKET_MAX (63 * 1024) /* with UCX's headers, one TCP segment buffer */
-#define UCX_RANK_BITS 24
 
-enum message_id { MESSAGE_PACKET, MESSAGE_FENCE, MESSAGE_BULK };
+enum message_id { MESSAGE_PACKET, MESSAGE_NOTE };
 
-/* The front of a rank's address. Its UCX worker's address follows. */
+/* A rank's address. */
 struct card {
     uint64_t network_stack; /* equal for ranks that share interfaces */
     union ip_address anchor;
     uint32_t rdma;
+    char worker[];
 };
 
 /* A rank that this one has sent to or heard from. */
 struct peer {
     struct ucx *ucx;
-    ucp_ep_h ep; /* NULL once lost */
+    ucp_ep_h ep;
     int rank;
-    enum { PEER_LIVE, PEER_FAILING, PEER_LOST } health;
+    enum { PEER_LIVE, PEER_FAILED, PEER_CLOSED } health;
+    uint64_t failed_ns;
+    bool rdma; /* both ends have it */
 
     uint16_t next_out, next_in; /* sequence numbers */
-    unsigned unfinished;        /* sends and receives that UCX has not completed */
+    unsigned requests;          /* that UCX has not completed */
     unsigned buffers;           /* that those hold */
     bool unfenced;              /* UCX may hold the end of a send that it called complete */
     struct buffer *current;
     struct early_packet *early; /* in sequence order */
 
-    unsigned transfers;                       /* that UCX is working on */
-    struct transfer_list unflushed, flushing; /* puts */
-    struct transfer_list unanswered;          /* in bulk.c */
-    bool rdma;                                /* both ends have it */
+    struct transfer_list waiting; /* with RDMA for a flush, and without it for an answer */
+    bool flushing;
 
     int lifeline; /* -1 if none */
     bool lifeline_held;
-    uint64_t failed_ns;
-    char *why;
-    void *closing; /* a request */
-
-    struct peer *next, *next_unfenced, *next_to_flush, *next_failing;
+    struct peer *next, *next_unfenced, *next_to_flush;
 };
 
 struct ucx {
@@ -52,70 +58,46 @@ struct ucx {
     const struct transport_env *env;
     struct engine engine;
     struct anchor anchor;
-    struct card card;
+    struct card *card;
     bool closing; /* tell the core nothing more */
 
-    char *addresses;     /* of every rank, back to back */
-    size_t *address_at;  /* by rank: an offset into those */
-    struct peer **peers; /* by rank; NULL until first use */
-    struct peer *all, *unfenced, *to_flush, *failing;
+    char *cards; /* these two are indexed by rank */
+    struct peer **peers;
+    size_t card_size;
+    struct peer *all, *unfenced, *to_flush;
 
-    unsigned unfinished; /* of live peers, together */
+    unsigned requests; /* of all peers that are not closed */
     struct buffer *spare;
     unsigned spare_count;
-    struct transfer_list finished;
-
-    /* For a packet that UCX hands over unaligned. */
-    _Alignas(8) char aligned[];
+    _Alignas(8) char aligned[]; /* for a packet that UCX hands over unaligned */
 };
 
-static inline struct ucx *ucx_of(struct transport *transport)
-{
-    return (struct ucx *)transport;
-}
-
-/* peers.c */
-/* Connects on first use. NULL if memory ran out; any other failure shows in the peer's health. */
-struct peer *ami_ucx_connect(struct ucx *ucx, int rank);
-/* Safe inside UCX's callbacks: the core hears of it later, from ami_ucx_report_failures. */
-void ami_ucx_condemn(struct peer *peer, const char *cause) __attribute__((cold));
-void ami_ucx_check_lifelines(struct ucx *ucx);
-void ami_ucx_report_failures(struct ucx *ucx, bool drained);
-void ami_ucx_disconnect_all(struct ucx *ucx);
-void ami_ucx_end_work(struct peer *peer, ucs_status_t status);
-/* The sender of a message that has just arrived; NULL if it is to be ignored. */
-struct peer *ami_ucx_heard_from(struct ucx *ucx, int rank);
-
-static inline struct peer *peer_of(struct ucx *ucx, int rank)
-{
-    return likely(ucx->peers[rank]) ? ucx->peers[rank] : ami_ucx_connect(ucx, rank);
-}
-
-static inline void begin_work(struct peer *peer)
-{
-    peer->unfinished++;
-    peer->ucx->unfinished++;
-}
-
-static inline void want_fence(struct peer *peer)
-{
-    if (likely(peer->unfenced))
-        return;
-    peer->unfenced = true;
-    peer->next_unfenced = peer->ucx->unfenced;
-    peer->ucx->unfenced = peer;
-}
+/* What to do when UCX has completed a request, well or badly. It lies in the request. */
+struct sequel {
+    void (*run)(struct peer *peer, void *subject); /* may be NULL */
+    void *subject;
+};
 
 typedef ucs_status_t arrival_t(void *ucx, const void *header, size_t header_size, void *data,
                                size_t size, const ucp_am_recv_param_t *how);
 
+/* peers.c */
+/* NULL if memory ran out, and then the core has lost the rank. */
+struct peer *ami_ucx_connect(struct ucx *ucx, int rank);
+void ami_ucx_condemn(struct peer *peer, const char *cause) __attribute__((cold));
+void ami_ucx_check_lifelines(struct ucx *ucx);
+/* Takes the result of a call made with followed(). A failure condemns the peer first. */
+void ami_ucx_follow(struct peer *peer, ucs_status_ptr_t request, struct sequel sequel);
+void ami_ucx_request_ended(void *request, ucs_status_t status, void *peer);
+void ami_ucx_disconnect(struct link *link);
+void ami_ucx_disconnect_all(struct ucx *ucx);
+
 /* packets.c */
-arrival_t ami_ucx_packet_arrived, ami_ucx_fence_arrived;
-void ami_ucx_close_packets(struct ucx *ucx);
-void ami_ucx_drop_early_packets(struct peer *peer);
+arrival_t ami_ucx_packet_arrived;
 int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room);
 void ami_ucx_publish(struct link *link, uint64_t header, size_t size);
 bool ami_ucx_sending(struct transport *transport);
+void ami_ucx_free_packets(struct ucx *ucx);
 
 /* transfers.c */
 int ami_ucx_register(struct transport *transport, void *base, size_t size,
@@ -128,13 +110,56 @@ void ami_ucx_drop_key(struct transport *transport, const struct imported *import
 int ami_ucx_start_transfer(struct transport *transport, struct link *link,
                            struct transfer *transfer);
 void ami_ucx_flush_puts(struct ucx *ucx);
-void ami_ucx_end_wait(struct peer *peer, struct transfer *transfer, ucs_status_t status);
-void ami_ucx_report_transfers(struct ucx *ucx);
+/* A sequel for a chain of transfers. */
+void ami_ucx_finish(struct peer *peer, void *first);
 
 /* bulk.c */
 arrival_t ami_ucx_note_arrived;
-/* Ends two waits: one when its note has left, and one with the answer. */
 void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer);
-void ami_ucx_give_up_bulk(struct peer *peer);
+
+static inline struct ucx *ucx_of(struct transport *transport)
+{
+    return (struct ucx *)transport;
+}
+
+static inline struct card *card_of(const struct ucx *ucx, size_t rank)
+{
+    return (struct card *)(void *)(ucx->cards + rank * ucx->card_size);
+}
+
+/* Connects on first use. NULL if the link is over, as the core then knows. */
+static inline struct peer *peer_of(struct ucx *ucx, int rank)
+{
+    struct peer *peer = likely(ucx->peers[rank]) ? ucx->peers[rank] : ami_ucx_connect(ucx, rank);
+    return likely(peer && peer->health != PEER_CLOSED) ? peer : NULL;
+}
+
+/* The sender of a message that has just arrived; NULL if it is to be ignored. */
+static inline struct peer *sender_of(struct ucx *ucx, uint32_t rank)
+{
+    return likely(rank < (uint32_t)ucx->env->size && !ucx->closing) ? peer_of(ucx, (int)rank)
+                                                                    : NULL;
+}
+
+/* Not zeroed, for speed: UCX reads only what the mask names. */
+static inline ucp_request_param_t *followed(ucp_request_param_t *how, struct peer *peer,
+                                            uint32_t flags)
+{
+    how->op_attr_mask =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
+    how->flags = flags;
+    how->cb.send = ami_ucx_request_ended;
+    how->user_data = peer;
+    return how;
+}
+
+static inline void want_fence(struct peer *peer)
+{
+    if (likely(peer->unfenced))
+        return;
+    peer->unfenced = true;
+    peer->next_unfenced = peer->ucx->unfenced;
+    peer->ucx->unfenced = peer;
+}
 
 #endif

@@ -16,23 +16,17 @@
 #define RETRIES 6          /* Soft-RoCE takes 7 to mean for ever */
 #define RETRY_WHILE_FULL 7 /* for ever: a receiver without buffers is busy, not dead */
 #define FULL_PAUSE 12      /* 0.64 ms */
-#define READS_IN_FLIGHT 16
 #define PROBES_PER_TIMEOUT 5
-#define VOUCHED_TIMEOUTS                                                                           \
-    100 /* how long a rank that others watch may leave a greeting unanswered                       \
-         */
+#define VOUCHED_TIMEOUTS 100 /* for which a rank that others watch may ignore a greeting */
 #define FAREWELL_NS (100 * NS_PER_MS)
 #define PSN_MASK 0xffffffU
 
 struct greeting {
-    uint64_t from_nonce, to_nonce;
-    uint64_t anchor;
-    uint32_t anchor_key, rank, qpn;
-    uint8_t state; /* the sender's view of the link; PEER_FAILED says that it has closed */
-    uint8_t window, reads_accepted;
+    uint64_t job; /* another job may have taken over a queue pair's number */
+    uint32_t from, to, qpn;
+    uint16_t state; /* the sender's view of the link; PEER_CLOSED says farewell */
+    uint16_t window;
 };
-
-_Static_assert(sizeof(struct ibv_grh) + sizeof(struct greeting) <= DATAGRAM_SIZE, "it must fit");
 
 static uint64_t timeout_ns(const struct verbs *verbs)
 {
@@ -63,20 +57,19 @@ static struct ibv_ah_attr route_to(const struct verbs *verbs, const struct addre
     };
 }
 
-void ami_verbs_fail_peer(struct verbs *verbs, struct peer *peer, const char *format, ...)
+void ami_verbs_fail(struct peer *peer, const char *format, ...)
 {
     if (peer->state >= PEER_FAILED)
         return;
+    char why[ERROR_TEXT_MAX];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(peer->why, sizeof peer->why, format, arguments);
+    vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
     peer->state = PEER_FAILED;
-    mark_busy(verbs, peer);
-    /* Stops the NIC from using the buffers. Destroying it would lose receive buffers instead. */
-    struct ibv_qp_attr stop = {.qp_state = IBV_QPS_ERR};
-    if (peer->qp)
-        ami_ibv.modify_qp(peer->qp, &stop, IBV_QP_STATE);
+    const struct transport_env *env = peer->verbs->env;
+    if (peer->rank != env->rank)
+        env->lost(env->core, peer->rank, *why ? why : NULL);
 }
 
 static int create_qp(struct verbs *verbs, struct peer *peer)
@@ -110,52 +103,39 @@ static int create_qp(struct verbs *verbs, struct peer *peer)
 /* NULL if memory is short. A peer that can have no queue pair comes back failed. */
 static struct peer *find_peer(struct verbs *verbs, int rank)
 {
-    struct peer *peer = verbs->peers[rank];
-    if (peer)
-        return peer;
-    peer = calloc(1, sizeof *peer);
-    if (!peer)
+    if (verbs->peers[rank])
+        return verbs->peers[rank];
+    struct peer *peer = malloc(sizeof *peer);
+    if (!peer) {
+        ami_set_error("verbs: no memory for a link to rank %d", rank);
         return NULL;
-    peer->rank = rank;
-    verbs->peers[rank] = peer;
-    SLIST_INSERT_HEAD(&verbs->all_peers, peer, entry);
+    }
+    *peer = (struct peer){.verbs = verbs, .rank = rank, .next = verbs->all};
+    verbs->all = verbs->peers[rank] = peer;
     if (create_qp(verbs, peer) != AM_OK)
-        ami_verbs_fail_peer(verbs, peer, "%s", am_last_error());
+        ami_verbs_fail(peer, "%s", am_last_error());
     return peer;
 }
 
-static struct greeting greeting_for(const struct verbs *verbs, const struct peer *peer)
+/* Leaves the peer in the given state, or failed. */
+static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
 {
-    return (struct greeting){
-        .from_nonce = verbs->address.nonce,
-        .to_nonce = verbs->addresses[peer->rank].nonce,
-        .anchor = (uintptr_t)verbs->anchor_mr->addr,
-        .anchor_key = verbs->anchor_mr->rkey,
-        .rank = (uint32_t)verbs->env->rank,
-        .qpn = peer->qp->qp_num,
-        .state = (uint8_t)peer->state,
-        .window = (uint8_t)verbs->window,
-        .reads_accepted = (uint8_t)smaller(verbs->port.limits.max_qp_rd_atom, READS_IN_FLIGHT),
-    };
-}
-
-static void connect_qp(struct verbs *verbs, struct peer *peer, const struct greeting *theirs)
-{
+    const struct verbs *verbs = peer->verbs;
     const struct address *to = &verbs->addresses[peer->rank];
-    /* Random first sequence numbers keep out the late packets of an earlier job. */
+    /* Starting the sequence numbers from the job's keeps out the late packets of an earlier job. */
     struct ibv_qp_attr receive = {
         .qp_state = IBV_QPS_RTR,
         .path_mtu = (enum ibv_mtu)smaller(verbs->address.mtu, to->mtu),
-        .rq_psn = to->nonce & PSN_MASK,
-        .dest_qp_num = theirs->qpn,
+        .rq_psn = verbs->env->job & PSN_MASK,
+        .dest_qp_num = qpn,
         .ah_attr = route_to(verbs, to),
-        .max_dest_rd_atomic = greeting_for(verbs, peer).reads_accepted,
+        .max_dest_rd_atomic = verbs->address.reads_accepted,
         .min_rnr_timer = FULL_PAUSE,
     };
     struct ibv_qp_attr send = {
         .qp_state = IBV_QPS_RTS,
-        .sq_psn = verbs->address.nonce & PSN_MASK,
-        .max_rd_atomic = smaller(verbs->port.limits.max_qp_init_rd_atom, theirs->reads_accepted),
+        .sq_psn = verbs->env->job & PSN_MASK,
+        .max_rd_atomic = smaller(verbs->port.limits.max_qp_init_rd_atom, to->reads_accepted),
         .timeout = ack_timeout_exponent(verbs),
         .retry_cnt = RETRIES,
         .rnr_retry = RETRY_WHILE_FULL,
@@ -167,179 +147,161 @@ static void connect_qp(struct verbs *verbs, struct peer *peer, const struct gree
         errno = ami_ibv.modify_qp(peer->qp, &send,
                                   IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
                                       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
-    if (errno) {
-        ami_verbs_fail_peer(verbs, peer,
-                            "verbs cannot connect to it (%m); check AM_VERBS_DEVICE and "
-                            "AM_VERBS_GID");
-        return;
-    }
-    peer->state = PEER_HEARD;
-    peer->credits = theirs->window;
-    peer->credit_batch = theirs->window / 2;
-    peer->anchor = theirs->anchor;
-    peer->anchor_key = theirs->anchor_key;
+    if (errno)
+        ami_verbs_fail(peer,
+                       "verbs cannot connect to it (%m); check AM_VERBS_DEVICE and AM_VERBS_GID");
+    else
+        peer->state = state;
 }
 
-/* False if the queue is full. A datagram that cannot be sent counts as one that was lost. */
-static bool send_greeting(struct verbs *verbs, struct peer *peer, const struct greeting *greeting)
+/* Returns whether it was posted. One that was not counts as lost, and so is repeated. */
+static bool greet(struct peer *peer, enum peer_state state)
 {
-    if (verbs->datagrams_posted - verbs->datagrams_retired == DATAGRAM_SENDS)
-        return false;
+    struct verbs *verbs = peer->verbs;
     const struct address *to = &verbs->addresses[peer->rank];
     struct ibv_ah_attr route = route_to(verbs, to);
-    if (!peer->route && !(peer->route = ami_ibv.create_ah(verbs->domain, &route)))
-        return true;
-    char *buffer = verbs->datagrams + verbs->datagrams_posted % DATAGRAM_SENDS * DATAGRAM_SIZE;
-    memcpy(buffer, greeting, sizeof *greeting);
-    struct ibv_sge span = pool_span(verbs, buffer, sizeof *greeting);
-    struct ibv_send_wr *refused, request = {
-                                     .wr_id = ID_DATAGRAM_SEND,
-                                     .sg_list = &span,
-                                     .num_sge = 1,
-                                     .opcode = IBV_WR_SEND,
-                                     .wr.ud = {peer->route, to->datagram_qpn, DATAGRAM_KEY},
-                                 };
-    if (ibv_post_send(verbs->datagram_qp, &request, &refused) == 0)
-        verbs->datagrams_posted++;
-    return true;
-}
-
-bool ami_verbs_greet(struct verbs *verbs, struct peer *peer)
-{
-    if (!peer->owes_greeting || peer->state >= PEER_FAILED)
+    if (!peer->route)
+        peer->route = ami_ibv.create_ah(verbs->domain, &route);
+    char *buffer = peer->route && peer->state < PEER_FAILED ? take_buffer(verbs, 0) : NULL;
+    if (!buffer)
         return false;
-    struct greeting greeting = greeting_for(verbs, peer);
-    peer->owes_greeting = !send_greeting(verbs, peer, &greeting);
-    return !peer->owes_greeting;
+    const struct greeting greeting = {
+        verbs->env->job, verbs->env->rank, peer->rank, peer->qp->qp_num, state, verbs->window};
+    struct ibv_sge span =
+        pool_span(verbs, memcpy(buffer, &greeting, sizeof greeting), sizeof greeting);
+    struct ibv_send_wr request = {(uintptr_t)buffer + ID_DATAGRAM, .sg_list = &span, .num_sge = 1,
+                                  .opcode = IBV_WR_SEND,
+                                  .wr.ud = {peer->route, to->datagram_qpn, DATAGRAM_KEY}};
+    struct ibv_send_wr *refused;
+    if (ibv_post_send(verbs->datagram_qp, &request, &refused) == 0)
+        return true;
+    give_buffer(verbs, buffer);
+    return false;
 }
 
-static void owe_greeting(struct verbs *verbs, struct peer *peer)
+struct peer *ami_verbs_want_peer(struct verbs *verbs, int rank)
 {
-    peer->owes_greeting = true;
-    if (!ami_verbs_greet(verbs, peer))
-        mark_busy(verbs, peer);
-}
-
-int ami_verbs_want_peer(struct verbs *verbs, int rank, struct peer **found)
-{
-    struct peer *peer = *found = find_peer(verbs, rank);
-    if (!peer)
-        return ami_fail(AM_ERR_NOMEM, "verbs: no memory for a link to rank %d", rank);
-    if (peer->wanted || peer->state >= PEER_READY)
-        return AM_OK;
+    struct peer *peer = find_peer(verbs, rank);
+    if (!peer || peer->wanted || peer->state >= PEER_READY)
+        return peer;
     peer->wanted = true;
-    if (rank != verbs->env->rank) {
-        owe_greeting(verbs, peer);
-        return AM_OK;
-    }
-    struct greeting own = greeting_for(verbs, peer);
-    connect_qp(verbs, peer, &own);
-    if (peer->state == PEER_HEARD)
-        peer->state = PEER_READY;
-    return AM_OK;
+    if (rank == verbs->env->rank)
+        connect_qp(peer, peer->qp->qp_num, PEER_READY);
+    else
+        greet(peer, peer->state);
+    return peer;
 }
 
 void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t size)
 {
+    const struct transport_env *env = verbs->env;
     struct greeting theirs;
     if (size != sizeof(struct ibv_grh) + sizeof theirs)
         return;
     memcpy(&theirs, buffer + sizeof(struct ibv_grh), sizeof theirs);
-    if (theirs.to_nonce != verbs->address.nonce || theirs.rank >= (uint32_t)verbs->env->size ||
-        theirs.from_nonce != verbs->addresses[theirs.rank].nonce)
+    if (theirs.job != env->job || theirs.to != (uint32_t)env->rank ||
+        theirs.from >= (uint32_t)env->size)
         return;
-    struct peer *peer = find_peer(verbs, (int)theirs.rank);
+    struct peer *peer = find_peer(verbs, (int)theirs.from);
     if (!peer)
         return;
-    if (theirs.state == PEER_FAILED) {
-        ami_verbs_fail_peer(verbs, peer, "%s", "");
-        return;
+    if (theirs.state == PEER_CLOSED)
+        ami_verbs_fail(peer, "%s", "");
+    if (peer->state == PEER_NEW) {
+        peer->credits = theirs.window;
+        connect_qp(peer, theirs.qpn, PEER_HEARD);
     }
-    if (peer->state == PEER_NEW)
-        connect_qp(verbs, peer, &theirs);
     if (peer->state == PEER_HEARD && theirs.state != PEER_NEW)
         peer->state = PEER_READY;
-    if (theirs.state != PEER_READY)
-        owe_greeting(verbs, peer);
+    if (theirs.state < PEER_READY)
+        greet(peer, peer->state);
 }
 
-static bool may_be_computing(const struct verbs *verbs, const struct peer *peer)
+static void await_greeting(struct peer *peer)
 {
-    const struct transport_env *env = verbs->env;
-    return peer->silent_ns / VOUCHED_TIMEOUTS < timeout_ns(verbs) &&
-           env->vouches(env->core, peer->rank);
-}
-
-static void await_greeting(struct verbs *verbs, struct peer *peer)
-{
-    if (peer->silent_ns >= timeout_ns(verbs) / 10 * 9 && !may_be_computing(verbs, peer)) {
-        ami_verbs_fail_peer(verbs, peer,
-                            "it did not answer a verbs connection from %s; check that it runs and "
-                            "that AM_VERBS_DEVICE and AM_VERBS_GID choose one network on all "
-                            "hosts, or raise AM_TIMEOUT",
-                            verbs->transport.detail);
+    const struct verbs *verbs = peer->verbs;
+    bool may_be_computing = peer->silent_ns / VOUCHED_TIMEOUTS < timeout_ns(verbs) &&
+                            verbs->env->vouches(verbs->env->core, peer->rank);
+    if (peer->silent_ns >= timeout_ns(verbs) / 10 * 9 && !may_be_computing) {
+        ami_verbs_fail(peer,
+                       "it did not answer a verbs connection from %s; check that it runs and "
+                       "that AM_VERBS_DEVICE and AM_VERBS_GID choose one network on all "
+                       "hosts, or raise AM_TIMEOUT",
+                       verbs->transport.detail);
     } else if (peer->silent_ns >= peer->greet_after_ns) {
         peer->greet_after_ns = peer->silent_ns + smaller(peer->silent_ns / 4, NS_PER_S);
-        owe_greeting(verbs, peer);
+        greet(peer, peer->state);
     }
 }
 
-void ami_verbs_watch(struct verbs *verbs, struct peer *peer, uint64_t elapsed_ns)
+static void stop(struct peer *peer)
 {
+    /* Keeps the NIC from the buffers. Destroying the queue pair would lose receive buffers. */
+    if (peer->qp && peer->state != PEER_CLOSED)
+        ami_ibv.modify_qp(peer->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    peer->state = PEER_CLOSED;
+    ami_verbs_abandon(peer);
+}
+
+void ami_verbs_watch(struct peer *peer, uint64_t elapsed_ns)
+{
+    const struct verbs *verbs = peer->verbs;
     if (peer->state == PEER_READY) {
         /* The peer's NIC answers a probe while it computes; this NIC reports when it does not. */
         peer->silent_ns += elapsed_ns;
-        if (peer->silent_ns >= timeout_ns(verbs) / PROBES_PER_TIMEOUT && !peer->fencing) {
-            peer->wants_fence = true;
-            mark_busy(verbs, peer);
+        if (peer->silent_ns >= timeout_ns(verbs) / PROBES_PER_TIMEOUT &&
+            peer->posted - peer->retired == peer->unsignalled) {
+            peer->wants_signal = true;
+            mark_busy(peer);
         }
-    } else if (peer->state < PEER_READY && peer->wanted && verbs->caught_up) {
-        /* Time that this rank spent away, or behind with its completions, is not the peer's. */
+    } else if (peer->state < PEER_READY && peer->wanted) {
+        /* Time that this rank spent away is not the peer's. */
         peer->silent_ns += smaller(elapsed_ns, timeout_ns(verbs) / 4);
-        await_greeting(verbs, peer);
+        await_greeting(peer);
+    } else if (peer->state >= PEER_FAILED && peer->rank == verbs->env->rank) {
+        stop(peer); /* the core never loses its own rank, so it will not disconnect this link */
+        for (struct transfer *transfer; (transfer = ami_verbs_take_transfer(peer));)
+            verbs->env->finished(
+                verbs->env->core, transfer,
+                ami_fail(AM_ERR_SYSTEM, "verbs: this rank's link to itself failed; see 'dmesg'"));
     }
 }
 
-/* Waits until at most count datagrams are unsent, and drops every other completion. */
-static void drain_datagrams(struct verbs *verbs, unsigned count, uint64_t deadline_ns)
+void ami_verbs_disconnect(struct link *link)
 {
-    while (verbs->datagrams_posted - verbs->datagrams_retired > count && now_ns() < deadline_ns) {
-        int polled = verbs->completions_held;
-        if (!polled)
-            polled = ibv_poll_cq(verbs->cq, POLL_BATCH, verbs->completions);
-        verbs->completions_held = 0;
-        for (int i = 0; i < polled; i++)
-            verbs->datagrams_retired += verbs->completions[i].wr_id == ID_DATAGRAM_SEND;
-    }
+    struct peer *peer = as_verbs(link->via)->peers[link->rank];
+    if (!peer)
+        return;
+    stop(peer);
+    while (ami_verbs_take_transfer(peer))
+        continue;
 }
 
-/* Spares peers a time-out on whatever they still have in flight. It may be lost without harm. */
-static void say_farewell(struct verbs *verbs)
+/* Spares the peer a time-out on whatever it still has in flight. It may be lost without harm. */
+static void say_farewell(struct peer *peer, uint64_t deadline_ns)
 {
-    uint64_t deadline_ns = now_ns() + FAREWELL_NS;
-    struct peer *peer;
-    SLIST_FOREACH (peer, &verbs->all_peers, entry) {
-        if (peer->state >= PEER_FAILED || peer->packets_unconfirmed || !peer->route)
-            continue;
-        struct greeting farewell = greeting_for(verbs, peer);
-        farewell.state = PEER_FAILED;
-        drain_datagrams(verbs, DATAGRAM_SENDS - 1, deadline_ns);
-        send_greeting(verbs, peer, &farewell);
-    }
-    drain_datagrams(verbs, 0, deadline_ns);
+    if (peer->verbs->packets_unconfirmed || !peer->route || !greet(peer, PEER_CLOSED))
+        return;
+    struct ibv_wc completion = {0};
+    while ((completion.wr_id & ID_KIND_MASK) != ID_DATAGRAM && now_ns() < deadline_ns)
+        ibv_poll_cq(peer->verbs->cq, 1, &completion);
+    if ((completion.wr_id & ID_KIND_MASK) == ID_DATAGRAM)
+        give_buffer(peer->verbs, (char *)(uintptr_t)completion.wr_id - ID_DATAGRAM);
 }
 
 void ami_verbs_disconnect_all(struct verbs *verbs)
 {
-    say_farewell(verbs);
-    struct peer *peer;
-    while ((peer = SLIST_FIRST(&verbs->all_peers))) {
-        SLIST_REMOVE_HEAD(&verbs->all_peers, entry);
+    uint64_t deadline_ns = now_ns() + FAREWELL_NS;
+    for (struct peer *peer = verbs->all; peer; peer = peer->next)
+        say_farewell(peer, deadline_ns);
+    for (struct peer *peer; (peer = verbs->all); free(peer)) {
+        verbs->all = peer->next;
         if (peer->qp)
             ami_ibv.destroy_qp(peer->qp);
         if (peer->route)
             ami_ibv.destroy_ah(peer->route);
+        while (ami_verbs_take_transfer(peer))
+            continue;
         free(peer->spare);
-        free(peer);
     }
 }

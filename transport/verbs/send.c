@@ -1,8 +1,8 @@
 /*
  * A peer's send queue: packets, credits and completions.
  *
- * A packet is one send, with the sender's rank as immediate data and returned credits in its first
- * word's lowest byte. An empty send returns half a window of credits when no packet is going back.
+ * A packet is one send, whose immediate data holds the sender's rank and the credits that it
+ * returns. An empty send returns them when half a window is owed and no packet is going back.
  */
 #include "transport/verbs/state.h"
 
@@ -13,66 +13,67 @@
 
 #define SIGNAL_EVERY 16
 
-void ami_verbs_post(struct verbs *verbs, struct peer *peer, struct ibv_send_wr *request,
+void ami_verbs_post(struct peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
                     struct work work)
 {
+    struct verbs *verbs = peer->verbs;
     /* An idle link keeps its unsignalled requests, so those must not hold anything scarce. */
-    if (work.buffer || work.transfer || peer->unsignalled + 1 == SIGNAL_EVERY ||
-        verbs->work_count >= verbs->work_limit / 2)
-        work.signalled = true;
+    work.signalled = peer->wants_signal || work.buffer || work.transfer ||
+                     peer->unsignalled + 1 == SIGNAL_EVERY ||
+                     verbs->work_count >= verbs->work_limit / 2;
     if (work.signalled)
         request->send_flags |= IBV_SEND_SIGNALED;
     request->wr_id = (uintptr_t)peer + ID_PEER;
+    request->sg_list = &span;
+    request->num_sge = span.length > 0;
     struct ibv_send_wr *refused;
     int error = ibv_post_send(peer->qp, request, &refused);
+    request->sg_list = NULL;
+    peer->wants_signal = false;
     peer->unsignalled = work.signalled ? 0 : peer->unsignalled + 1;
     peer->work[peer->posted++ % SEND_DEPTH] = work;
     verbs->work_count++;
     if (unlikely(error)) {
         errno = error;
-        ami_verbs_fail_peer(verbs, peer, "verbs could not post a request to it: %m");
+        ami_verbs_fail(peer, "verbs could not post a request to it: %m");
     }
 }
 
-static struct ibv_send_wr send_request(const struct verbs *verbs)
+static void post_send(struct peer *peer, const char *packet, size_t size, struct work work)
 {
-    return (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM,
-                                .imm_data = htobe32((uint32_t)verbs->env->rank)};
+    uint32_t word = peer->credits_owed << RANK_BITS | (uint32_t)peer->verbs->env->rank;
+    struct ibv_send_wr request = {.opcode = IBV_WR_SEND_WITH_IMM,
+                                  .send_flags = work.buffer ? 0 : IBV_SEND_INLINE,
+                                  .imm_data = htobe32(word)};
+    peer->credits_owed = 0;
+    ami_verbs_post(peer, &request, pool_span(peer->verbs, packet, size), work);
 }
 
-static void drop_packet(struct verbs *verbs, struct peer *peer)
+static void drop_packet(struct peer *peer)
 {
     if (peer->packet && peer->packet != peer->spare)
-        give_buffer(verbs, peer->packet);
+        give_buffer(peer->verbs, peer->packet);
     peer->packet = NULL;
     peer->parked_size = 0;
 }
 
-static bool post_packet(struct verbs *verbs, struct peer *peer)
+static bool post_packet(struct peer *peer)
 {
     size_t size = peer->parked_size;
-    struct ibv_send_wr request = send_request(verbs);
     struct work work = {.kind = WORK_PACKET};
     char *packet = peer->packet;
-    if (size <= peer->inline_max) {
-        request.send_flags = IBV_SEND_INLINE;
-    } else if (packet != peer->spare) {
+    if (size > peer->inline_max && packet != peer->spare) {
         work.buffer = packet;
         peer->packet = NULL;
-    } else {
-        work.buffer = take_buffer(verbs, 0);
+    } else if (size > peer->inline_max) {
+        work.buffer = take_buffer(peer->verbs, 0);
         if (!work.buffer)
             return false;
         packet = memcpy(work.buffer, packet, size);
     }
-    *(uint64_t *)(void *)packet |= peer->credits_owed;
-    peer->credits_owed = 0;
-    struct ibv_sge span = pool_span(verbs, packet, size);
-    request.sg_list = &span;
-    request.num_sge = 1;
-    ami_verbs_post(verbs, peer, &request, work);
-    drop_packet(verbs, peer);
-    verbs->packets_unsignalled = true;
+    post_send(peer, packet, size, work);
+    drop_packet(peer);
+    peer->verbs->packets_unsignalled = true;
     return true;
 }
 
@@ -81,10 +82,8 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
     (void)least;
     struct verbs *verbs = as_verbs(link->via);
     struct peer *peer = verbs->peers[link->rank];
-    if (unlikely(!peer || peer->state != PEER_READY)) {
-        int status = ami_verbs_want_peer(verbs, link->rank, &peer);
-        return status == AM_OK ? AM_AGAIN : status;
-    }
+    if (unlikely(!peer || peer->state != PEER_READY))
+        return ami_verbs_want_peer(verbs, link->rank) ? AM_AGAIN : AM_ERR_NOMEM;
     if (!peer->credits || peer->parked_size)
         return AM_AGAIN;
     /* A link may keep its buffer for any time, so links get only half of the pool. */
@@ -102,131 +101,109 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
 
 void ami_verbs_publish(struct link *link, uint64_t header, size_t size)
 {
-    struct verbs *verbs = as_verbs(link->via);
-    struct peer *peer = verbs->peers[link->rank];
+    struct peer *peer = as_verbs(link->via)->peers[link->rank];
     if (unlikely(peer->state != PEER_READY))
         return;
-    *(uint64_t *)(void *)peer->packet = header & ~CREDIT_MASK;
+    memcpy(peer->packet, &header, sizeof header);
     peer->credits--;
-    peer->packets_unconfirmed++;
-    verbs->packets_unconfirmed++;
+    peer->verbs->packets_unconfirmed++;
     peer->parked_size = size;
-    peer->parked_behind = peer->queued_count;
-    if (unlikely(peer->parked_behind || !has_room(verbs, peer) || !post_packet(verbs, peer)))
-        mark_busy(verbs, peer);
+    if (unlikely(!has_room(peer) || !post_packet(peer)))
+        mark_busy(peer);
 }
 
 /* Only a completion shows that a packet has arrived, so this asks for the missing ones. */
 bool ami_verbs_sending(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
-    if (verbs->packets_unsignalled) {
-        struct peer *peer;
-        SLIST_FOREACH (peer, &verbs->all_peers, entry) {
-            if (peer->packets_unconfirmed && peer->unsignalled) {
-                peer->wants_fence = true;
-                mark_busy(verbs, peer);
-            }
+    for (struct peer *peer = verbs->all; peer && verbs->packets_unsignalled; peer = peer->next) {
+        if (peer->unsignalled) {
+            peer->wants_signal = true;
+            mark_busy(peer);
         }
-        verbs->packets_unsignalled = false;
     }
+    verbs->packets_unsignalled = false;
     return verbs->packets_unconfirmed > 0;
 }
 
-static void post_credits(struct verbs *verbs, struct peer *peer)
+static bool owes_credits(const struct peer *peer)
 {
-    struct ibv_send_wr request = send_request(verbs);
-    peer->credits_owed -= verbs->window / 2;
-    ami_verbs_post(verbs, peer, &request, (struct work){.kind = WORK_PLAIN});
+    return peer->credits_owed >= peer->verbs->window / 2;
 }
 
-/*
- * A write is acknowledged before it reaches memory, but a later read of that host's memory cannot
- * pass it. The same read serves as a probe, and to confirm unsignalled sends.
- */
-static void post_fence(struct verbs *verbs, struct peer *peer)
+/* Posts the most urgent request that can go now, if there is one. */
+static bool post_next(struct peer *peer)
 {
-    struct ibv_sge span = pool_span(verbs, verbs->sink, sizeof(uint64_t));
-    struct ibv_send_wr request = {.sg_list = &span,
-                                  .num_sge = 1,
-                                  .opcode = IBV_WR_RDMA_READ,
-                                  .wr.rdma = {peer->anchor, peer->anchor_key}};
-    peer->fenced = peer->unfenced;
-    peer->unfenced.first = NULL;
-    peer->wants_fence = false;
-    peer->fencing = true;
-    ami_verbs_post(verbs, peer, &request, (struct work){.kind = WORK_FENCE, .signalled = true});
+    if (peer->parked_size && post_packet(peer))
+        return true;
+    if (owes_credits(peer))
+        post_send(peer, NULL, 0, (struct work){0});
+    else if (ami_verbs_post_fence(peer) || ami_verbs_post_transfer(peer))
+        return true;
+    else if (peer->wants_signal) /* an empty write needs no key, and the peer's NIC answers it */
+        ami_verbs_post(peer, &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE},
+                       (struct ibv_sge){0}, (struct work){0});
+    else
+        return false;
+    return true;
 }
 
-static bool post_data(struct verbs *verbs, struct peer *peer)
+/* Those that moved go to the back, so that peers take turns at the shared buffers. */
+bool ami_verbs_push(struct verbs *verbs)
 {
-    if (peer->parked_size && !peer->parked_behind)
-        return post_packet(verbs, peer);
-    return peer->queued.first && ami_verbs_post_transfer(verbs, peer);
-}
-
-bool ami_verbs_push(struct verbs *verbs, struct peer *peer)
-{
-    unsigned before = peer->posted;
-    while (has_room(verbs, peer)) {
-        if (peer->wants_fence && !peer->fencing)
-            post_fence(verbs, peer);
-        else if (peer->credits_owed >= verbs->window / 2)
-            post_credits(verbs, peer);
-        else if (!post_data(verbs, peer))
-            break;
+    struct peer_queue stuck = STAILQ_HEAD_INITIALIZER(stuck);
+    struct peer_queue served = STAILQ_HEAD_INITIALIZER(served);
+    unsigned before = verbs->work_count;
+    for (struct peer *peer; (peer = STAILQ_FIRST(&verbs->busy));) {
+        STAILQ_REMOVE_HEAD(&verbs->busy, busy_entry);
+        struct peer_queue *place = &stuck;
+        while (has_room(peer) && post_next(peer))
+            place = &served;
+        peer->busy = peer->state < PEER_FAILED && (peer->parked_size || owes_credits(peer) ||
+                                                   peer->transfers.first || peer->wants_signal);
+        if (peer->busy)
+            STAILQ_INSERT_TAIL(place, peer, busy_entry);
     }
-    return peer->posted != before;
+    STAILQ_CONCAT(&verbs->busy, &stuck);
+    STAILQ_CONCAT(&verbs->busy, &served);
+    return verbs->work_count != before;
 }
 
-static void finish_all(struct verbs *verbs, struct transfer_list *list, int status)
+static struct work release_oldest(struct peer *peer)
 {
-    struct transfer *transfer;
-    while ((transfer = pop_transfer(list)))
-        ami_verbs_finish(verbs, transfer, status);
-}
-
-static const struct work *release_oldest(struct verbs *verbs, struct peer *peer, int status)
-{
-    const struct work *work = &peer->work[peer->retired++ % SEND_DEPTH];
-    verbs->work_count--;
-    if (work->buffer)
-        give_buffer(verbs, work->buffer);
-    if (work->transfer)
-        ami_verbs_finish(verbs, work->transfer, status);
+    struct work work = peer->work[peer->retired++ % SEND_DEPTH];
+    peer->verbs->work_count--;
+    peer->verbs->packets_unconfirmed -= work.kind == WORK_PACKET;
+    if (work.buffer)
+        give_buffer(peer->verbs, work.buffer);
     return work;
 }
 
 /* One completion stands for all requests up to the first signalled one. */
-void ami_verbs_retire(struct verbs *verbs, struct peer *peer)
+void ami_verbs_retire(struct peer *peer)
 {
-    const struct work *work;
-    do {
-        work = release_oldest(verbs, peer, AM_OK);
-        if (work->kind == WORK_PACKET) {
-            peer->packets_unconfirmed--;
-            verbs->packets_unconfirmed--;
-        }
-    } while (!work->signalled);
+    struct work work;
+    do
+        work = release_oldest(peer);
+    while (!work.signalled);
     peer->silent_ns = 0;
-    if (work->copy_to) {
-        memcpy(work->copy_to, work->buffer, work->copy_size);
-    } else if (work->kind == WORK_SWAP) {
-        ami_verbs_swap_returned(verbs, peer, work->buffer);
-    } else if (work->kind == WORK_FENCE) {
+    if (work.kind == WORK_FENCE)
         peer->fencing = false;
-        finish_all(verbs, &peer->fenced, AM_OK);
+    if (work.kind == WORK_SWAP && !ami_verbs_swap_took(peer, work.buffer))
+        return;
+    if (work.copy_to)
+        memcpy(work.copy_to, work.buffer, work.copy_size);
+    const struct transport_env *env = peer->verbs->env;
+    for (bool more = work.transfer; more;) {
+        more = peer->transfers.first != work.transfer;
+        env->finished(env->core, ami_verbs_take_transfer(peer), AM_OK);
     }
 }
 
-void ami_verbs_abandon(struct verbs *verbs, struct peer *peer)
+void ami_verbs_abandon(struct peer *peer)
 {
     while (peer->retired != peer->posted)
-        release_oldest(verbs, peer, AM_ERR_PEER);
-    finish_all(verbs, &peer->fenced, AM_ERR_PEER);
-    finish_all(verbs, &peer->unfenced, AM_ERR_PEER);
-    finish_all(verbs, &peer->queued, AM_ERR_PEER);
-    drop_packet(verbs, peer);
-    verbs->packets_unconfirmed -= peer->packets_unconfirmed;
-    peer->packets_unconfirmed = 0;
+        release_oldest(peer);
+    peer->verbs->packets_unconfirmed -= peer->parked_size > 0;
+    drop_packet(peer);
 }

@@ -7,13 +7,11 @@
 #include <string.h>
 
 #define INLINE_REQUEST 220 /* with its headers, one 256-byte write to a ConnectX */
-#define TICK_MS 100
 
 static void verbs_close(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
     ami_verbs_disconnect_all(verbs);
-    ami_verbs_return_loans(verbs);
     ami_verbs_close_device(verbs);
     free(verbs->addresses);
     free(verbs->peers);
@@ -34,9 +32,7 @@ static int verbs_open(const struct transport_env *env, struct transport **transp
     verbs->transport = (struct transport){
         .address = {&verbs->address, sizeof verbs->address},
         .packet_max = BUFFER_SIZE,
-        .fd = -1,
         .passive = true,
-        .puts_precede = true, /* one queue pair carries both, and packets wait for queued puts */
     };
     status = ami_verbs_open_device(verbs);
     if (status != AM_OK) {
@@ -89,39 +85,25 @@ static int verbs_join(struct transport *transport, const struct span *addresses,
      * there is; should all send at once, their NICs try again until buffers are free.
      */
     unsigned share = verbs->receive_buffer_count / (senders ? senders : 1);
-    verbs->window = (clamped(share, 16 + 2, SEND_DEPTH + 2) - 2) & ~1U;
+    verbs->window = clamped(share, 16 + 2, SEND_DEPTH + 2) - 2;
     verbs->last_tick_ns = coarse_now_ns();
     return AM_OK;
 }
 
-/* The peer that sent a packet or credits, or NULL if they are not wanted. */
-static struct peer *sender_of(const struct verbs *verbs, const struct ibv_wc *completion)
+static void receive(struct verbs *verbs, const struct ibv_wc *completion, const char *packet)
 {
-    uint32_t rank = be32toh(completion->imm_data);
-    if (completion->status != IBV_WC_SUCCESS || rank >= (uint32_t)verbs->env->size)
-        return NULL;
-    struct peer *peer = verbs->peers[rank];
-    if (!peer || !peer->qp || peer->qp->qp_num != completion->qp_num ||
-        peer->state == PEER_REPORTED)
-        return NULL;
-    return peer;
-}
-
-static void receive(struct verbs *verbs, const struct ibv_wc *completion, char *buffer)
-{
-    struct peer *peer = sender_of(verbs, completion);
-    if (unlikely(peer && peer->state == PEER_HEARD))
+    uint32_t word = be32toh(completion->imm_data), rank = word & RANK_MASK;
+    struct peer *peer = rank < (uint32_t)verbs->env->size ? verbs->peers[rank] : NULL;
+    if (unlikely(!peer || peer->state == PEER_CLOSED))
+        return;
+    if (unlikely(peer->state == PEER_HEARD))
         peer->state = PEER_READY; /* its last greeting is late or lost */
-    bool is_packet = peer && completion->byte_len >= PACKET_HEADER_SIZE;
-    if (is_packet) {
-        peer->credits += *(const uint64_t *)(void *)buffer & CREDIT_MASK;
-        verbs->env->deliver(verbs->env->core, peer->rank, buffer, completion->byte_len);
-    } else if (peer) {
-        peer->credits += peer->credit_batch;
-    }
-    ami_verbs_post_receive(verbs, buffer);
-    if (is_packet && ++peer->credits_owed >= verbs->window / 2)
-        mark_busy(verbs, peer);
+    peer->credits += word >> RANK_BITS;
+    if (completion->byte_len < PACKET_HEADER_SIZE)
+        return;
+    verbs->env->deliver(verbs->env->core, peer->rank, packet, completion->byte_len);
+    if (++peer->credits_owed >= verbs->window / 2)
+        mark_busy(peer);
 }
 
 static const char *advice_for(const struct verbs *verbs, enum ibv_wc_status status)
@@ -142,29 +124,25 @@ static void complete(struct verbs *verbs, const struct ibv_wc *completion)
 {
     void *subject = (void *)(uintptr_t)(completion->wr_id & ~(uint64_t)ID_KIND_MASK);
     bool succeeded = completion->status == IBV_WC_SUCCESS;
+    struct peer *peer = subject;
     switch (completion->wr_id & ID_KIND_MASK) {
     case ID_RECEIVE:
-        receive(verbs, completion, subject);
+        if (succeeded && completion->qp_num == verbs->datagram_qp->qp_num)
+            ami_verbs_take_datagram(verbs, subject, completion->byte_len);
+        else if (succeeded)
+            receive(verbs, completion, subject);
+        ami_verbs_post_receive(verbs, subject);
         break;
-    case ID_PEER: {
-        struct peer *peer = subject;
+    case ID_PEER:
         if (unlikely(!succeeded))
-            ami_verbs_fail_peer(verbs, peer, "verbs reports \"%s\": %s",
-                                ami_ibv.wc_status_str(completion->status),
-                                advice_for(verbs, completion->status));
-        else if (peer->state != PEER_REPORTED)
-            ami_verbs_retire(verbs, peer);
-        break;
-    }
-    case ID_DATAGRAM_SEND:
-        verbs->datagrams_retired++;
+            ami_verbs_fail(peer, "verbs reports \"%s\": %s",
+                           ami_ibv.wc_status_str(completion->status),
+                           advice_for(verbs, completion->status));
+        else if (peer->state != PEER_CLOSED)
+            ami_verbs_retire(peer);
         break;
     default:
-        if (succeeded)
-            ami_verbs_take_datagram(verbs, subject, completion->byte_len);
-        /* A queue pair that has failed would flush the buffer straight back. */
-        if (completion->status != IBV_WC_WR_FLUSH_ERR)
-            ami_verbs_post_datagram_receive(verbs, subject);
+        give_buffer(verbs, subject);
     }
 }
 
@@ -178,53 +156,6 @@ static int take_completions(struct verbs *verbs)
     return count;
 }
 
-static bool has_waiting_work(const struct verbs *verbs, const struct peer *peer)
-{
-    if (peer->state >= PEER_FAILED)
-        return peer->state == PEER_FAILED;
-    return peer->parked_size || peer->queued.first || peer->wants_fence || peer->owes_greeting ||
-           peer->credits_owed >= verbs->window / 2;
-}
-
-/* Those that moved go to the back, so that peers take turns at the shared buffers. */
-static bool serve_busy_peers(struct verbs *verbs, bool may_report)
-{
-    struct peer_queue stuck = STAILQ_HEAD_INITIALIZER(stuck);
-    struct peer_queue served = STAILQ_HEAD_INITIALIZER(served);
-    bool any_moved = false;
-    struct peer *peer;
-    while ((peer = STAILQ_FIRST(&verbs->busy))) {
-        STAILQ_REMOVE_HEAD(&verbs->busy, busy_entry);
-        bool greeted = ami_verbs_greet(verbs, peer);
-        bool moved = ami_verbs_push(verbs, peer) || greeted || peer->state == PEER_FAILED;
-        if (peer->state == PEER_FAILED && may_report) {
-            peer->state = PEER_REPORTED;
-            ami_verbs_abandon(verbs, peer);
-            if (peer->rank != verbs->env->rank)
-                verbs->env->lost(verbs->env->core, peer->rank, *peer->why ? peer->why : NULL);
-        }
-        any_moved |= moved;
-        peer->busy = has_waiting_work(verbs, peer);
-        if (peer->busy)
-            STAILQ_INSERT_TAIL(moved ? &served : &stuck, peer, busy_entry);
-    }
-    STAILQ_CONCAT(&verbs->busy, &stuck);
-    STAILQ_CONCAT(&verbs->busy, &served);
-    return any_moved;
-}
-
-/* Gives the core the news, and posts what waits. */
-static bool settle(struct verbs *verbs)
-{
-    bool moved = !STAILQ_EMPTY(&verbs->busy) && serve_busy_peers(verbs, true);
-    struct transfer *transfer;
-    while ((transfer = pop_transfer(&verbs->finished))) {
-        verbs->env->finished(verbs->env->core, transfer, (int)transfer->scratch[SCRATCH_STATUS]);
-        moved = true;
-    }
-    return moved;
-}
-
 static bool verbs_poll(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
@@ -232,12 +163,7 @@ static bool verbs_poll(struct transport *transport)
     verbs->completions_held = 0;
     for (int i = 0; i < count; i++)
         complete(verbs, &verbs->completions[i]);
-    verbs->backlog += count;
-    if (count < POLL_BATCH || verbs->backlog >= verbs->cq->cqe) {
-        verbs->caught_up = true;
-        verbs->backlog = 0;
-    }
-    return settle(verbs) || count > 0;
+    return (!STAILQ_EMPTY(&verbs->busy) && ami_verbs_push(verbs)) || count > 0;
 }
 
 static void take_event(struct verbs *verbs, const struct ibv_async_event *event)
@@ -250,9 +176,9 @@ static void take_event(struct verbs *verbs, const struct ibv_async_event *event)
         if (event->element.qp == verbs->datagram_qp)
             verbs->broken = what;
         else
-            ami_verbs_fail_peer(verbs, event->element.qp->qp_context,
-                                "verbs reports \"%s\": it may have used the key of released memory",
-                                what);
+            ami_verbs_fail(event->element.qp->qp_context,
+                           "verbs reports \"%s\": it may have used the key of released memory",
+                           what);
         break;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
@@ -269,36 +195,27 @@ static void take_event(struct verbs *verbs, const struct ibv_async_event *event)
     }
 }
 
-static void take_events(struct verbs *verbs)
-{
-    struct ibv_async_event event;
-    while (ami_ibv.get_async_event(verbs->port.context, &event) == 0) {
-        take_event(verbs, &event);
-        ami_ibv.ack_async_event(&event);
-    }
-}
-
 static void verbs_tick(struct transport *transport, uint64_t now)
 {
     struct verbs *verbs = as_verbs(transport);
     uint64_t elapsed_ns = now > verbs->last_tick_ns ? now - verbs->last_tick_ns : 0;
     verbs->last_tick_ns = now;
-    take_events(verbs);
-    struct peer *peer;
-    SLIST_FOREACH (peer, &verbs->all_peers, entry) {
-        if (verbs->broken)
-            ami_verbs_fail_peer(verbs, peer, "this host's RDMA device failed: %s; see 'dmesg'",
-                                verbs->broken);
-        ami_verbs_watch(verbs, peer, elapsed_ns);
+    struct ibv_async_event event;
+    while (ami_ibv.get_async_event(verbs->port.context, &event) == 0) {
+        take_event(verbs, &event);
+        ami_ibv.ack_async_event(&event);
     }
-    verbs->caught_up = false;
-    settle(verbs);
+    for (struct peer *peer = verbs->all; peer; peer = peer->next) {
+        if (verbs->broken)
+            ami_verbs_fail(peer, "this host's RDMA device failed: %s; see 'dmesg'", verbs->broken);
+        ami_verbs_watch(peer, elapsed_ns);
+    }
+    ami_verbs_push(verbs);
 }
 
 static int verbs_arm(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
-    take_events(verbs);
     struct ibv_cq *cq;
     void *unused;
     while (ami_ibv.get_cq_event(verbs->channel, &cq, &unused) == 0)
@@ -308,15 +225,7 @@ static int verbs_arm(struct transport *transport)
     /* What completed before that request raises no event. */
     if (!verbs->completions_held)
         verbs->completions_held = take_completions(verbs);
-    if (verbs->completions_held || serve_busy_peers(verbs, false))
-        return 0;
-    return SLIST_EMPTY(&verbs->all_peers) ? -1 : TICK_MS;
-}
-
-static void verbs_drop_key(struct transport *transport, const struct imported *imported,
-                           size_t size)
-{
-    (void)transport, (void)imported, (void)size; /* the key is just a number */
+    return verbs->completions_held || ami_verbs_push(verbs) ? 0 : -1;
 }
 
 const struct transport_ops ami_verbs_transport = {
@@ -325,6 +234,7 @@ const struct transport_ops ami_verbs_transport = {
     .open = verbs_open,
     .join = verbs_join,
     .close = verbs_close,
+    .disconnect = ami_verbs_disconnect,
     .acquire = ami_verbs_acquire,
     .publish = ami_verbs_publish,
     .poll = verbs_poll,
@@ -334,6 +244,5 @@ const struct transport_ops ami_verbs_transport = {
     .register_memory = ami_verbs_register,
     .deregister_memory = ami_verbs_deregister,
     .import_key = ami_verbs_import_key,
-    .drop_key = verbs_drop_key,
     .start = ami_verbs_start,
 };
