@@ -27,3 +27,5 @@ am_info_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
 am_info_LDADD = $(COMMAND_LIBS) $(HWLOC_LIBS)
 
 include tools/tune/Makefile.mk
+
+include tools/trace/Makefile.mk

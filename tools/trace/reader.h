@@ -35,7 +35,7 @@ struct trace_event {
     /* In the peer's events, or TRACE_NONE: a message's handler, and a handler's last message. */
     uint32_t match;
     uint8_t kind;     /* enum trace_kind */
-    uint8_t activity; /* am_activity_t: a call's own, or the rank's at the start */
+    uint8_t activity; /* am_activity_t: a call's own, or the one that a handler interrupts */
     bool batched;     /* a message with AM_BATCH */
     bool unfinished;  /* the rank's trace stops first, and gives the end */
 };
@@ -45,7 +45,7 @@ enum trace_state { TRACE_MISSING, TRACE_COMPLETE, TRACE_CRASHED, TRACE_TOO_LONG,
 struct trace_rank {
     enum trace_state state; /* a missing rank has no events, no host name and host -1 */
     int host;               /* as am_rank_info's host_index */
-    char *host_name;        /* valid UTF-8, with no control characters */
+    char *host_name;        /* as names are */
     int64_t start, end;
     int64_t ns[AM_ACTIVITIES];  /* by am_activity_t; they add up to end less start */
     struct trace_event *events; /* in order of start */
@@ -71,7 +71,7 @@ struct trace {
     int size;
     struct trace_rank *ranks;
     int64_t duration;
-    char **names; /* as host_name; other bytes are written \xNN */
+    char **names; /* UTF-8; in one that was not, bytes above 127 are written \xNN */
     size_t name_count;
     struct trace_traffic *traffic; /* only the pairs that have any */
     size_t traffic_count;
@@ -95,5 +95,8 @@ struct trace_bytes {
 struct trace *trace_parse(const struct trace_bytes *files, size_t count,
                           char error[TRACE_ERROR_SIZE]);
 void trace_free(struct trace *trace);
+
+/* A name with its control characters written \xNN, for showing to people. The caller frees it. */
+char *trace_printable(const char *name);
 
 #endif

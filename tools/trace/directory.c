@@ -1,0 +1,112 @@
+#include "tools/trace/directory.h"
+
+#include "am/trace_format.h"
+#include "tools/trace/loading.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define JOB_PREFIX "job-"
+
+static int is_trace(const struct dirent *entry)
+{
+    return fnmatch(JOB_PREFIX "*-rank-*" TRACE_SUFFIX, entry->d_name, 0) == 0;
+}
+
+static uint64_t job_of(const struct dirent *entry)
+{
+    return strtoull(entry->d_name + strlen(JOB_PREFIX), NULL, 16);
+}
+
+bool load_file(const char *directory, const char *name, size_t limit, struct trace_bytes *file,
+               char *error)
+{
+    char *path;
+    *file = (struct trace_bytes){
+        must_have(asprintf(&path, "%s/%s", directory, name) < 0 ? NULL : path), NULL, 0};
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_NONBLOCK);
+    ssize_t got = fd < 0 ? -1 : fstat(fd, &status);
+    if (got == 0) {
+        size_t size = (size_t)status.st_size < limit ? (size_t)status.st_size : limit;
+        char *data = new_array(size, 1);
+        file->data = data;
+        while (file->size < size && (got = read(fd, data + file->size, size - file->size)) > 0)
+            file->size += (size_t)got;
+    }
+    if (got < 0)
+        refuse(error, path, "%s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return got >= 0;
+}
+
+void file_free(struct trace_bytes *file)
+{
+    free((void *)file->path);
+    free((void *)file->data);
+}
+
+/* A copy has lost its date, so ask the file. One that cannot say may be the latest. */
+static uint64_t start_of(const char *directory, const char *name, char *error)
+{
+    struct start {
+        struct trace_header header;
+        uint64_t head, ns;
+    };
+    struct trace_bytes file;
+    uint64_t ns = UINT64_MAX;
+    if (load_file(directory, name, sizeof(struct start), &file, error) &&
+        file.size == sizeof(struct start)) {
+        const struct start *start = file.data;
+        if (memcmp(start->header.magic, TRACE_MAGIC, sizeof start->header.magic) == 0 &&
+            start->header.version <= TRACE_VERSION)
+            ns = start->header.epoch_ns + start->ns;
+    }
+    file_free(&file);
+    return ns;
+}
+
+bool list_job(const char *directory, const char *job, struct listing *listing, char *error)
+{
+    *listing = (struct listing){0};
+    int count = scandir(directory, &listing->entries, is_trace, versionsort);
+    if (count < 0)
+        return refuse(error, directory, "%s; give the directory that AM_TRACE named",
+                      strerror(errno));
+    listing->count = (size_t)count;
+    char *rest = NULL;
+    uint64_t wanted = job ? strtoull(job, &rest, 16) : 0, latest = 0;
+    for (size_t first = 0, end = 0; first < listing->count; first = end) {
+        const struct dirent *entry = listing->entries[first];
+        while (end < listing->count && job_of(listing->entries[end]) == job_of(entry))
+            end++;
+        listing->jobs++;
+        uint64_t start = job ? 0 : start_of(directory, entry->d_name, error);
+        if (job ? !*rest && job_of(entry) == wanted : start >= latest) {
+            latest = start;
+            listing->first = first;
+            listing->end = end;
+        }
+    }
+    if (listing->end)
+        return true;
+    if (listing->count)
+        return refuse(error, directory, "no job has the id '%s'; ids are in the files' names", job);
+    return refuse(error, directory,
+                  "no file is named " JOB_PREFIX "ID-rank-N" TRACE_SUFFIX
+                  "; run a job with AM_TRACE set to this directory");
+}
+
+void listing_free(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free(listing->entries);
+}

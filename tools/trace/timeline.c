@@ -1,0 +1,166 @@
+/* Events are printed as they are met: a tree of jansson values would dwarf the trace. */
+#include "tools/trace/timeline.h"
+
+#include "tools/cli/report.h"
+#include "tools/trace/findings.h"
+#include "tools/trace/tables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Microseconds, exactly. */
+#define TIME "%" PRId64 ".%03" PRId64
+#define MICROSECONDS(ns) (ns) / 1000, (ns) % 1000
+
+struct timeline {
+    FILE *out;
+    const struct trace *trace;
+    int64_t from, to;
+    char **names; /* as JSON */
+    int rank;
+    uint64_t arrows;
+};
+
+/* Takes the value. */
+static char *as_json(json_t *value)
+{
+    char *text = must_have(json_dumps(value, JSON_ENCODE_ANY));
+    json_decref(value);
+    return text;
+}
+
+static bool is_shown(const struct timeline *timeline, const struct trace_event *event)
+{
+    return event->end >= timeline->from && event->start <= timeline->to;
+}
+
+/* Leaves the event open. Perfetto takes thread 0 for the kernel's, so numbers start at 1. */
+static void begin_event(const struct timeline *timeline, const char *phase, const char *name,
+                        const char *category, int rank, int64_t time)
+{
+    fprintf(timeline->out,
+            ",\n{\"ph\":\"%s\",\"name\":%s,\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":" TIME,
+            phase, name, category, rank, rank + 1, MICROSECONDS(time));
+}
+
+/* Leaves its arguments open. */
+static void begin_slice(const struct timeline *timeline, const char *name, const char *category,
+                        int64_t start, int64_t end)
+{
+    begin_event(timeline, "X", name, category, timeline->rank, start);
+    fprintf(timeline->out, ",\"dur\":" TIME ",\"args\":{", MICROSECONDS(end - start));
+}
+
+static void write_arrow(struct timeline *timeline, const struct trace_event *message)
+{
+    const struct trace_event *handler =
+        &timeline->trace->ranks[message->peer].events[message->match];
+    if (!is_shown(timeline, handler))
+        return;
+    timeline->arrows++;
+    begin_event(timeline, "s", "\"message\"", "message", timeline->rank, message->start);
+    fprintf(timeline->out, ",\"id\":%" PRIu64 "}", timeline->arrows);
+    begin_event(timeline, "f", "\"message\"", "message", (int)message->peer, handler->start);
+    fprintf(timeline->out, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", timeline->arrows);
+}
+
+static void write_send(struct timeline *timeline, const struct trace_event *event, int64_t end)
+{
+    static const char *const names[] = {[TRACE_MESSAGE] = "\"am_send\"",
+                                        [TRACE_PUT] = "\"am_put\"",
+                                        [TRACE_GET] = "\"am_get\"",
+                                        [TRACE_ATOMIC] = "\"am_atomic\"",
+                                        [TRACE_PART] = "\"part of a collective\""};
+    begin_slice(timeline, names[event->kind], "send", event->start, end);
+    if (event->kind == TRACE_MESSAGE)
+        fprintf(timeline->out, "\"handler\":%s,%s", timeline->names[event->name],
+                event->batched ? "\"batched\":true," : "");
+    fprintf(timeline->out, "\"peer\":%" PRIu32 ",\"bytes\":%" PRIu64 "}}", event->peer,
+            event->size);
+    if (event->match != TRACE_NONE)
+        write_arrow(timeline, event);
+}
+
+/* With a counter, collectives overlap calls and each other, so they lie on a track of their own. */
+static void write_collective(const struct timeline *timeline, const struct trace_event *event)
+{
+    const char *name = timeline->names[event->name];
+    begin_event(timeline, "b", name, "collective", timeline->rank, event->start);
+    fprintf(timeline->out,
+            ",\"id2\":{\"local\":\"%" PRIu32 "\"},\"args\":{\"members\":%" PRIu32
+            ",\"last to arrive\":%d}}",
+            event->peer, event->count, timeline->trace->collectives[event->peer].last_rank);
+    begin_event(timeline, "e", name, "collective", timeline->rank, event->end);
+    fprintf(timeline->out, ",\"id2\":{\"local\":\"%" PRIu32 "\"}}", event->peer);
+}
+
+static void write_slice(const struct timeline *timeline, const struct trace_event *event)
+{
+    if (event->kind == TRACE_HANDLER) {
+        begin_slice(timeline, timeline->names[event->name], "handler", event->start, event->end);
+        fprintf(timeline->out,
+                "\"source\":%" PRIu32 ",\"bytes\":%" PRIu64 ",\"messages\":%" PRIu32 "%s",
+                event->peer, event->size, event->count, event->unfinished ? "," : "");
+    } else {
+        char name[32];
+        snprintf(name, sizeof name, "\"libam: %s\"",
+                 event->kind == TRACE_CALL ? activity_names[event->activity] : "idle polls");
+        begin_slice(timeline, name, "library", event->start, event->end);
+    }
+    fputs(event->unfinished ? "\"unfinished\":true}}" : "}}", timeline->out);
+}
+
+static void write_rank(struct timeline *timeline, const struct trace_rank *rank)
+{
+    for (size_t i = 0; i < rank->event_count; i++) {
+        const struct trace_event *event = &rank->events[i];
+        if (!is_shown(timeline, event))
+            continue;
+        /* A call that does nothing but send is one slice, not two. */
+        if (event->kind == TRACE_CALL && event->activity == AM_IN_SENDS &&
+            i + 1 < rank->event_count && event[1].kind >= TRACE_MESSAGE &&
+            event[1].start == event->start) {
+            write_send(timeline, event + 1, event->end);
+            i++;
+        } else if (event->kind >= TRACE_MESSAGE) {
+            write_send(timeline, event, event->start + 1);
+        } else if (event->kind == TRACE_COLLECTIVE) {
+            write_collective(timeline, event);
+        } else {
+            write_slice(timeline, event);
+        }
+    }
+}
+
+static void write_metadata(FILE *out, const char *separator, const char *name, int rank,
+                           json_t *arguments)
+{
+    char *text = as_json(json_pack("{ss ss si si so}", "ph", "M", "name", name, "pid", rank, "tid",
+                                   rank + 1, "args", arguments));
+    fprintf(out, "%s\n%s", separator, text);
+    free(text);
+}
+
+void write_timeline(FILE *out, const struct trace *trace, int64_t from, int64_t to)
+{
+    struct timeline timeline = {out, trace, from, to, new_array(trace->name_count, sizeof(char *)),
+                                0,   0};
+    for (size_t i = 0; i < trace->name_count; i++)
+        timeline.names[i] = as_json(json_string(trace->names[i]));
+    fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+    for (int i = 0; i < trace->size && !ferror(out); i++) {
+        const struct trace_rank *rank = &trace->ranks[i];
+        report_progress("writing rank %d of %d", i, trace->size);
+        write_metadata(out, i ? "," : "", "process_name", i,
+                       json_pack("{so}", "name", json_sprintf("rank %d", i)));
+        write_metadata(out, ",", "process_sort_index", i, json_pack("{si}", "sort_index", i));
+        write_metadata(out, ",", "thread_name", i,
+                       json_pack("{ss}", "name", rank->host_name ? rank->host_name : "no trace"));
+        timeline.rank = i;
+        write_rank(&timeline, rank);
+    }
+    fputs("\n]}\n", out);
+    for (size_t i = 0; i < trace->name_count; i++)
+        free(timeline.names[i]);
+    free(timeline.names);
+}
