@@ -73,6 +73,96 @@ Test(examples, pgas_and_tasks_run_over_tcp)
     passed(RUN(.argv = LIST(built("examples/tasks")), .ranks = 3, .env = LOOPBACK_TCP), 3);
 }
 
+static struct outcome transpose(int ranks, const char *arguments, const char *const *env)
+{
+    return RUN(.argv =
+                   LIST("sh", "-c", text("exec \"$0\" %s", arguments), built("examples/transpose")),
+               .ranks = ranks, .env = env);
+}
+
+Test(examples, transpose_makes_only_the_transfers_that_its_grids_need)
+{
+    const char *program = build_installed("cc", "transpose");
+    struct outcome slabs = passed(RUN(.argv = LIST(program), .ranks = 4), 4);
+    cr_assert_eq(value_of(slabs, "transfers: "), 16);
+    assert_contains(slabs.out, "schedule_of_rank_0: 1 2 3 0\n");
+    const char *pencils = "--shape 9x10x11 --from 1x2x3 --to 2X1X3";
+    cr_assert_eq(value_of(passed(transpose(6, pencils, NULL), 6), "transfers: "), 12);
+    const char *gather = "--shape 5,7 --from 2,2 --to 1,1";
+    cr_assert_eq(value_of(passed(transpose(5, gather, NULL), 5), "transfers: "), 4);
+}
+
+static unsigned draw_below(unsigned *state, unsigned limit)
+{
+    return (unsigned)rand_r(state) % limit;
+}
+
+static const char *draw_grid(unsigned *state, unsigned dims, unsigned ranks)
+{
+    unsigned parts[8] = {0}, first = draw_below(state, dims);
+    for (unsigned i = 0; i < dims; i++)
+        ranks /= parts[(first + i) % dims] = 1 + draw_below(state, ranks);
+    const char *grid = text("%u", parts[0]);
+    for (unsigned d = 1; d < dims; d++)
+        grid = text("%sx%u", grid, parts[d]);
+    return grid;
+}
+
+/* One to eight dimensions, some shorter than their number of blocks, in grids and in any boxes. */
+static void transpose_at_random(unsigned seed, unsigned cases, const char *const *env)
+{
+    static const unsigned longest[] = {0, 100000, 400, 50, 18, 10, 7, 5, 4};
+    for (unsigned i = 0; i < cases; i++) {
+        unsigned dims = 1 + i % 8, ranks = 1 + draw_below(&seed, 7);
+        long elements = 1;
+        const char *shape = "";
+        for (unsigned d = 0; d < dims; d++) {
+            unsigned length = 1 + draw_below(&seed, longest[dims]);
+            elements *= length;
+            shape = text("%s%s%u", shape, d ? "x" : "", length);
+        }
+        const char *from = draw_grid(&seed, dims, ranks), *to = draw_grid(&seed, dims, ranks);
+        const char *layouts =
+            draw_below(&seed, 2) ? text("--from %s --to %s", from, to) : text("--random %u", i + 1);
+        struct outcome outcome =
+            transpose((int)ranks, text("--repeat 3 --shape %s %s", shape, layouts), env);
+        cr_assert_eq(value_of(passed(outcome, (int)ranks), "elements: "), elements);
+    }
+}
+
+Test(examples, transpose_is_right_for_any_shape_and_layouts)
+{
+    transpose_at_random(1, 64, NULL);
+}
+
+Test(examples, transpose_is_right_over_tcp)
+{
+    need_ucx_transport();
+    transpose_at_random(2, 8, LOOPBACK_TCP);
+}
+
+Test(examples, transpose_refuses_bad_options_once)
+{
+    static const char *const mistakes[][2] = {
+        {"--shape 4x0", "--shape takes whole numbers"},
+        {"--shape -4", "--shape takes whole numbers"},
+        {"--shape 4x", "--shape takes whole numbers"},
+        {"--shape 4.5", "--shape takes whole numbers"},
+        {"--shape 1x1x1x1x1x1x1x1x1", "--shape has too many numbers"},
+        {"--shape 4294967296x4294967296", "--shape is too large"},
+        {"--from 2x1", "--from needs a number for each dimension"},
+        {"--to 2x2x1", "--to has more blocks than the job has ranks"},
+        {"--random 1 --to 1x1x1", "--random takes the place of grids"},
+        {"--repeat", "--repeat needs a value"},
+    };
+    for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
+        struct outcome outcome = transpose(2, mistakes[i][0], NULL);
+        assert_status(outcome, 2);
+        assert_contains(outcome.err, mistakes[i][1]);
+        cr_assert_null(strstr(strstr(outcome.err, mistakes[i][1]) + 1, mistakes[i][1]));
+    }
+}
+
 static long solve(const char *launcher, int ranks, const char *arguments)
 {
     /* Shared memory is all that MPI needs here. */
