@@ -6,7 +6,7 @@ usage() {
     cat <<'TEXT'
 usage: slow-link.sh [BUILD_DIRECTORY [matmul | bfs]...]
 Runs two ranks in two network namespaces, over UCX and TCP, on a link limited by tc tbf.
-The environment may set SIZE (4096), SCALE (19), ROOTS (6) and ROUNDS (3).
+The environment may set SIZE (4096), SCALE (20), ROOTS (5) and ROUNDS (3 for matmul, 1 for bfs).
 TEXT
 }
 
@@ -25,27 +25,62 @@ done
 [ -n "${TEST_HOSTS-}" ] || exec "$hosts" up 2 "$0" "$build" "$@"
 export AM_TRANSPORT=ucx AM_UCX_DEVICES=eth0 UCX_TLS=tcp,self LC_ALL=C
 
-# The bucket holds two of the kernel's 64 KiB segments, so that an idle link saves up little.
+# The bucket holds one of the kernel's 64 KiB segments. What an idle link saves up in it would pass
+# for speed in the separate phases.
 limit_link() {
     for host in 0 1; do
-        "$hosts" on $host tc qdisc replace dev eth0 root tbf rate "${1}mbit" burst 128kb limit 16mb
+        "$hosts" on $host tc qdisc replace dev eth0 root tbf rate "${1}mbit" burst 72kb limit 16mb
     done
 }
 
 run() {
-    case $application in
-    matmul) set -- --size "${SIZE-4096}" --panel 128 "$@" ;;
-    bfs) set -- --scale "${SCALE-19}" --roots "${ROOTS-6}" --top-down "$@" ;;
-    esac
     results=$("$build/amrun" -n 2 "$hosts" place 1 "$build/am-$application" "$@")
 }
 
+multiply() {
+    run --size "${SIZE-4096}" --panel 128 "$@"
+}
+
+search() {
+    run --scale "${SCALE-20}" --top-down --compare-overlap "$@"
+}
+
 result() {
-    echo "$results" | awk -v key="^($1):" '$1 ~ key { print $2 }'
+    echo "$results" | awk -v key="$1:" '$1 == key { print $2 }'
 }
 
 progress() {
     [ ! -t 2 ] || printf '\r\033[K%s' "$1" >&2
+}
+
+bytes_sent() {
+    "$hosts" on 0 tc -s qdisc show dev eth0 | awk '$1 == "Sent" { print $2 }'
+}
+
+# These print the link's rate, and the times of computation, of communication and of both together.
+
+# Communication time is nearly inverse to the rate, so one correction is enough.
+time_bfs() {
+    limit_link 500
+    search --roots 1
+    rate=$(awk "BEGIN { print 1 + int(500 * $(result communication_time) / $(result compute_time)) }")
+    limit_link "$rate"
+    search --roots "${ROOTS-5}"
+    echo "$rate $(result compute_time) $(result communication_time) $(result overlapped_time)"
+}
+
+# Neither phase gets credit for being slow. Communication is the time that its bytes need on the
+# wire, and if dgemm ran faster with overlap than without, the machine did, so that time counts.
+time_matmul() {
+    limit_link 10000
+    before=$(bytes_sent)
+    multiply --no-overlap
+    alone=$(result compute_time) mbits=$(awk "BEGIN { print ($(bytes_sent) - $before) * 8e-6 }")
+    rate=$(awk "BEGIN { print 1 + int($mbits / $alone) }")
+    limit_link "$rate"
+    multiply
+    echo "$rate $alone $(result compute_time) $mbits $(result time)" |
+        awk '{ print $1, ($2 < $3 ? $2 : $3), $4 / $1, $5 }'
 }
 
 median() {
@@ -53,36 +88,27 @@ median() {
         awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
 }
 
-# Communication time is nearly inverse to the rate, so two corrections are enough.
-find_rate() {
-    rate=500
-    for _ in 1 2; do
-        progress "$application: trying $rate Mbit/s"
-        limit_link "$rate"
-        run --no-overlap
-        rate=$(awk "BEGIN { print 1 + int($rate * $(result communication_time) / $(result compute_time)) }")
-    done
-    limit_link "$rate"
-}
-
 measure() {
-    find_rate
-    samples=
-    for round in $(seq "${ROUNDS-3}"); do
-        progress "$application: round $round at $rate Mbit/s"
-        run --no-overlap
-        phases="$(result compute_time) $(result communication_time)"
-        run
-        samples="$samples$phases $(result 'time|bfs_mean_time')
+    samples='' rounds=3
+    [ "$application" = matmul ] || rounds=1 # a search repeats itself
+    for round in $(seq "${ROUNDS-$rounds}"); do
+        progress "$application: round $round"
+        times=$("time_$application")
+        share=$(echo "$times" | awk '{ printf "%.3f", ($2 + $3 - $4) / ($2 < $3 ? $2 : $3) }')
+        progress ""
+        echo "${application}_round_${round}_hidden: $share"
+        samples="$samples$times $share
 "
     done
-    progress ""
-    echo "$application $rate $(median 1) $(median 2) $(median 3)" | awk '{
+    echo "$application $(median 1) $(median 2) $(median 3) $(median 4) $(median 5)" | awk '{
         printf "%s_link_mbit: %d\n", $1, $2
         printf "%s_compute_time: %.4g\n%s_communication_time: %.4g\n", $1, $3, $1, $4
-        printf "%s_overlapped_time: %.4g\n", $1, $5
-        printf "%s_hidden_share: %.2f\n", $1, ($3 + $4 - $5) / ($3 < $4 ? $3 : $4)
+        printf "%s_overlapped_time: %.4g\n%s_hidden_share: %.2f\n", $1, $5, $1, $6
     }'
 }
 
+# BBR, the default of some kernels, paces by its own guess at the rate and leaves the link idle.
+for host in 0 1; do
+    "$hosts" on $host ip route change 10.77.0.0/24 dev eth0 congctl reno
+done
 for application; do measure; done

@@ -18,6 +18,7 @@ examples_bfs_libbfs_la_SOURCES = \
 	examples/bfs/edge_reader.c examples/bfs/edge_reader.h \
 	examples/bfs/edges.h examples/bfs/kronecker.c examples/bfs/load.c \
 	examples/bfs/graph.c examples/bfs/graph.h examples/bfs/translate.c \
+	examples/bfs/overlap.c examples/bfs/overlap.h \
 	examples/bfs/search.c examples/bfs/search.h \
 	examples/bfs/statistics.c examples/bfs/statistics.h \
 	examples/bfs/tree_file.c examples/bfs/tree_file.h \

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "examples/bfs/overlap.h"
 #include "examples/bfs/statistics.h"
 #include "examples/bfs/tree_file.h"
 #include "examples/bfs/validate.h"
@@ -19,6 +20,7 @@ static const char USAGE[] =
     "  --edgefactor N  edges per vertex (16)\n"
     "  --roots N       how many searches (64)\n"
     "  --seed N        chooses the graph and the roots (1)\n"
+    "  --compare-overlap  repeat each search with and without overlap, and report what it hides\n"
     "Your own graph, taken as undirected:\n"
     "  --input FILE    an edge list, or a Matrix Market coordinate file\n"
     "  --root V        where to start (the lowest-numbered vertex)\n"
@@ -37,7 +39,7 @@ typedef struct settings {
     uint64_t scale, edgefactor, roots, seed, root;
     const char *input, *output;
     search_options_t search;
-    bool json;
+    bool compare_overlap, json;
 } settings_t;
 
 static settings_t parse_settings(const job_t *job, int argc, char **argv)
@@ -54,6 +56,7 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         {"top-down", .flag = &s.search.top_down},
         {"every-edge", .flag = &s.search.every_edge},
         {"no-overlap", .flag = &s.search.no_overlap},
+        {"compare-overlap", .flag = &s.compare_overlap},
         {"json", .flag = &s.json},
         {0},
     };
@@ -64,6 +67,8 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         job_fail(job, EXIT_BAD_INPUT, "--root and --output go with --input, not --scale");
     if (s.input && (s.edgefactor != UNSET || s.roots != UNSET || s.seed != UNSET))
         job_fail(job, EXIT_BAD_INPUT, "--edgefactor, --roots and --seed go with --scale");
+    if (s.compare_overlap && (s.input || s.search.no_overlap))
+        job_fail(job, EXIT_BAD_INPUT, "--compare-overlap goes with --scale, and not --no-overlap");
     s.edgefactor = s.edgefactor == UNSET ? 16 : s.edgefactor;
     s.roots = s.roots == UNSET ? 64 : s.roots;
     s.seed = s.seed == UNSET ? 1 : s.seed;
@@ -176,6 +181,7 @@ static json_t *run_graph500(const job_t *job, const settings_t *settings)
     double *times = job_alloc(settings->roots, sizeof *times);
     double *edges = job_alloc(settings->roots, sizeof *edges);
     size_t count = 0;
+    overlap_times_t compared = {0};
     /* Walking a permutation gives distinct roots, and ends even if the graph has too few. */
     for (label_t draw = 0; draw >> scale == 0 && count < settings->roots; draw++) {
         label_t label = kronecker_permute(draw, scale, ~settings->seed);
@@ -184,6 +190,8 @@ static json_t *run_graph500(const job_t *job, const settings_t *settings)
             continue;
         job_progress(job, "search %zu of %" PRIu64, count + 1, settings->roots);
         times[count] = engine_search(&engine, root, label, &edges[count]);
+        if (settings->compare_overlap)
+            overlap_compare(&engine.search, root, &compared);
         count++;
     }
     if (!count)
@@ -194,6 +202,8 @@ static json_t *run_graph500(const job_t *job, const settings_t *settings)
                                 generation_time, "construction_time", engine.construction_time);
     statistics_add(results, "bfs", times, edges, count);
     statistics_add(results, "sssp", NULL, NULL, 0); /* the kernel that this program leaves out */
+    if (settings->compare_overlap)
+        overlap_report(&compared, count, results);
     engine_finish(&engine, input_edges, results);
     free(times);
     free(edges);

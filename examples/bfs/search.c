@@ -339,13 +339,24 @@ void search_create(search_t *search, const graph_t *graph, search_options_t opti
         .queue = job_alloc(graph->owned, sizeof *search->queue),
         .visit_id = job_serve(graph->job, "bfs.visit", on_visits, search),
     };
+    search_set_overlap(search, !options.no_overlap);
+}
+
+void search_set_overlap(search_t *search, bool overlap)
+{
+    const graph_t *graph = search->graph;
+    search->options.no_overlap = !overlap;
+    search->outbox_capacity = 0;
     /* Room for the longest row and a burst of others, or with no_overlap for all of them. */
     for (vertex_t index = 0; index < graph->owned; index++)
-        if (options.no_overlap)
+        if (!overlap)
             search->outbox_capacity += graph_degree(graph, index);
         else if (search->outbox_capacity < graph_degree(graph, index) + graph->owned)
             search->outbox_capacity = graph_degree(graph, index) + graph->owned;
-    search->outbox = job_alloc(search->outbox_capacity, sizeof *search->outbox);
+    if (search->outbox_capacity >= search->outbox_allocated) {
+        search->outbox_allocated = search->outbox_capacity + 1;
+        search->outbox = job_resize(search->outbox, search->outbox_allocated, sizeof(visit_t));
+    }
 }
 
 void search_free(search_t *search)

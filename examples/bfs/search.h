@@ -40,11 +40,12 @@ typedef struct search {
     vertex_t *queue;   /* this rank's reached vertices, as indices, level after level */
     vertex_t scanned, frontier_end, queue_end; /* places in the queue */
     visit_t *outbox;                           /* visits that are yet to be sent */
-    size_t outbox_sent, outbox_count, outbox_capacity;
+    size_t outbox_sent, outbox_count, outbox_capacity, outbox_allocated;
 } search_t;
 
 /* All are collective. */
 void search_create(search_t *search, const graph_t *graph, search_options_t options);
+void search_set_overlap(search_t *search, bool overlap);
 void search_run(search_t *search, vertex_t root);
 void search_free(search_t *search);
 

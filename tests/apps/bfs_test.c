@@ -37,6 +37,23 @@ Test(bfs, published_graphs_have_their_known_levels)
     }
 }
 
+Test(bfs, compares_overlap_on_the_same_searches)
+{
+    json_t *results =
+        results_of(RUN(.argv = LIST(built("am-bfs"), "--json", "--scale", "10", "--roots", "3",
+                                    "--top-down", "--compare-overlap"),
+                       .ranks = 3));
+    double computing = result_number(results, "compute_time");
+    double communicating = result_number(results, "communication_time");
+    double saved = computing + communicating - result_number(results, "overlapped_time");
+    double share = result_number(results, "hidden_share");
+    cr_assert(computing > 0 && communicating > 0);
+    cr_assert_lt(fabs(share - saved / fmin(computing, communicating)), 1e-3 * (1 + fabs(share)));
+    assert_refused(
+        RUN(.argv = LIST(built("am-bfs"), "--scale", "4", "--compare-overlap", "--no-overlap")), 2,
+        "--compare-overlap", "--no-overlap");
+}
+
 enum { MOST_VERTICES = 3000, MOST_EDGES = 8 * MOST_VERTICES };
 
 /* Vertex v is written as offset + v * spacing. */
