@@ -1,6 +1,7 @@
 #include "bench/driver/bare.h"
 
 #include "bench/driver/support.h"
+#include "bench/driver/workloads.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -207,5 +208,6 @@ const struct method bare_methods[] = {
     {.workload = &bare_ping_pong, .name = "ring", .run = run_ping_pong},
     {.workload = &bare_stream, .name = "ring", .run = run_stream},
     {.workload = &local_copy, .name = "libc", .run = run_copy},
+    {.workload = &kept_updates, .name = "buckets", .run = run_kept_updates},
     {0},
 };

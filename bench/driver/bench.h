@@ -63,7 +63,7 @@ struct workload {
 extern const struct workload ping_pong, stream, batched_stream, notified_put, overlapped_send;
 extern const struct workload remote_put, remote_get, fetch_add, compare_swap, strided_put;
 extern const struct workload barrier, broadcast, reduce, allreduce, allgather, alltoall;
-extern const struct workload ring_exchange, random_access, transpose;
+extern const struct workload ring_exchange, random_access, kept_updates, transpose;
 extern const struct workload bare_ping_pong, bare_stream, local_copy;
 extern const struct workload flood, idle_wait, counted_send;
 

@@ -3,6 +3,7 @@
 #include "bench/driver/workloads.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #define HUGE_PAGE (2 * MIB)
@@ -109,11 +110,12 @@ static bool check_table(const struct trial *trial)
     uint64_t words = trial->in_size / sizeof *table;
     uint64_t first = global_index(trial, trial->job->rank, 0);
     uint64_t difference = 0;
+    bool kept = trial->test->workload == &kept_updates;
     for (uint64_t i = 0; i < words; i++)
         difference ^= signature(first + i, table[i] ^ (first + i));
     for (struct updates next = updates_begin(trial); next.left; next.left--) {
         next.value = update_after(next.value);
-        uint64_t owner = (uint64_t)update_owner(&next, next.value);
+        uint64_t owner = (uint64_t)(kept ? trial->job->rank : update_owner(&next, next.value));
         difference ^= signature(owner * words + (next.value & (words - 1)), next.value);
     }
     return job_xor(trial->job, difference) == 0;
@@ -130,6 +132,26 @@ const struct workload random_access = {.single_pass = true,
                                        .fill = fill_table,
                                        .check = check_table,
                                        .operations = count_updates};
+
+const struct workload kept_updates = {.single_pass = true,
+                                      .plan = plan_table,
+                                      .fill = fill_table,
+                                      .check = check_table,
+                                      .operations = count_updates};
+
+void run_kept_updates(struct trial *trial, uint64_t iterations)
+{
+    (void)iterations;
+    int ranks = trial->job->ranks;
+    uint64_t *buckets = allocate((size_t)ranks * LOOK_AHEAD * sizeof *buckets);
+    int counts[ranks];
+    for (struct updates next = updates_begin(trial); next.left;) {
+        updates_sort(&next, buckets, counts);
+        for (int rank = 0; rank < ranks; rank++)
+            updates_apply(trial, buckets + rank * LOOK_AHEAD, (size_t)counts[rank]);
+    }
+    free(buckets);
+}
 
 /* ---- PTRANS ---- */
 

@@ -51,6 +51,8 @@ const struct test tests[] = {
     {"ptrans", "PTRANS; the size is a rank's part of a matrix", &transpose, BANDWIDTH(16000000)},
     {"bare-latency", "a ring of cache lines, with no library", &bare_ping_pong, TIME(8)},
     {"bare-rate", "the same ring's rate", &bare_stream, RATE(8), .reads = true},
+    {"bare-random-access", "RandomAccess's work, with no update sent", &kept_updates,
+     RATE(64 * MIB)},
     {"memcpy", "a copy within rank 0", &local_copy, BANDWIDTH(MIB)},
     {"flood-memory", "the largest rank's peak memory while all flood rank 0", &flood,
      .default_size = KIB, .unit = MEBIBYTES, .reads = true, .measure = measure_peak_memory},

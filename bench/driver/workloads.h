@@ -52,6 +52,8 @@ struct updates updates_begin(const struct trial *trial);
 void updates_apply(struct trial *trial, const uint64_t *values, size_t count);
 /* Sorts the next LOOK_AHEAD updates, or all that are left, into buckets of that size by owner. */
 void updates_sort(struct updates *updates, uint64_t *buckets, int *counts);
+/* The same work with every bucket applied where it was made: what free messages would allow. */
+void run_kept_updates(struct trial *trial, uint64_t iterations);
 
 /* Multiplies by x, modulo x^64 + x^2 + x + 1 over GF(2). */
 static inline uint64_t update_after(uint64_t value)

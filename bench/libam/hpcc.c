@@ -4,11 +4,17 @@
 
 #include <stdlib.h>
 
+#define CACHE_LINE 64
+
 static void apply_updates(am_t *am, const am_msg_t *msg, void *user)
 {
     (void)am;
     struct port *port = user;
-    updates_apply(port->trial, msg->data, msg->count * msg->size / sizeof(uint64_t));
+    size_t size = msg->count * msg->size;
+    /* The message is still in its sender's cache, and the table's addresses depend on it. */
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)msg->data + at);
+    updates_apply(port->trial, msg->data, size / sizeof(uint64_t));
 }
 
 static void listen_for_updates(struct trial *trial)
