@@ -55,6 +55,10 @@ bench_solver_mpich_CFLAGS = $(AM_CFLAGS) $(TWIN_MPICH_CFLAGS) $(SOLVER_CFLAGS)
 bench_solver_mpich_LDADD = libam.la $(TWIN_MPICH_LIBS) -lm
 endif
 
+noinst_PROGRAMS += bench/halo
+bench_halo_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_halo_LDADD = $(APPLICATION_LIBS)
+
 MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
 if PEER_OPENBLAS
 noinst_PROGRAMS += bench/dgemm
