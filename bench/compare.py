@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import datetime
 import difflib
 import json
 import os
@@ -10,10 +11,11 @@ import re
 import shutil
 import signal
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 
-from comparison import collect, measures as m, page, table
+from comparison import collect, machine, manual, measures as m, page, table
 from comparison.judge import Judge
 from comparison.launch import SOURCE, Launcher
 from comparison.results import BadInput, Results, load
@@ -51,12 +53,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="show the groups and their measures")
     add("--quick", action="store_true", help="the headline measures, in a few seconds")
     add("--rounds", type=positive, default=5, metavar="N", help="turns each program takes (5)")
+    add("--seconds", type=positive, default=420, metavar="N",
+        help="after the first round, start nothing that would end later than this (420)")
     add("--samples", type=positive, default=3, metavar="N", help="samples in each turn (3)")
     add("--sample-us", type=positive, default=3000, metavar="N", help="a sample's length (3000)")
     add("--output", type=Path, metavar="FILE", help="save the samples as JSON, and a page of plots "
         f"beside them (default: {DEFAULT_OUTPUT}, for a run of everything)")
     add("--render", type=Path, metavar="FILE", help="report on saved samples, running nothing")
-    add("--docs", type=Path, metavar="DIR", help="rewrite the figures of the manual in DIR")
+    add("--docs", type=Path, metavar="DIR", help="rewrite the figures of the manual in DIR, and "
+        "those of the README beside it")
     add("--ping", type=positive, metavar="NS", help="use only the regime near this ping")
     add("--every-size", action="store_true", help="print a sweep's every size, not its worst")
     add("--json", action="store_true", help="print the table as JSON")
@@ -97,16 +102,21 @@ def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
     output = arguments.output
     if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
         raise BadInput(f"cannot write {output}")
-    results = collect.new_results(measures)
+    results = Results(datetime.date.today().isoformat(), machine.describe(),
+                      [measure.name for measure in measures])
     results.machine["Sampling"] = (f"--rounds {arguments.rounds} --samples {arguments.samples} "
                                    f"--sample-us {arguments.sample_us}")
     launcher = Launcher(arguments.build.resolve(), find_peers(arguments), results,
                         arguments.samples, arguments.sample_us)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start = time.monotonic()
     try:
-        collect.collect(launcher, measures, arguments.rounds)
+        left_out = collect.collect(launcher, measures, arguments.rounds, arguments.seconds)
+        ending = f"; {left_out} later turns were left out for time" if left_out else ""
     except KeyboardInterrupt:
         results.failures.append("interrupted; these are the samples taken until then")
+        ending = "; interrupted"
+    results.machine["Duration"] = f"{time.monotonic() - start:.0f} s{ending}"
     collect.show_progress("")
     if output:
         results.save(output)
@@ -145,6 +155,8 @@ def compare(arguments: argparse.Namespace) -> int:
         return 0
     names = arguments.measures + (m.QUICK if arguments.quick else [])
     measures = choose(names)
+    if arguments.docs:
+        manual.check(arguments.docs)
     if arguments.render:
         results = load(arguments.render)
         results.measures = [each.name for each in measures if each.name in results.measures]
@@ -159,7 +171,7 @@ def compare(arguments: argparse.Namespace) -> int:
     if not names and arguments.render or not arguments.render and arguments.output:
         write_page(judge, arguments.render or arguments.output)
     if arguments.docs:
-        page.refresh_docs(judge, arguments.docs)
+        manual.refresh(judge, arguments.docs)
     return EXIT_RUN_FAILED if results.failures and not arguments.render else 0
 
 

@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import re
+import statistics
 from collections.abc import Iterator
 
 from . import measures as m
@@ -12,6 +13,7 @@ from .results import Series
 
 PDGEMM_BLOCKS = 128, 256
 ROOTS = 64
+SLOW_ROOTS = 16  # for searches that go top-down all the way
 SOLVERS = {m.OPEN_MPI: "bench/solver-openmpi", m.MPICH: "bench/solver-mpich"}
 
 
@@ -29,7 +31,8 @@ def run_search(launcher: Launcher, program: str, setting: str,
         scale = str(side.size)
         if program == m.LIBAM:
             words = launcher.ranks(2, launcher.built("am-bfs"), "--json", "--scale", scale)
-            words += [] if side.method == m.SEARCH.method else [f"--{side.method}", "--roots", "16"]
+            if side.method != m.SEARCH.method:
+                words += [f"--{side.method}", "--roots", str(SLOW_ROOTS)]
             words += ["--roots", "2"] if side.test == "memory" else []
             report = launcher.report(Command(words))
             if side.test == "memory":
@@ -39,8 +42,9 @@ def run_search(launcher: Launcher, program: str, setting: str,
             seconds = report["bfs_mean_time"]
         elif program == m.GRAPH500:
             words = [*launcher.mpi(m.OPEN_MPI), launcher.peer(program, "--graph500"), scale]
-            text = launcher.output(Command(words, {"SKIP_VALIDATION": "1"}))
-            seconds = numbers_after(r"bfs\s+mean_time:", text)[0]
+            text = launcher.first_errors(Command(words, {"SKIP_VALIDATION": "1"}), "Time for BFS",
+                                         SLOW_ROOTS)
+            seconds = statistics.mean(numbers_after(" is", text))
         else:
             words = [launcher.peer(program, "--gap"), "-g", scale, "-n", str(ROOTS)]
             text = launcher.output(Command(words, {"OMP_NUM_THREADS": "2",
@@ -89,7 +93,6 @@ def run_slow_link(launcher: Launcher, program: str, setting: str,
     for side in sides:
         launcher.built(f"am-{side.method}")
         words = [script("bench/slow-link.sh"), str(launcher.build), side.method]
-        text = launcher.output(Command(words, {"ROUNDS": "2"}))
-        share = numbers_after("hidden_share:", text)[0]
+        shares = numbers_after(r"round_\d+_hidden:", launcher.output(Command(words)))
         yield Series(program, setting, side.test, side.method, side.size, "%",
-                     [100 * max(0, share)])
+                     [100 * max(0, share) for share in shares])

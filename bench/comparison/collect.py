@@ -1,23 +1,22 @@
-"""Plans the launches that some measures need, and runs them in alternation."""
+"""Plans the launches that some measures need, and runs them in turns until the time is up."""
 from __future__ import annotations
 
-import datetime
-import os
-import platform
-import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from . import applications, callgrind, measures as m, micro
 from .judge import Judge
 from .launch import Failed, Launcher, Missing
 from .measures import Measure, Side
-from .results import Results, Series
+from .results import Series
 
 Source = Callable[[Launcher, str, str, list[Side]], Iterator[Series]]
-EXTRA_ROUNDS = 3  # for measures whose sides have not yet met in one regime
+SHARE_FOR_GAPS = 0.15  # of the time, kept for contenders that have not yet met in one regime
+GAP_PASSES_PER_ROUND = 4
+# In their group's batch, these would keep the other tests' peers apart in time.
+LONG_TESTS = {"random-access": "HPCC", "bare-random-access": "HPCC", "ptrans": "HPCC"}
 
 # The source of each setting that is not am-bench's, and the most rounds that are worth their time.
 SOURCES: dict[str, tuple[Source, int]] = {
@@ -32,7 +31,6 @@ SOURCES: dict[str, tuple[Source, int]] = {
 
 @dataclass(frozen=True)
 class Launch:
-    batch: str  # peers take turns batch by batch, so that their samples are close in time
     program: str
     setting: str
 
@@ -41,23 +39,56 @@ class Launch:
             return micro.run_perftest, sys.maxsize
         return SOURCES.get(self.setting, (micro.run_suite, sys.maxsize))
 
-    def rounds(self, asked: int) -> int:
-        """Long batches take fewer turns, which shortens a full run."""
-        is_long = self.batch == "suite" or self.batch not in m.GROUPS
-        return min(self.source()[1], (asked + 1) // 2 if is_long else asked)
+
+class Batch:
+    """Measures whose programs take their turns back to back, so that their samples are alike."""
+
+    def __init__(self, name: str, measures: list[Measure]) -> None:
+        self.name = name
+        self.measures = measures
+        self.seconds: dict[Launch, float] = {}  # the longest that each has taken
+        self.abandoned: set[Launch] = set()
+
+    def due(self, done: int, rounds: int) -> dict[Launch, list[Side]]:
+        """Every other round runs backwards, so that no program always follows the same one."""
+        if self.name not in m.GROUPS:
+            rounds = (rounds + 1) // 2
+        launches = launches_for([side for measure in self.measures for side in measure.sides()])
+        due = [item for item in launches.items() if done < min(rounds, item[0].source()[1])]
+        return dict(due[::-1] if done % 2 else due)
+
+    def fits(self, launches: dict[Launch, list[Side]], deadline: float) -> bool:
+        return time.monotonic() + sum(self.seconds.get(each, 0) for each in launches) <= deadline
+
+    def run(self, launcher: Launcher, launches: dict[Launch, list[Side]], title: str) -> None:
+        for launch, sides in launches.items():
+            if launch in self.abandoned:
+                continue
+            show_progress(f"{title}: {self.name}, {launch.program}, {launch.setting}")
+            start = time.monotonic()
+            if not take_turn(launcher, launch, sides):
+                self.abandoned.add(launch)
+            self.seconds[launch] = max(self.seconds.get(launch, 0), time.monotonic() - start)
 
 
-def plan(measures: list[Measure]) -> dict[Launch, list[Side]]:
+def launches_for(sides: list[Side]) -> dict[Launch, list[Side]]:
     launches: dict[Launch, list[Side]] = {}
+    for side in sides:
+        for program in side.programs:
+            known = launches.setdefault(Launch(program, side.setting), [])
+            if replace(side, programs=()) not in known:
+                known.append(replace(side, programs=()))
+    return launches
+
+
+def plan(measures: list[Measure]) -> list[Batch]:
+    batches: dict[str, list[Measure]] = {}
     group_of = {measure.name: name for name, group in m.GROUPS.items() for measure in group}
     for measure in measures:
-        batch = f"{measure.ours.test} by size" if measure.sizes else group_of[measure.name]
-        for side in measure.sides():
-            for program in side.programs:
-                sides = launches.setdefault(Launch(batch, program, side.setting), [])
-                if replace(side, programs=()) not in sides:
-                    sides.append(replace(side, programs=()))
-    return launches
+        test = measure.ours.test
+        name = f"{test} by size" if measure.sizes else LONG_TESTS.get(test, group_of[measure.name])
+        batches.setdefault(name, []).append(measure)
+    return [Batch(*item) for item in batches.items()]
 
 
 def show_progress(text: str) -> None:
@@ -65,67 +96,54 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def run_round(launcher: Launcher, launches: dict[Launch, list[Side]], title: str,
-              abandoned: set[Launch]) -> None:
+def take_turn(launcher: Launcher, launch: Launch, sides: list[Side]) -> bool:
     results = launcher.results
-    for index, (launch, sides) in enumerate(launches.items(), 1):
-        if launch in abandoned:
-            continue
-        show_progress(f"{title}, {index} of {len(launches)}: {launch.batch}, {launch.program}, "
-                      f"{launch.setting}")
-        try:
-            for series in launch.source()[0](launcher, launch.program, launch.setting, sides):
-                results.add(series)
-            continue
-        except Missing as reason:
-            if str(reason) not in results.missing:
-                results.missing.append(str(reason))
-        except Failed as reason:
-            results.failures.append(str(reason))
-        except (LookupError, TypeError, ValueError) as error:
-            results.failures.append(f"{launch.program} ({launch.setting}) printed something "
-                                    f"unexpected: {error!r}")
-        abandoned.add(launch)
+    try:
+        for series in launch.source()[0](launcher, launch.program, launch.setting, sides):
+            results.add(series)
+        return True
+    except Missing as reason:
+        if str(reason) not in results.missing:
+            results.missing.append(str(reason))
+    except Failed as reason:
+        results.failures.append(str(reason))
+    except (LookupError, TypeError, ValueError) as error:
+        results.failures.append(f"{launch.program} ({launch.setting}) printed something "
+                                f"unexpected: {error!r}")
+    return False
 
 
-def parts_of(measure: Measure) -> list[Measure]:
-    """A sweep as the smallest sweeps that can be judged, so that only its gaps are run again."""
-    width = 2 if measure.basis is m.Basis.STEP else 1
-    return [replace(measure, sizes=measure.sizes[first:first + width])
-            for first in range(len(measure.sizes) - width + 1)] or [measure]
+def fill_gaps(launcher: Launcher, batch: Batch, deadline: float) -> bool:
+    """Samples what the present regime lacks, for measures that are whole in none. False if done."""
+    judge = Judge(launcher.results)
+    unsettled = [measure for measure in batch.measures if not judge.is_settled(measure)]
+    if not unsettled or time.monotonic() > deadline:
+        return False
+    regime = judge.regime_like(micro.ping_now(launcher))
+    launches = launches_for([
+        Side(gap.test, gap.size, gap.method, gap.setting, (gap.program,))
+        for measure in unsettled for gap in judge.gaps(measure, regime)])
+    if not batch.fits(launches, deadline):
+        return False
+    batch.run(launcher, launches, "Filling gaps")
+    return bool(launches.keys() - batch.abandoned)
 
 
-def collect(launcher: Launcher, measures: list[Measure], rounds: int) -> None:
-    abandoned: set[Launch] = set()
-    launches = plan(measures)
+def collect(launcher: Launcher, measures: list[Measure], rounds: int, seconds: int) -> int:
+    """Only the first round runs whatever it takes. Returns how many turns were left out."""
+    deadline = time.monotonic() + seconds
+    batches = plan(measures)
+    left_out = 0
     for done in range(rounds):
-        due = [item for item in launches.items() if done < item[0].rounds(rounds)]
-        # Every other round runs backwards, so that no program always follows the same one.
-        run_round(launcher, dict(due[::-1] if done % 2 else due), f"Round {done + 1} of {rounds}",
-                  abandoned)
-    for _ in range(EXTRA_ROUNDS):
-        judge = Judge(launcher.results)
-        unpaired = [part for measure in measures for part in parts_of(measure)
-                    if judge.verdict(part).unpaired]
-        run_round(launcher, plan(unpaired), "Extra round", abandoned)
-
-
-def describe_machine() -> dict[str, str]:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"^model name\s*: (.*)", cpuinfo, re.MULTILINE)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
-    caches = [f"L{(index / 'level').read_text().strip()} {(index / 'size').read_text().strip()}"
-              for index in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"))
-              if (index / "size").exists() and "Instruction" not in (index / "type").read_text()]
-    return {"Processor": (model.group(1) if model else platform.machine())
-            + (", in a virtual machine" if " hypervisor" in cpuinfo else ""),
-            "CPUs": str(len(os.sched_getaffinity(0))),
-            "Caches": ", ".join(caches),
-            "Memory": f"{memory / 2 ** 30:.0f} GiB",
-            "Load before the run": f"{os.getloadavg()[0]:.1f}",
-            "System": f"Linux {platform.release()}, {' '.join(platform.libc_ver())}"}
-
-
-def new_results(measures: list[Measure]) -> Results:
-    return Results(datetime.date.today().isoformat(), describe_machine(),
-                   [measure.name for measure in measures])
+        for batch in batches:
+            launches = batch.due(done, rounds)
+            if done == 0 or batch.fits(launches, deadline - SHARE_FOR_GAPS * seconds):
+                batch.run(launcher, launches, f"Round {done + 1} of {rounds}")
+            else:
+                left_out += len(launches)
+    try:
+        for _ in range(GAP_PASSES_PER_ROUND * rounds):
+            batches = [batch for batch in batches if fill_gaps(launcher, batch, deadline)]
+    except Failed as reason:
+        launcher.results.failures.append(str(reason))
+    return left_out

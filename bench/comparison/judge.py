@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 import statistics
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,8 @@ from .measures import Basis, Measure, Side
 from .results import HIGHER_IS_BETTER, Results, Series
 
 REGIME_WIDTH = 1.5  # pings within this factor of each other are alike
-FEWEST_SAMPLES = 2
+FEWEST_SAMPLES = 2  # for a figure
+ENOUGH_SAMPLES = 3  # for a figure that needs no more
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,15 @@ def find_regimes(results: Results) -> list[Regime]:
     return regimes
 
 
+def values_in(series: Series, regime: Regime | None) -> list[float]:
+    if not regime or not series.pings:
+        return series.values
+    return [value for value, pair in zip(series.values, series.pings)
+            if regime.low <= min(pair) and max(pair) <= regime.high]
+
+
 def figure_of(series: Series, regime: Regime | None) -> Figure | None:
-    values = series.values
-    if regime and series.pings:
-        values = [value for value, pair in zip(values, series.pings)
-                  if regime.low <= min(pair) and max(pair) <= regime.high]
+    values = values_in(series, regime)
     if len(values) < max(1, min(FEWEST_SAMPLES, len(series.values))):
         return None
     quartiles = statistics.quantiles(values, method="inclusive") if values[1:] else values * 3
@@ -91,19 +97,40 @@ class Judge:
         return [series for key in keys for series in self.results.series.get(key, {}).values()
                 if side.method in ("", series.method)]
 
+    def gaps(self, measure: Measure, regime: Regime | None) -> list[Series]:
+        """The contenders that have too few samples in the regime."""
+        if measure.basis is Basis.VALUE:
+            return []
+        return [series for side in measure.sides() for series in self.series_of(side)
+                if series.pings and len(values_in(series, regime)) < ENOUGH_SAMPLES]
+
+    def regimes_for(self, measure: Measure) -> list[Regime | None]:
+        """Those with the fewest gaps first, and among equals the busiest."""
+        return sorted(self.regimes, key=lambda regime: len(self.gaps(measure, regime)))
+
+    def is_settled(self, measure: Measure) -> bool:
+        return any(not self.gaps(measure, regime) for regime in self.regimes)
+
+    def regime_like(self, ping: float) -> Regime | None:
+        """The busiest of those near the ping, so that a few stray pings never stand for it."""
+        alike = (regime for regime in self.regimes
+                 if regime and abs(math.log(regime.ping / ping, REGIME_WIDTH)) <= 1)
+        return next(alike, self.regimes[0])
+
     def best(self, side: Side, regime: Regime | None) -> Figure | None:
         """None unless every contender was sampled in the regime: the absent one may be the best."""
         figures = [figure_of(series, regime) for series in self.series_of(side)]
         present = [figure for figure in figures if figure]
         return max(present, key=Figure.speed) if present and all(figures) else None
 
-    def compare(self, measure: Measure, ours: Side, theirs: Side | None) -> Verdict:
+    def compare(self, measure: Measure, ours: Side, theirs: Side | None,
+                regimes: list[Regime | None]) -> Verdict:
         if theirs is None or not self.series_of(theirs):
-            alone = [*([] if measure.basis is Basis.VALUE else self.regimes), None]
+            alone = [*([] if measure.basis is Basis.VALUE else regimes), None]
             figure = next(filter(None, (self.best(ours, regime) for regime in alone)), None)
             return Verdict(measure, figure, score=figure.median if figure and not theirs else None)
         pinged = all(series.pings for series in self.series_of(ours) + self.series_of(theirs))
-        for regime in self.regimes if pinged else [None]:
+        for regime in regimes if pinged else [None]:
             mine, other = self.best(ours, regime), self.best(theirs, regime)
             if mine and other:
                 speed = mine.speed() / max(other.speed(), 1e-12)
@@ -113,15 +140,16 @@ class Judge:
 
     def at_each_size(self, measure: Measure) -> list[Verdict]:
         ours, theirs, sizes = measure.ours, measure.theirs, measure.sizes
+        regimes = self.regimes_for(measure)
         if measure.basis is Basis.STEP:
-            return [self.compare(measure, replace(ours, size=size), replace(ours, size=before))
-                    for before, size in zip(sizes, sizes[1:])]
+            return [self.compare(measure, replace(ours, size=size), replace(ours, size=before),
+                                 regimes) for before, size in zip(sizes, sizes[1:])]
         return [self.compare(measure, replace(ours, size=size),
-                             theirs and replace(theirs, size=size)) for size in sizes]
+                             theirs and replace(theirs, size=size), regimes) for size in sizes]
 
     def verdict(self, measure: Measure) -> Verdict:
         if not measure.sizes:
-            return self.compare(measure, measure.ours, measure.theirs)
+            return self.compare(measure, measure.ours, measure.theirs, self.regimes_for(measure))
         verdicts = self.at_each_size(measure)
         scored = [verdict for verdict in verdicts if verdict.score is not None] or verdicts[:1]
         pick = min if measure.basis is Basis.SPEED else max

@@ -1,12 +1,14 @@
 """Finds the programs of a comparison, and runs them."""
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import shlex
 import shutil
 import signal
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +19,8 @@ from .measures import MPICH, OPEN_MPI
 from .results import Results
 
 SOURCE = Path(__file__).resolve().parents[2]
-TIME_LIMIT_S = 600
+TIME_LIMIT_S = 150  # for one program, unless its samples are longer than usual
+USUAL_TURN_US = 9000
 GRACE_S = 3
 
 
@@ -88,18 +91,38 @@ class Launcher:
             finally:
                 stop(process)
 
-    def output(self, command: Command, recorded: bool = True) -> str:
-        if recorded and str(command) not in self.results.commands:
+    def record(self, command: Command) -> None:
+        if str(command) not in self.results.commands:
             self.results.commands.append(str(command))
+
+    def output(self, command: Command, recorded: bool = True) -> str:
+        if recorded:
+            self.record(command)
+        limit = min(TIME_LIMIT_S * max(1, self.samples * self.sample_us // USUAL_TURN_US), 86400)
         with self.started(command) as process:
             try:
-                out, errors = process.communicate(timeout=TIME_LIMIT_S)
+                out, errors = process.communicate(timeout=limit)
             except subprocess.TimeoutExpired as error:
-                raise Failed(f"`{command}` took more than {TIME_LIMIT_S} s") from error
+                raise Failed(f"`{command}` took more than {limit} s") from error
         if process.returncode:
             reason = "\n".join((errors or out).strip().splitlines()[:8])
             raise Failed(f"`{command}` ended with status {process.returncode}:\n{reason}")
         return out
+
+    def first_errors(self, command: Command, start: str, count: int) -> str:
+        """Runs a command only until so many lines of its standard error have had this start."""
+        self.record(command)
+        with self.started(command) as process:
+            timer = threading.Timer(TIME_LIMIT_S, stop, [process])
+            timer.start()
+            try:
+                wanted = (line for line in process.stderr or [] if line.startswith(start))
+                lines = list(itertools.islice(wanted, count))
+            finally:
+                timer.cancel()
+        if len(lines) < count:
+            raise Failed(f"`{command}` printed '{start}' {len(lines)} times, not {count}")
+        return "".join(lines)
 
     def report(self, command: Command, recorded: bool = True) -> Any:
         """A command's JSON object, which UCX's warnings on standard output may surround."""

@@ -105,6 +105,7 @@ LATENCY = Side("latency", 8, "send")
 RATE = Side("rate", 8, "send")
 BATCHED = Side("rate-batched", 8, "runs")
 NOTIFY = Side("put-notify", MIB)
+UPDATES = Side("random-access", 64 * MIB, "buckets")
 SEARCH = Side("search", 20, "direction-optimising", BFS)
 PRODUCT = Side("multiply", 4096, "", MULTIPLY)
 
@@ -167,7 +168,11 @@ GROUPS: dict[str, list[Measure]] = {
                    Side("random-ring-latency", 8, "send")),
         beside_mpi("random-ring-bandwidth", "Random ring bandwidth",
                    Side("random-ring-bandwidth", 2000000)),
-        beside_mpi("random-access", "RandomAccess", Side("random-access", 64 * MIB), 1.5),
+        beside_mpi("random-access", "RandomAccess", UPDATES, 1.5),
+        Measure("random-access-ceiling", "The same work with no update sent, as a ceiling",
+                replace(UPDATES, test="bare-random-access", method=""), UPDATES.in_mpi()),
+        beside_mpi("random-access-cached", "RandomAccess on 1 MiB a rank, which stays in cache",
+                   replace(UPDATES, size=MIB)),
         beside_mpi("ptrans", "PTRANS", Side("ptrans", 16000000)),
     ],
     "sweeps": [

@@ -138,9 +138,7 @@ def perftest_value(launcher: Launcher, perftest: str, side: Side) -> float:
     iterations = PERFTEST_ITERATIONS[side.test, side.setting]
     test = ["-t", "ucp_am_lat" if side.test == "latency" else "ucp_am_bw", "-s", str(side.size),
             "-n", str(iterations), "-w", str(iterations // 10), "-f", "-v"]
-    shown = str(Command([perftest, "127.0.0.1", *test], environment))
-    if shown not in launcher.results.commands:
-        launcher.results.commands.append(shown)
+    launcher.record(Command([perftest, "127.0.0.1", *test], environment))
     port = free_port()
     server = Command([perftest, "-p", port, "-c", cpus[len(cpus) // 2]], environment)
     with launcher.started(server):

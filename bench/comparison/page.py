@@ -1,14 +1,12 @@
-"""The results as one self-contained HTML page, and as the figures of the manual."""
+"""The results as one self-contained HTML page."""
 from __future__ import annotations
 
-import re
 from html import escape
-from pathlib import Path
 
 from . import plots, table
 from .judge import Judge
-from .measures import MEASURES, Basis
-from .results import BadInput, Results
+from .measures import Basis
+from .results import Results
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: white;
@@ -20,9 +18,6 @@ svg { max-width: 100%; height: auto }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; font-size: 12px; background: #f5f5f5;
       padding: .4em; margin: .4em 0 }
 """
-FIGURES = re.compile(r"(<!-- figures: written by bench/compare.py --docs -->\n).*"
-                     r"(<!-- end of figures -->)", re.DOTALL)
-README_SWEEPS = "sweep-latency", "sweep-bandwidth-read"
 
 
 def html_table(rows: list[list[str]]) -> str:
@@ -66,22 +61,3 @@ def html_page(judge: Judge) -> str:
         if lines:
             parts += [f"<h2>{heading}</h2>", *(f"<pre>{escape(line)}</pre>" for line in lines)]
     return "\n".join([*parts, "</html>\n"])
-
-
-def refresh_docs(judge: Judge, docs: Path) -> None:
-    """Rewrites the tables in performance.md, and the plot that the README shows."""
-    manual = docs / "performance.md"
-    text = manual.read_text(encoding="utf-8")
-    if not FIGURES.search(text):
-        raise BadInput(f"{manual} has lost the comments that mark its figures")
-    if not set(README_SWEEPS) <= set(judge.results.measures):
-        raise BadInput("the manual's figures need a full run; these results lack the sweeps")
-    plot = plots.sweeps_svg(judge, [MEASURES[name] for name in README_SWEEPS])
-    parts = [table.markdown(setup_rows(judge.results)), table.LEGEND]
-    for name, group in table.verdicts_by_group(judge).items():
-        parts += [f"### {name.capitalize()}",
-                  table.markdown([table.HEADINGS, *map(table.row, group)])]
-    figures = "\n" + "\n\n".join(parts) + "\n\n"
-    (docs / "performance.svg").write_text(plot, encoding="utf-8")
-    manual.write_text(FIGURES.sub(lambda match: match[1] + figures + match[2], text),
-                      encoding="utf-8")

@@ -50,9 +50,7 @@ def draw_sweep(axes: Any, judge: Judge, measure: Measure) -> None:
         lines.append((f"{LIBAM}, {measure.also_plotted}",
                       replace(ours, method=measure.also_plotted), SKY, "d"))
     lines += [(OPEN_MPI, ours.by(OPEN_MPI), ORANGE, "s"), (MPICH, ours.by(MPICH), GREEN, "^")]
-    # One regime for the whole plot: the one in which the most points were taken.
-    regime = max(judge.regimes, default=None, key=lambda regime: sum(
-        len(curve(judge, side, measure.sizes, regime)) for _, side, _, _ in lines))
+    regime = next(iter(judge.regimes_for(measure)), None)  # one for the whole plot
     for label, side, colour, marker in lines:
         points = curve(judge, side, measure.sizes, regime)
         if not points:

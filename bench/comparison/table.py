@@ -23,14 +23,19 @@ def size_text(size: int) -> str:
     return f"{size} B"
 
 
-def figure_text(figure: Figure | None) -> str:
-    if figure is None:
-        return ""
+def median_text(figure: Figure) -> str:
     value, unit = figure.median, figure.unit
     if unit == "ns" and value >= 1e4:
         value, unit = (value / 1e6, "ms") if value >= 1e7 else (value / 1e3, "us")
-    spread = (figure.high - figure.low) / 2 / figure.median if figure.median else 0
-    return f"{number(value)} {unit}" + (f" ±{spread:.0%}" if figure.samples > 1 and value else "")
+    return f"{number(value)} {unit}"
+
+
+def figure_text(figure: Figure | None) -> str:
+    if figure is None:
+        return ""
+    if figure.samples == 1 or not figure.median:
+        return median_text(figure)
+    return f"{median_text(figure)} ±{(figure.high - figure.low) / 2 / figure.median:.0%}"
 
 
 def peer_text(verdict: Verdict) -> str:

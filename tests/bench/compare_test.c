@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define COMPARE(...)                                                                               \
     RUN(.argv = LIST(BENCH_PYTHON, "-B", in_source("bench/compare.py"), "--build", BUILD_DIR,      \
@@ -90,6 +91,16 @@ Test(compare, pairs_only_samples_of_one_ping_regime)
     cr_assert(json_is_null(field(outcome, "latency", "score")));
 }
 
+/* The busier regime has enough samples for a figure, but the other has enough of both sides. */
+Test(compare, prefers_a_regime_without_gaps)
+{
+    const char *near = latency("libam", "send", 100, 70), *far = latency("libam", "send", 400, 320);
+    const char *peer_far = latency("MPICH", "blocking", 600, 320);
+    const char *file = results_file(LIST(near, near, near, near, far, far, peer_far, peer_far,
+                                         latency("MPICH", "blocking", 200, 70)));
+    assert_score(COMPARE("--render", file, "--json", "latency"), "latency", 1.5);
+}
+
 Test(compare, finds_the_worst_size_and_the_cliff)
 {
     const char *file = results_file(LIST(
@@ -105,10 +116,15 @@ Test(compare, finds_the_worst_size_and_the_cliff)
 Test(compare, writes_a_self_contained_page_and_the_manual)
 {
     need(RUN(.argv = LIST(BENCH_PYTHON, "-c", "import matplotlib")).status == 0, "matplotlib");
-    const char *file = results_file(
-        LIST(latency("libam", "send", 100, 70), latency("MPICH", "blocking", 200, 70)));
-    const char *manual = write_temp("performance.md", read_file(in_source("docs/performance.md")));
-    assert_status(COMPARE("--render", file, "--docs", in_temp("")), 0);
+    const char *file =
+        results_file(LIST(latency("libam", "send", 100, 70), latency("MPICH", "blocking", 200, 70),
+                          series("libam", "rate", "send", 8, 20, 70, 70),
+                          series("MPICH", "rate", "posted", 8, 10, 70, 70)));
+    cr_assert_eq(mkdir(in_temp("docs"), 0700), 0);
+    const char *manual =
+        write_temp("docs/performance.md", read_file(in_source("docs/performance.md")));
+    const char *readme = write_temp("README.md", read_file(in_source("README.md")));
+    assert_status(COMPARE("--render", file, "--docs", in_temp("docs")), 0);
     const char *page = read_file(in_temp("results.html"));
     assert_contains(page, "<svg");
     assert_contains(page, "2.00x");
@@ -117,7 +133,24 @@ Test(compare, writes_a_self_contained_page_and_the_manual)
     assert_contains(read_file(manual),
                     "| 8-byte latency | 100 ns ±0% | 200 ns ±0% MPICH blocking |");
     assert_contains(read_file(manual), "## Method");
-    assert_contains(read_file(in_temp("performance.svg")), "</svg>");
+    assert_contains(read_file(manual), "| `rate` | 8-byte message rate | No cause");
+    cr_assert(!strstr(read_file(manual), "| `latency` | 8-byte"));
+    assert_contains(read_file(readme), "| 8-byte latency | 100 ns | 200 ns, MPICH | 2.0x |");
+    assert_contains(read_file(in_temp("docs/performance.svg")), "</svg>");
+
+    write_temp("README.md", "# libam\n");
+    struct outcome outcome = COMPARE("--docs", in_temp("docs"));
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, "README.md has lost the comments");
+}
+
+/* So many rounds would outlast this test. */
+Test(compare, stops_repeating_when_the_time_is_up)
+{
+    assert_status(COMPARE("--rounds", "10000", "--seconds", "1", "--output", in_temp("run.json"),
+                          "latency-ring"),
+                  0);
+    assert_contains(read_file(in_temp("run.json")), "later turns were left out for time");
 }
 
 Test(compare, refuses_bad_input_and_says_why)

@@ -1,0 +1,15 @@
+"""Why a measure can miss its target. The manual shows a cause only when the run missed."""
+
+UNKNOWN_CAUSE = "No cause has been established"
+CAUSES = {
+    "latency-ring": "Each trip adds a send call, a poll and a handler call to the cache line's "
+                    "move. They weigh more the shorter the ping is",
+    "batched": "The sender's one call for each word is the limit",
+    "face-rows": "Open MPI's shared window is also a plain copy of each row, so there is no "
+                 "overhead left to beat",
+    "solver": "The iteration is mostly computation, which is the same code on both sides",
+    "random-access": "Both sides share the code that makes and applies the updates, which takes "
+                     "most of the time. The row after it is what free messages would reach",
+    "ucx-shm-latency": "libam's header, ordering and dispatch come on top of UCX's own path. "
+                       "Between ranks of one host the default route is `shm`",
+}
