@@ -15,7 +15,8 @@ int ami_refuse(am_t *am, const char *call)
 void ami_keep_failure(struct failure *failure, int status)
 {
     failure->status = status;
-    snprintf(failure->text, sizeof failure->text, "%s", am_last_error());
+    if (status < 0)
+        snprintf(failure->text, sizeof failure->text, "%s", am_last_error());
 }
 
 void ami_defer_failure(am_t *am, int status)

@@ -7,6 +7,7 @@
 #include "am/slots.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <sys/queue.h>
 #include <sys/types.h>
 
@@ -130,6 +131,7 @@ struct extensions {
     struct protocol protocols[KIND_COUNT];
     void (*tick)(am_t *am); /* also when a rank has gone */
     void (*advance_quiesce)(am_t *am);
+    void (*describe)(const am_t *am, FILE *out); /* what they wait for */
 };
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one
@@ -168,6 +170,8 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
     int epoll_fd, wake_fd, timer_fd;
     bool asleep, roused, timer_runs;
+    bool needs_ticks; /* even while an event loop sleeps */
+    bool in_open_ended_wait;
     am_wait_hook_t *wait_hook;
     void *wait_hook_user;
     struct threads *threads;
@@ -177,10 +181,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct watch watch_on_events;
 
     /* outbox.c, pace.c, throttle.c, reserve.c */
-    union {
-        struct peer *lists[PEER_LISTS];
-        struct peer *fast_peers; /* the first of them */
-    };
+    struct peer *lists[PEER_LISTS];
     struct peer *losses;
     size_t backlog_bytes;
     uint64_t bulk_bytes, window_end;

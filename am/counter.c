@@ -149,7 +149,8 @@ int am_counter_wait(am_t *am, am_counter_t *counter)
         return ami_fail(AM_ERR_ARG, "am_counter_wait: counter is NULL");
     struct counter_waiter waiter = {am->counter_waiters, counter,
                                     !counter->pending && !is_due(counter), counter->status};
-    struct wait wait = {.for_what = counter->pending > word(counter, OPERATIONS)
+    struct wait wait = {.open_ended = true,
+                        .for_what = counter->pending > word(counter, OPERATIONS)
                                         ? "work that it counted with am_counter_add"
                                         : "the counter's operations"};
     am->counter_waiters = &waiter;

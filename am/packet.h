@@ -50,6 +50,8 @@ enum kind {
     KIND_COLLECTIVE,
     KIND_READY,
     KIND_ABORT,
+    KIND_REMINDER,
+    KIND_TOKEN,
     KIND_COUNT
 };
 

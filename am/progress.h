@@ -30,6 +30,7 @@ static inline bool backoff_is_over(const am_t *am, const struct backoff *backoff
 /* wait.c. A waiting call starts with a zeroed wait, steps until it is satisfied, and ends it. */
 struct wait {
     uint64_t deadline_ns; /* 0: none. Sleeps end by then. */
+    bool open_ended;      /* only something that arrives can end it */
     bool without_handlers;
     bool background; /* the progress thread */
     bool started, spinning, drowsy;

@@ -59,7 +59,7 @@ static int sooner(int a_ms, int b_ms)
 /* Returns the longest safe sleep in ms, or -1 for any. */
 static int arm(am_t *am)
 {
-    int limit_ms = am->gone_count || am->network ? TICK_MS : -1;
+    int limit_ms = am->gone_count || am->network || am->needs_ticks ? TICK_MS : -1;
     am->attention |= ATTEND_ARMED;
     if (am->held)
         ami_names_generation(am, true);

@@ -83,10 +83,12 @@ void ami_wait_step(am_t *am, struct wait *wait)
     /* The progress thread waits all the time, so it lets batches age instead. */
     if (unlikely(am->attention & ATTEND_BATCHES) && !wait->background)
         ami_batches_flush(am);
+    am->in_open_ended_wait = wait->open_ended;
     if (unlikely(wait->without_handlers))
         ami_progress_without_handlers(am);
     else
         ami_progress(am);
+    am->in_open_ended_wait = false;
 }
 
 void ami_wait_end(am_t *am, struct wait *wait)
@@ -106,7 +108,7 @@ int am_wait(am_t *am, int timeout_ms)
     ENTER_TO_WAIT(am);
     if (timeout_ms < -1)
         return ami_fail(AM_ERR_ARG, "am_wait: a time-out of %d; -1 means for ever", timeout_ms);
-    struct wait wait = {.for_what = "a message", .for_events = true};
+    struct wait wait = {.open_ended = timeout_ms < 0, .for_what = "a message", .for_events = true};
     if (timeout_ms >= 0)
         wait.deadline_ns = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
     uint64_t reported = am->reported;

@@ -1,16 +1,21 @@
 libam_la_SOURCES += \
+	handlers/abort.c \
 	handlers/atomic.c \
+	handlers/collective.c \
 	handlers/collective.h \
 	handlers/engine.c \
 	handlers/gather.c \
 	handlers/loan.c \
+	handlers/mismatch.c \
 	handlers/notify.c \
 	handlers/onesided.h \
 	handlers/operators.c \
 	handlers/patterns.c \
+	handlers/patterns.h \
 	handlers/quiesce.c \
 	handlers/reduce.c \
 	handlers/share.c \
 	handlers/strided.c \
 	handlers/team.c \
+	handlers/team.h \
 	handlers/transfer.c

@@ -1,91 +1,87 @@
 /* Allgather and alltoall. */
-#include "handlers/collective.h"
+#include "handlers/patterns.h"
 
-#define BRUCK_RANKS_MIN 5
+#define BRUCK_RANKS_MIN 9 /* below this, forwarding saves too few messages */
 
-static size_t size_at(const size_t *sizes, size_t size, int member)
+/* A block for each member: of one size or of their own, and at offsets or back to back. */
+struct blocks {
+    char *base;
+    size_t size;
+    const size_t *sizes, *offsets;
+};
+
+static size_t size_at(const struct blocks *blocks, int member)
 {
-    return sizes ? sizes[member] : size;
+    return blocks->sizes ? blocks->sizes[member] : blocks->size;
 }
 
-static int add_up(const char *call, const am_team_t *team, const void *buffer, const size_t *sizes,
-                  size_t size, size_t *total)
+static int add_up(enum call call, const am_team_t *team, const struct blocks *blocks, size_t *total)
 {
-    bool overflow = false;
-    *total = 0;
-    for (int member = 0; member < team->members.count; member++)
-        overflow |= __builtin_add_overflow(*total, size_at(sizes, size, member), total);
+    bool overflow = __builtin_mul_overflow(blocks->size, (size_t)team->members.count, total);
+    for (int member = 0; blocks->sizes && member < team->members.count; member++)
+        overflow |= __builtin_add_overflow(*total, blocks->sizes[member], total);
     if (overflow || *total > PTRDIFF_MAX / 4)
-        return ami_fail(AM_ERR_ARG, "%s: the sizes add up to more than any buffer has", call);
-    return *total && !buffer ? ami_fail(AM_ERR_ARG, "%s: a buffer is NULL", call) : AM_OK;
+        return ami_fail(AM_ERR_ARG, "%s: the sizes add up to more than any buffer has",
+                        ami_call_names[call]);
+    return *total && !blocks->base
+               ? ami_fail(AM_ERR_ARG, "%s: a buffer is NULL", ami_call_names[call])
+               : AM_OK;
 }
 
-static bool is_in_host_order(const am_team_t *team)
-{
-    for (int member = 0; member < team->members.count; member++)
-        if (team->positions[member] != member)
-            return false;
-    return true;
-}
-
-/* data holds the members' parts in host order, and offsets has room for the hosts' after theirs. */
-static void add_allgather(struct collective *collective, char *data, size_t *offsets)
+/* The blocks are gathered in host order, so that each host's travel as one. */
+static void add_allgather(struct collective *collective, const char *in, const struct blocks *out,
+                          size_t total)
 {
     const am_team_t *team = collective->team;
     int count = team->members.count;
-    size_t total = offsets[count];
-    if (suits_ring(team, total)) {
-        ami_add_ring_allgather(collective, &team->by_host, data,
-                               &(struct parts){.offsets = offsets});
-        return;
+    char *data = out->base;
+    size_t *offsets = NULL;
+    if (out->sizes || !team->is_in_host_order) {
+        size_t table_size = ((size_t)count + 1) * sizeof *offsets;
+        offsets = ami_scratch(collective, table_size + (team->is_in_host_order ? 0 : total));
+        if (!offsets)
+            return;
+        data = team->is_in_host_order ? data : collective->scratch + table_size;
+        offsets[0] = 0;
+        for (int member = 0; member < count; member++)
+            offsets[team->positions[member] + 1] = size_at(out, member);
+        for (int position = 0; position < count; position++)
+            offsets[position + 1] += offsets[position];
     }
-    if (is_flat(team)) {
-        ami_add_dissemination(collective, &team->by_host, data,
-                              &(struct parts){.offsets = offsets});
-        return;
-    }
-    size_t *host_offsets = offsets + count + 1;
-    for (int host = 0; host <= team->leaders.count; host++)
-        host_offsets[host] = offsets[team->host_starts[host]];
-    ami_add_tree_gather(collective, &team->neighbours, data,
-                        offsets + (team->neighbours.ranks - team->by_host.ranks));
-    if (team->leaders.index != NOBODY)
-        ami_add_dissemination(collective, &team->leaders, data,
-                              &(struct parts){.offsets = host_offsets});
-    ami_add_tree_broadcast(collective, &team->neighbours, 0, data, total);
+    struct parts parts = {out->size, 0, offsets};
+    const struct levels *levels = levels_for(team, total);
+    const struct circle *local = &levels->local, *wide = &levels->wide;
+    add_copy(collective, data + part_offset(local, &parts, local->index), in,
+             size_at(out, team->members.index));
+    ami_add_dissemination(collective, local, data, &parts);
+    if (wide->index != NOBODY && is_split(team, total))
+        ami_add_spread(collective, wide, NOBODY, data, &parts);
+    else if (wide->index != NOBODY)
+        ami_add_dissemination(collective, wide, data, &parts);
+    if (local->count > 1)
+        ami_add_tree_broadcast(collective, local, 0, data, total);
+    char *to = out->base;
+    for (int member = 0; member < count && data != out->base; to += size_at(out, member++))
+        add_copy(collective, to, data + offsets[team->positions[member]], size_at(out, member));
 }
 
 int ami_allgather(am_t *am, am_team_t *team, enum call call, const void *in, void *out, size_t size,
                   const size_t *sizes, am_counter_t *done)
 {
-    int count = team->members.count;
-    size_t total, own_size = size_at(sizes, size, team->members.index);
+    struct blocks blocks = {out, size, sizes, NULL};
+    if (!in && size_at(&blocks, team->members.index))
+        blocks.base = NULL;
+    size_t total;
     struct collective *collective;
-    int status = add_up("am_allgather", team, own_size && !in ? NULL : out, sizes, size, &total);
-    if (status < 0)
+    union signature signature = {
+        {!done, call,
+         .size = sizes ? ami_hash(sizes, (size_t)team->members.count * sizeof *sizes) : size}};
+    int status = add_up(call, team, &blocks, &total);
+    if (status == AM_OK)
+        status = ami_collective_create(am, team, signature, &collective);
+    if (status != AM_OK)
         return status;
-    status = ami_collective_create(am, team, call,
-                                   sizes ? ami_hash(sizes, (size_t)count * sizeof *sizes) : size,
-                                   !done, &collective);
-    if (status < 0)
-        return status;
-    bool direct = is_in_host_order(team);
-    size_t table_size = 2 * ((size_t)count + 1) * sizeof(size_t);
-    size_t *offsets = (size_t *)(void *)ami_scratch(collective, table_size + (direct ? 0 : total));
-    if (!offsets)
-        return ami_collective_run(am, collective, done);
-    char *data = direct ? out : collective->scratch + table_size;
-    offsets[0] = 0;
-    for (int member = 0; member < count; member++)
-        offsets[team->positions[member] + 1] = size_at(sizes, size, member);
-    for (int position = 0; position < count; position++)
-        offsets[position + 1] += offsets[position];
-    add_copy(collective, data + offsets[team->by_host.index], in, own_size);
-    add_allgather(collective, data, offsets);
-    char *to = out;
-    for (int member = 0; member < count && !direct; to += size_at(sizes, size, member++))
-        add_copy(collective, to, data + offsets[team->positions[member]],
-                 size_at(sizes, size, member));
+    add_allgather(collective, in, &blocks, total);
     return ami_collective_run(am, collective, done);
 }
 
@@ -123,9 +119,9 @@ static void add_bruck(struct collective *collective, const char *in, char *out, 
                      smaller(bit, count - first) * size);
             packed += smaller(bit, count - first) * size;
         }
-        add_step(collective, (struct step){rank_at(circle, (int)(index + bit)),
-                                           rank_at(circle, (int)index - (int)bit), outgoing, packed,
-                                           incoming, packed, NULL, false});
+        add_send(collective, rank_at(circle, (int)(index + bit)), outgoing, packed);
+        add_receive(collective, rank_at(circle, (int)index - (int)bit), incoming, packed);
+        add_fence(collective);
         for (size_t first = bit, at = 0; first < count; first += 2 * bit, at += bit * size)
             add_copy(collective, work + first * size, incoming + at,
                      smaller(bit, count - first) * size);
@@ -134,79 +130,49 @@ static void add_bruck(struct collective *collective, const char *in, char *out, 
         add_copy(collective, out + (index + count - i) % count * size, work + i * size, size);
 }
 
-/* One side of an alltoall. */
-struct blocks {
-    char *base;
-    size_t size;
-    const size_t *sizes, *offsets;
-};
-
-static char *block_at(const struct blocks *blocks, int member)
-{
-    return blocks->base +
-           (blocks->offsets ? blocks->offsets[member] : (size_t)member * blocks->size);
-}
-
-/* Small blocks all leave first. A large one waits for its receiver, so those go in pairs. */
-static void add_pairwise(struct collective *collective, const struct blocks *in,
-                         const struct blocks *out)
+/* All the others' blocks at once, starting after this rank's own, which it returns. */
+static char *add_blocks(struct collective *collective, enum action action,
+                        const struct blocks *blocks)
 {
     const struct circle *circle = &collective->team->members;
-    int count = circle->count, index = circle->index;
-    for (int apart = 1; apart < count; apart++) {
-        int to = (index + apart) % count;
-        if (size_at(in->sizes, in->size, to) <= collective->team->am->settings.eager_size)
-            add_send(collective, circle->ranks[to], block_at(in, to),
-                     size_at(in->sizes, in->size, to));
-    }
-    add_copy(collective, block_at(out, index), block_at(in, index),
-             size_at(in->sizes, in->size, index));
-    for (int apart = 1; apart < count; apart++) {
-        int to = (index + apart) % count, from = (index + count - apart) % count;
-        size_t size = size_at(in->sizes, in->size, to);
-        add_step(collective,
-                 (struct step){size > collective->team->am->settings.eager_size ? circle->ranks[to]
-                                                                                : NOBODY,
-                               circle->ranks[from], block_at(in, to), size, block_at(out, from),
-                               size_at(out->sizes, out->size, from), NULL, false});
+    size_t offset = 0;
+    for (int member = 0; member <= circle->index; member++)
+        offset += size_at(blocks, member);
+    for (int member = circle->index;; offset += size_at(blocks, member)) {
+        member = wrap(circle, member + 1);
+        offset = blocks->offsets ? blocks->offsets[member] : member ? offset : 0;
+        char *block = blocks->base + offset;
+        if (member == circle->index)
+            return block;
+        add_step(collective, action, circle->ranks[member], 0, action == SEND ? block : NULL, block,
+                 size_at(blocks, member));
     }
 }
 
-static const size_t *back_to_back(size_t *offsets, const size_t *sizes, size_t count)
+static int alltoall(am_t *am, am_team_t *team, enum call call, struct blocks in, struct blocks out,
+                    am_counter_t *done)
 {
-    for (size_t i = 0, offset = 0; i < count; offset += sizes[i++])
-        offsets[i] = offset;
-    return offsets;
-}
-
-static int alltoall(am_t *am, am_team_t *team, const char *name, struct blocks in,
-                    struct blocks out, am_counter_t *done)
-{
-    size_t count = (size_t)team->members.count, total;
-    struct collective *collective;
-    int status = add_up(name, team, out.base, out.sizes, out.size, &total);
+    size_t total, own_size = size_at(&in, team->members.index);
+    int status = add_up(call, team, &out, &total);
     if (status == AM_OK)
-        status = add_up(name, team, in.base, in.sizes, in.size, &total);
+        status = add_up(call, team, &in, &total);
     if (status < 0)
         return status;
-    if (in.sizes ? in.sizes[team->members.index] != out.sizes[team->members.index]
-                 : total && in.base == out.base)
-        return ami_fail(AM_ERR_ARG, "%s: %s", name,
+    if (in.sizes ? own_size != size_at(&out, team->members.index) : total && in.base == out.base)
+        return ami_fail(AM_ERR_ARG, "%s: %s", ami_call_names[call],
                         in.sizes ? "this rank's own two sizes differ" : "in and out overlap");
-    status = ami_collective_create(am, team, in.sizes ? CALL_ALLTOALLV : CALL_ALLTOALL, in.size,
-                                   !done, &collective);
-    if (status < 0)
+    struct collective *collective;
+    union signature signature = {{!done, call, .size = in.size}};
+    status = ami_collective_create(am, team, signature, &collective);
+    if (status != AM_OK)
         return status;
-    size_t *offsets =
-        in.sizes ? (size_t *)(void *)ami_scratch(collective, 2 * count * sizeof *offsets) : NULL;
-    if (offsets) {
-        in.offsets = in.offsets ? in.offsets : back_to_back(offsets, in.sizes, count);
-        out.offsets = out.offsets ? out.offsets : back_to_back(offsets + count, out.sizes, count);
-    }
-    if (!in.sizes && in.size <= am->settings.bruck_size && count >= BRUCK_RANKS_MIN)
+    if (!in.sizes && in.size <= am->settings.bruck_size && team->members.count >= BRUCK_RANKS_MIN) {
         add_bruck(collective, in.base, out.base, in.size);
-    else
-        add_pairwise(collective, &in, &out);
+    } else {
+        char *own_out = add_blocks(collective, RECEIVE, &out);
+        const char *own_in = add_blocks(collective, SEND, &in);
+        add_copy(collective, own_out, own_in, own_size);
+    }
     return ami_collective_run(am, collective, done);
 }
 
@@ -214,7 +180,7 @@ int am_alltoall(am_t *am, am_team_t *team, const void *in, void *out, size_t siz
                 am_counter_t *done)
 {
     ENTER(am);
-    return alltoall(am, team_or_world(am, team), __func__,
+    return alltoall(am, team_or_world(am, team), CALL_ALLTOALL,
                     (struct blocks){(char *)in, size, NULL, NULL},
                     (struct blocks){out, size, NULL, NULL}, done);
 }
@@ -226,7 +192,7 @@ int am_alltoallv(am_t *am, am_team_t *team, const void *in, const size_t *in_siz
     ENTER(am);
     if (!in_sizes || !out_sizes)
         return ami_fail(AM_ERR_ARG, "am_alltoallv: in_sizes or out_sizes is NULL");
-    return alltoall(am, team_or_world(am, team), __func__,
+    return alltoall(am, team_or_world(am, team), CALL_ALLTOALLV,
                     (struct blocks){(char *)in, 0, in_sizes, in_offsets},
                     (struct blocks){out, 0, out_sizes, out_offsets}, done);
 }

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#define BUILT_IN_COUNT (AM_XOR + 1)
 #define TYPE_COUNT (AM_DOUBLE + 1)
 #define LANES 8 /* whole groups through a local array, which compilers vectorise at -O2 */
 
@@ -50,7 +49,7 @@ DEFINE_ARITHMETIC(float, float)
 DEFINE_ARITHMETIC(double, double)
 
 /* Signed integers use the unsigned arithmetic, so that they wrap. */
-static am_combine_t *const built_in[TYPE_COUNT][BUILT_IN_COUNT] = {
+static am_combine_t *const built_in[TYPE_COUNT][OP_DEFINED] = {
     [AM_INT32] = {sum_u32, prod_u32, min_i32, max_i32, and_u32, or_u32, xor_u32},
     [AM_UINT32] = {sum_u32, prod_u32, min_u32, max_u32, and_u32, or_u32, xor_u32},
     [AM_INT64] = {sum_u64, prod_u64, min_i64, max_i64, and_u64, or_u64, xor_u64},
@@ -64,11 +63,11 @@ static const size_t type_sizes[TYPE_COUNT] = {4, 4, 8, 8, sizeof(float), sizeof(
 int ami_find_reduction(const am_t *am, const char *call, am_type_t type, am_op_t op,
                        struct reduction *reduction)
 {
-    if (op < 0 || (size_t)op >= BUILT_IN_COUNT + am->collectives->defined_count)
+    if (op < 0 || (size_t)op >= OP_DEFINED + am->collectives->defined_count)
         return ami_fail(AM_ERR_ARG, "%s: operation %d is neither built in nor from am_op_define",
                         call, op);
-    if (op >= BUILT_IN_COUNT) {
-        *reduction = am->collectives->defined[op - BUILT_IN_COUNT];
+    if (op >= OP_DEFINED) {
+        *reduction = am->collectives->defined[op - OP_DEFINED];
         return AM_OK;
     }
     if ((unsigned)type >= TYPE_COUNT || !built_in[type][op])
@@ -90,6 +89,6 @@ int am_op_define(am_t *am, am_combine_t *combine, size_t element_size, void *use
         return ami_fail_errno(__func__);
     all->defined = defined;
     defined[all->defined_count] = (struct reduction){combine, element_size, user};
-    *op = (am_op_t)(BUILT_IN_COUNT + all->defined_count++);
+    *op = (am_op_t)(OP_DEFINED + all->defined_count++);
     return AM_OK;
 }

@@ -1,13 +1,5 @@
 /* The communication patterns that collectives are made of. */
-#include "handlers/collective.h"
-
-size_t ami_part_offset(const struct parts *parts, int index)
-{
-    if (parts->offsets)
-        return parts->offsets[index];
-    size_t each = parts->units / parts->count, extra = parts->units % parts->count;
-    return ((size_t)index * each + smaller((size_t)index, extra)) * parts->unit_size;
-}
+#include "handlers/patterns.h"
 
 /* In a binomial tree, the distance to the parent; children are at each smaller power of two. */
 static int tree_reach(int position, int count)
@@ -21,43 +13,46 @@ static int tree_reach(int position, int count)
 void ami_add_tree_broadcast(struct collective *collective, const struct circle *circle, int root,
                             char *data, size_t size)
 {
-    int position = (circle->index - root + circle->count) % circle->count;
-    int reach = tree_reach(position, circle->count);
+    int position = wrap(circle, circle->index - root), reach = tree_reach(position, circle->count);
     if (position)
         add_receive(collective, rank_at(circle, circle->index - reach), data, size);
+    add_fence(collective);
     for (reach /= 2; reach; reach /= 2)
         if (position + reach < circle->count)
             add_send(collective, rank_at(circle, circle->index + reach), data, size);
+    add_fence(collective);
 }
 
 const char *ami_add_tree_reduce(struct collective *collective, const struct circle *circle,
                                 int root, const char *own, char *out, size_t size)
 {
-    int position = (circle->index - root + circle->count) % circle->count;
-    int reach = tree_reach(position, circle->count);
+    int position = wrap(circle, circle->index - root), reach = tree_reach(position, circle->count);
     for (int apart = 1; apart < reach && position + apart < circle->count; apart *= 2, own = out)
-        add_step(collective, (struct step){NOBODY, rank_at(circle, circle->index + apart),
-                                           .into = out, .receive_size = size, .with = own});
+        add_step(collective, RECEIVE, rank_at(circle, circle->index + apart), 0, own, out, size);
+    add_fence(collective);
     if (position)
         add_send(collective, rank_at(circle, circle->index - reach), own, size);
+    add_fence(collective);
     return own;
 }
 
-void ami_add_tree_gather(struct collective *collective, const struct circle *circle, char *data,
-                         const size_t *offsets)
+void ami_add_barrier(struct collective *collective)
 {
-    int index = circle->index, count = circle->count, reach = tree_reach(index, count);
-    for (int apart = 1; apart < reach && index + apart < count; apart *= 2) {
-        int first = index + apart, end = first + apart < count ? first + apart : count;
-        add_receive(collective, circle->ranks[first], data + offsets[first],
-                    offsets[end] - offsets[first]);
+    static char nothing;
+    const struct circle *local = &collective->team->whole.local;
+    const struct circle *wide = &collective->team->whole.wide;
+    add_fence(collective);
+    if (local->count > 1)
+        ami_add_tree_reduce(collective, local, 0, &nothing, &nothing, 0);
+    for (int apart = 1; apart < wide->count && wide->index != NOBODY; apart *= 2) {
+        add_send(collective, rank_at(wide, wide->index + apart), &nothing, 0);
+        add_receive(collective, rank_at(wide, wide->index - apart), &nothing, 0);
+        add_fence(collective);
     }
-    if (index)
-        add_send(collective, circle->ranks[index - reach], data + offsets[index],
-                 offsets[index + reach < count ? index + reach : count] - offsets[index]);
+    if (local->count > 1)
+        ami_add_tree_broadcast(collective, local, 0, &nothing, 0);
 }
 
-/* Both partners put the lower rank's operand first, so all get the same bits. */
 void ami_add_doubling_allreduce(struct collective *collective, const struct circle *circle,
                                 const char *own, char *out, size_t size)
 {
@@ -65,104 +60,143 @@ void ami_add_doubling_allreduce(struct collective *collective, const struct circ
     while (2 * core <= circle->count)
         core *= 2;
     if (index >= core) { /* beyond the power of two: a partner stands in */
-        int partner = circle->ranks[index - core];
-        add_step(collective, (struct step){partner, partner, own, size, out, size, NULL, false});
+        add_send(collective, rank_at(circle, index - core), own, size);
+        add_receive(collective, rank_at(circle, index - core), out, size);
+        add_fence(collective);
         return;
     }
-    int guest = index + core < circle->count ? circle->ranks[index + core] : NOBODY;
+    int guest = index + core < circle->count ? rank_at(circle, index + core) : NOBODY;
     if (guest != NOBODY) {
-        add_step(collective, (struct step){NOBODY, guest, NULL, 0, out, size, own, false});
+        add_step(collective, RECEIVE, guest, 0, own, out, size);
+        add_fence(collective);
         own = out;
     }
     for (int apart = 1; apart < core; apart *= 2, own = out) {
-        int partner = circle->ranks[index ^ apart];
-        add_step(collective,
-                 (struct step){partner, partner, own, size, out, size, own, index & apart});
+        add_send(collective, rank_at(circle, index ^ apart), own, size);
+        add_step(collective, RECEIVE, rank_at(circle, index ^ apart), 0, own, out, size);
+        add_fence(collective);
     }
     add_copy(collective, out, own, size);
     if (guest != NOBODY)
         add_send(collective, guest, out, size);
+    add_fence(collective);
 }
 
-struct range {
-    size_t offset, size;
-    bool exists;
-};
-
-/* The parts from first on run round the end of the buffer, so they make one range or two. */
-static struct range range_of(const struct parts *parts, int count, int first, int length,
-                             bool wrapped)
+/* Sends or receives the parts from first to end as one message. */
+static void add_range(struct collective *collective, enum action action, int rank, char *data,
+                      const struct circle *circle, const struct parts *parts, int first, int end)
 {
-    first %= count;
-    int end = first + length;
-    if (wrapped)
-        return (struct range){0, end > count ? ami_part_offset(parts, end - count) : 0,
-                              end > count};
-    size_t offset = ami_part_offset(parts, first);
-    return (struct range){offset, ami_part_offset(parts, end < count ? end : count) - offset, true};
+    size_t offset = part_offset(circle, parts, first);
+    add_step(collective, action, rank, first, action == SEND ? data + offset : NULL, data + offset,
+             part_offset(circle, parts, end) - offset);
 }
 
 /* Before the round of a given distance, each rank has that many parts, starting with its own. */
 void ami_add_dissemination(struct collective *collective, const struct circle *circle, char *data,
                            const struct parts *parts)
 {
-    int index = circle->index, count = circle->count;
+    int count = circle->count;
     for (int apart = 1; apart < count; apart *= 2) {
-        int length = apart < count - apart ? apart : count - apart;
-        for (int wrapped = 0; wrapped < 2; wrapped++) {
-            struct range out = range_of(parts, count, index, length, wrapped);
-            struct range in = range_of(parts, count, index + apart, length, wrapped);
-            if (out.exists || in.exists)
-                add_step(collective,
-                         (struct step){out.exists ? rank_at(circle, index - apart) : NOBODY,
-                                       in.exists ? rank_at(circle, index + apart) : NOBODY,
-                                       data + out.offset, out.size, data + in.offset, in.size, NULL,
-                                       false});
+        for (enum action action = SEND; action <= RECEIVE; action++) {
+            int rank = rank_at(circle, circle->index + (action == SEND ? -apart : apart));
+            int first = wrap(circle, circle->index + (action == SEND ? 0 : apart));
+            int end = first + (apart < count - apart ? apart : count - apart);
+            add_range(collective, action, rank, data, circle, parts, first,
+                      end < count ? end : count);
+            if (end > count) /* they run round the end of the buffer */
+                add_range(collective, action, rank, data, circle, parts, 0, end - count);
         }
+        add_fence(collective);
     }
 }
 
-static struct range part(const struct circle *circle, const struct parts *parts, int back)
+void ami_add_star(struct collective *collective, const struct circle *circle, int root,
+                  enum action at_root, char *data, const struct parts *parts)
 {
-    return range_of(parts, circle->count, circle->index + 2 * circle->count - back, 1, false);
+    int index = circle->index;
+    if (index != root)
+        add_range(collective, at_root == SEND ? RECEIVE : SEND, rank_at(circle, root), data, circle,
+                  parts, index, index + 1);
+    for (int other = 0; other < circle->count && index == root; other++)
+        if (other != root)
+            add_range(collective, at_root, rank_at(circle, other), data, circle, parts, other,
+                      other + 1);
+    add_fence(collective);
 }
 
-/* Each rank ends with the whole result for the part that has its index. */
-void ami_add_ring_reduce_scatter(struct collective *collective, const struct circle *circle,
-                                 const char *in, char *out, const struct parts *parts)
+/*
+ * The two patterns below are butterflies. Write indices with one digit for each prime factor of
+ * the count. In a digit's round, all who differ only in that digit exchange parts at once, so a
+ * late rank holds up only those who need its data. The lowest digits move the most, within hosts.
+ */
+struct round {
+    int stride, radix;
+};
+
+static struct round round_at(const struct circle *circle, int stride)
 {
-    for (int round = 0; round < circle->count - 1; round++) {
-        struct range sent = part(circle, parts, round + 1), got = part(circle, parts, round + 2);
-        add_step(collective,
-                 (struct step){rank_at(circle, circle->index + 1),
-                               rank_at(circle, circle->index - 1), (round ? out : in) + sent.offset,
-                               sent.size, out + got.offset, got.size, in + got.offset, true});
+    int left = (stride < circle->per_host ? circle->per_host : circle->count) / stride, radix = 2;
+    while (radix * radix <= left && left % radix)
+        radix++;
+    return (struct round){stride, radix * radix <= left ? radix : left};
+}
+
+static int partner(const struct circle *circle, struct round round, int apart)
+{
+    int digit = circle->index / round.stride % round.radix;
+    return circle->index + ((digit + round.radix + apart) % round.radix - digit) * round.stride;
+}
+
+/* The parts that owner has after the round: those whose digits so far are the same as its own. */
+static void add_share(struct collective *collective, enum action action, int other,
+                      const char *from, char *into, const struct circle *circle,
+                      const struct parts *parts, struct round round, int owner)
+{
+    int span = round.stride * round.radix;
+    for (int part = owner % span; part < circle->count; part += span) {
+        size_t offset = part_offset(circle, parts, part);
+        add_step(collective, action, rank_at(circle, other), part, from ? from + offset : NULL,
+                 into + offset, part_offset(circle, parts, part + 1) - offset);
     }
 }
 
-void ami_add_ring_allgather(struct collective *collective, const struct circle *circle, char *data,
-                            const struct parts *parts)
+void ami_add_reduce_scatter(struct collective *collective, const struct circle *circle,
+                            const char *own, char *out, const struct parts *parts)
 {
-    for (int round = 0; round < circle->count - 1; round++) {
-        struct range sent = part(circle, parts, round), got = part(circle, parts, round + 1);
-        add_step(collective, (struct step){rank_at(circle, circle->index + 1),
-                                           rank_at(circle, circle->index - 1), data + sent.offset,
-                                           sent.size, data + got.offset, got.size, NULL, false});
+    for (int stride = 1; stride < circle->count; own = out) {
+        struct round round = round_at(circle, stride);
+        for (int apart = 1; apart < round.radix; apart++)
+            add_share(collective, RECEIVE, partner(circle, round, -apart), apart == 1 ? own : out,
+                      out, circle, parts, round, circle->index);
+        for (int apart = 1; apart < round.radix; apart++) {
+            int other = partner(circle, round, apart);
+            add_share(collective, SEND, other, own, out, circle, parts, round, other);
+        }
+        add_fence(collective);
+        stride *= round.radix;
     }
 }
 
-void ami_add_barrier(struct collective *collective)
+static void add_spread_from(struct collective *collective, const struct circle *circle, int root,
+                            char *data, const struct parts *parts, int stride)
 {
-    static char nothing;
-    const am_team_t *team = collective->team;
-    bool flat = is_flat(team);
-    const struct circle *circle = flat ? &team->by_host : &team->leaders;
-    if (!flat)
-        ami_add_tree_reduce(collective, &team->neighbours, 0, &nothing, &nothing, 0);
-    for (int apart = 1; apart < circle->count && circle->index != NOBODY; apart *= 2)
-        add_step(collective, (struct step){rank_at(circle, circle->index + apart),
-                                           rank_at(circle, circle->index - apart), &nothing, 0,
-                                           &nothing, 0, NULL, false});
-    if (!flat)
-        ami_add_tree_broadcast(collective, &team->neighbours, 0, &nothing, 0);
+    if (stride == circle->count)
+        return;
+    struct round round = round_at(circle, stride);
+    add_spread_from(collective, circle, root, data, parts, stride * round.radix);
+    for (int apart = 1; apart < round.radix && circle->index != root; apart++) {
+        int other = partner(circle, round, -apart);
+        add_share(collective, RECEIVE, other, NULL, data, circle, parts, round, other);
+    }
+    for (int apart = 1; apart < round.radix; apart++)
+        if (partner(circle, round, apart) != root)
+            add_share(collective, SEND, partner(circle, round, apart), data, data, circle, parts,
+                      round, circle->index);
+    add_fence(collective);
+}
+
+void ami_add_spread(struct collective *collective, const struct circle *circle, int root,
+                    char *data, const struct parts *parts)
+{
+    add_spread_from(collective, circle, root, data, parts, 1);
 }

@@ -1,78 +1,94 @@
+/* Teams: making them, arranging them by host, and asking about them. */
 #include "handlers/collective.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { WORLD_ID, WAVES_ID };
 
 struct applicant {
     int colour, key;
-    int index; /* in the parent */
+    int rank, index; /* in the job, and in the parent */
     uint32_t teams_made;
 };
 
-/* Sorts the members by host, with hosts in the order of their first members. */
-static int arrange(am_t *am, am_team_t *team, int count)
+/* Sorts the members by host, with hosts in the order of their first members. Counts the hosts. */
+static int sort_by_host(const am_t *am, const struct circle *members, int *by_host, int *positions,
+                        int *starts)
 {
-    int *members = team->storage, *by_host = members + count, *positions = by_host + count;
-    int *leaders = positions + count, *starts = leaders + count;
     int *slot_of_host = calloc((size_t)am->size, sizeof *slot_of_host); /* plus one */
     if (!slot_of_host)
         return ami_fail_errno("arranging a team");
-    int hosts = 0, own = 0;
-    for (int i = 0; i < count; i++) {
-        int *slot = &slot_of_host[am->peers[members[i]].host];
-        if (!*slot) {
-            leaders[hosts] = members[i];
-            *slot = ++hosts;
-        }
+    int hosts = 0;
+    for (int i = 0; i < members->count; i++) {
+        int *slot = &slot_of_host[am->peers[members->ranks[i]].host];
+        *slot = *slot ? *slot : ++hosts;
         positions[i] = starts[*slot]++;
-        own = members[i] == am->rank ? i : own;
     }
     for (int host = 0; host < hosts; host++)
         starts[host + 1] += starts[host];
-    for (int i = 0; i < count; i++) {
-        positions[i] += starts[slot_of_host[am->peers[members[i]].host] - 1];
-        by_host[positions[i]] = members[i];
+    for (int i = 0; i < members->count; i++) {
+        positions[i] += starts[slot_of_host[am->peers[members->ranks[i]].host] - 1];
+        by_host[positions[i]] = members->ranks[i];
     }
-    int host = slot_of_host[am->peers[am->rank].host] - 1, within = positions[own] - starts[host];
     free(slot_of_host);
-    team->am = am;
-    team->members = (struct circle){members, count, own};
-    team->by_host = (struct circle){by_host, count, positions[own]};
-    team->neighbours =
-        (struct circle){by_host + starts[host], starts[host + 1] - starts[host], within};
-    team->leaders = (struct circle){leaders, hosts, within ? NOBODY : host};
-    team->host_starts = starts;
-    team->positions = positions;
-    return AM_OK;
+    return hosts;
 }
 
-static int *allocate_storage(int count)
+/* The members are the applicants, in that order; without any, they are the job's ranks. */
+static int arrange(am_t *am, am_team_t *team, const struct applicant *applicants, int count)
 {
-    return calloc(5 * (size_t)count + 1, sizeof(int));
+    int *members = team->storage = calloc(5 * (size_t)count + 2, sizeof(int));
+    if (!members)
+        return ami_fail_errno("allocating a team");
+    int *by_host = members + count, *positions = by_host + count;
+    int *each = positions + count, *starts = each + count + 1, own = 0;
+    for (int i = 0; i < count; i++) {
+        members[i] = applicants ? applicants[i].rank : i;
+        own = members[i] == am->rank ? i : own;
+        each[i + 1] = i + 1;
+    }
+    team->am = am;
+    team->members = (struct circle){members, each, count, own, 1};
+    team->positions = positions;
+    int hosts = sort_by_host(am, &team->members, by_host, positions, starts), host = 0;
+    if (hosts < 0)
+        return hosts;
+    team->is_in_host_order = memcmp(positions, each, (size_t)count * sizeof *each) == 0;
+    bool even = true;
+    for (int other = 0; other < hosts; other++) {
+        even &= starts[other + 1] - starts[other] == starts[1];
+        host = starts[other] <= positions[own] ? other : host;
+    }
+    int within = positions[own] - starts[host];
+    struct levels flat = {{by_host, each + positions[own], 1, 0, 1},
+                          {by_host, each, count, positions[own], even ? starts[1] : 1}};
+    struct levels by_leaders = {
+        {by_host, each + starts[host], starts[host + 1] - starts[host], within, 1},
+        {by_host, starts, hosts, within ? NOBODY : host, 1}};
+    team->whole = hosts > 1 && am->settings.leaders ? by_leaders : flat;
+    /* A butterfly keeps most of its traffic within hosts only if they have equally many ranks. */
+    team->in_parts = even ? flat : team->whole;
+    return AM_OK;
 }
 
 int ami_collectives_create(am_t *am)
 {
     struct collectives *all = am->collectives = calloc(1, sizeof *all);
-    if (!all || !(all->world.storage = allocate_storage(am->size)))
+    if (!all)
         return ami_fail_errno("allocating the world team");
-    all->early_end = &all->early;
-    for (int rank = 0; rank < am->size; rank++)
-        all->world.storage[rank] = rank;
-    int status = arrange(am, &all->world, am->size);
+    TAILQ_INIT(&all->running);
+    all->calm.has_token = am->rank == 0;
+    int status = arrange(am, &all->world, NULL, am->size);
     all->waves = all->world;
     all->waves.id = WAVES_ID;
     all->world.next = &all->waves;
-    return status;
+    return status < 0 ? status : ami_engine_create(am);
 }
 
 static void destroy_team(am_team_t *team)
 {
-    if (team) {
-        free(team->storage);
-        free(team->why_broken);
-    }
+    free(team->storage);
     free(team);
 }
 
@@ -87,8 +103,6 @@ void ami_collectives_destroy(am_t *am)
         destroy_team(team);
     }
     free(all->world.storage);
-    free(all->world.why_broken);
-    free(all->waves.why_broken);
     free(all->defined);
     free(all);
 }
@@ -104,27 +118,26 @@ am_team_t *ami_team_find(const am_t *am, uint64_t id)
 static int by_key(const void *first, const void *second)
 {
     const struct applicant *a = first, *b = second;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->index - b->index;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
+                            : (a->index > b->index) - (a->index < b->index);
 }
 
 static int form_team(am_t *am, const am_team_t *parent, struct applicant *applicants,
                      am_team_t **result)
 {
     int colour = applicants[parent->members.index].colour, count = 0;
-    for (int i = 0; i < parent->members.count; i++)
+    for (int i = 0; i < parent->members.count; i++) {
+        applicants[i].rank = parent->members.ranks[i];
         if (applicants[i].colour == colour)
             applicants[count++] = applicants[i];
+    }
     qsort(applicants, (size_t)count, sizeof *applicants, by_key);
     am_team_t *team = calloc(1, sizeof *team);
-    if (!team || !(team->storage = allocate_storage(count))) {
-        free(team);
+    if (!team)
         return ami_fail_errno("am_team_split");
-    }
-    for (int i = 0; i < count; i++)
-        team->storage[i] = parent->members.ranks[applicants[i].index];
     /* Its first member has given this number to no other team. */
-    team->id = (uint64_t)(team->storage[0] + 1) << 32 | applicants[0].teams_made;
-    int status = arrange(am, team, count);
+    team->id = (uint64_t)(applicants[0].rank + 1) << 32 | applicants[0].teams_made;
+    int status = arrange(am, team, applicants, count);
     if (status < 0) {
         destroy_team(team);
         return status;
@@ -143,7 +156,7 @@ int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **
     *team = NULL;
     parent = team_or_world(am, parent);
     struct applicant self = {colour == AM_BY_HOST ? AM_BY_HOST - am->peers[am->rank].host : colour,
-                             key, parent->members.index, am->collectives->teams_made++};
+                             key, am->rank, parent->members.index, am->collectives->teams_made++};
     struct applicant *applicants = calloc((size_t)parent->members.count, sizeof self);
     if (!applicants)
         return ami_team_abort(am, parent, ami_fail_errno(__func__));
@@ -163,8 +176,8 @@ int am_team_release(am_t *am, am_team_t *team)
         at = &(*at)->next;
     if (!*at)
         return ami_fail(AM_ERR_ARG, "am_team_release: not a team from this am_t's am_team_split");
-    for (const struct collective *running = am->collectives->running; running;
-         running = running->next)
+    const struct collective *running;
+    TAILQ_FOREACH (running, &am->collectives->running, siblings)
         if (running->team == team)
             return ami_fail(AM_ERR_STATE,
                             "am_team_release: a collective on the team has not finished");

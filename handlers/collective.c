@@ -1,0 +1,194 @@
+/* A collective from its call to its end, whether it waits or has a counter. */
+#include "handlers/patterns.h"
+
+#include "am/operation.h"
+#include "am/outbox.h"
+#include "transport/base/clock.h"
+
+#include <stdlib.h>
+
+#define SPARE_STEPS_MAX 256
+#define LEAVING_NS NS_PER_S
+
+const char *const ami_call_names[CALL_COUNT] = {
+    [CALL_BARRIER] = "am_barrier",       [CALL_QUIESCE] = "am_quiesce or am_finalize",
+    [CALL_TEAM_SPLIT] = "am_team_split", [CALL_MEM_SHARE] = "am_mem_share",
+    [CALL_ALLTOALLV] = "am_alltoallv",   [CALL_ALLGATHERV] = "am_allgatherv",
+    [CALL_ALLTOALL] = "am_alltoall",     [CALL_ALLGATHER] = "am_allgather",
+    [CALL_ALLREDUCE] = "am_allreduce",   [CALL_REDUCE] = "am_reduce",
+    [CALL_BROADCAST] = "am_broadcast"};
+
+/* No member finishes such a call before all have made it. */
+static bool synchronises(const struct collective *collective)
+{
+    return collective->head.signature.call < CALL_REDUCE;
+}
+
+int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
+                          struct collective **result)
+{
+    struct collectives *all = am->collectives;
+    const char *name = ami_call_names[signature.call];
+    if (unlikely(signature.waits && in_handler(am)))
+        return ami_refusal(am, name);
+    if (unlikely(team->am != am))
+        return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", name);
+    int status = am->death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
+    if (unlikely(status < 0))
+        return ami_fail(status, "%s: %s", name, am_last_error());
+    struct collective *collective = all->spare ? all->spare : calloc(1, sizeof *collective);
+    if (!collective) {
+        ami_team_abort(am, team, ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank));
+        return ami_fail(AM_ERR_NOMEM, "%s: %s", name, am_last_error());
+    }
+    all->spare = NULL;
+    collective->team = team;
+    collective->head = (struct collective_head){team->id, signature};
+    collective->step_count = collective->fence = collective->begun = collective->retired = 0;
+    collective->stalled_ns = 0;
+    collective->counter = NULL;
+    *result = collective;
+    return AM_OK;
+}
+
+void *ami_scratch(struct collective *collective, size_t size)
+{
+    collective->scratch = malloc(size ? size : 1);
+    collective->short_of_memory |= !collective->scratch;
+    return collective->scratch;
+}
+
+void ami_steps_grow(struct collective *collective)
+{
+    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 16;
+    struct step *steps = realloc(collective->steps, capacity * sizeof *steps);
+    collective->short_of_memory |= !steps;
+    if (steps) {
+        collective->steps = steps;
+        collective->step_capacity = capacity;
+    }
+}
+
+void ami_collective_destroy(struct collective *collective)
+{
+    if (collective) {
+        free(collective->scratch);
+        free(collective->steps);
+    }
+    free(collective);
+}
+
+void ami_collective_start(am_t *am, struct collective *collective, struct failure *outcome)
+{
+    am_team_t *team = collective->team;
+    team->unsynchronised = synchronises(collective) ? 0 : team->unsynchronised + 1;
+    if (team->unsynchronised == UNSYNCHRONISED_MAX) {
+        team->unsynchronised = 0;
+        ami_add_barrier(collective);
+    }
+    collective->number = ++team->started;
+    collective->outcome = outcome;
+    if (outcome)
+        outcome->status = RUNNING;
+    TAILQ_INSERT_TAIL(&am->collectives->running, collective, siblings);
+    am->needs_ticks = true;
+    if (unlikely(am->observer)) {
+        collective->observed =
+            (struct observed_collective){.call = ami_call_names[collective->head.signature.call],
+                                         .team = team->id,
+                                         .number = collective->number - 1,
+                                         .members = team->members.count,
+                                         .synchronises = synchronises(collective),
+                                         .of_world = team == &am->collectives->world};
+        ami_observe_collective_start(am, &collective->observed);
+    }
+    int status = unlikely(collective->short_of_memory)
+                     ? ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank)
+                     : ami_note_caller(team, own_call(collective));
+    if (unlikely(status < 0))
+        ami_team_abort(am, team, status);
+    else
+        ami_advance(am, collective);
+}
+
+void ami_collective_finish(am_t *am, struct collective *collective, int status)
+{
+    struct collectives *all = am->collectives;
+    TAILQ_REMOVE(&all->running, collective, siblings);
+    all->finished++;
+    am->moves++;
+    if (unlikely(am->observer))
+        ami_observe_collective_finish(am, &collective->observed);
+    if (unlikely(status < 0)) {
+        ami_withdraw(am, collective);
+        ami_set_error("%s: %s", ami_call_names[collective->head.signature.call], am_last_error());
+        am->phases_diverged = true;
+    }
+    if (collective->outcome) {
+        ami_keep_failure(collective->outcome, status);
+    } else {
+        /* Some other member waited, so it counts a phase. */
+        if (collective->head.signature.waits && synchronises(collective))
+            ami_end_phase(am, collective->team);
+        am->events++;
+        ami_counter_lower(am, collective->counter, status);
+    }
+    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX || collective->scratch ||
+        collective->short_of_memory)
+        ami_collective_destroy(collective);
+    else
+        all->spare = collective;
+}
+
+void ami_end_phase(am_t *am, const am_team_t *team)
+{
+    if (team == &am->collectives->world)
+        am->phase++;
+    else
+        for (int i = 0; i < team->members.count; i++)
+            am->peers[team->members.ranks[i]].team_phase++;
+    if (am->lists[WITH_FAST_PATH]) /* the next message to each peer must tell of the new phase */
+        ami_close_fast_paths(am);
+}
+
+/* Members wait for this rank's last packets, which some networks move only during its calls. */
+static void wait_for_network(am_t *am, struct wait *wait)
+{
+    struct transport *network = am->network;
+    if (!network->ops->sending ||
+        (network->passive && (size_t)am->size <= am->settings.connect_limit))
+        return;
+    wait->open_ended = false;
+    for (uint64_t end = coarse_now_ns() + LEAVING_NS;
+         network->ops->sending(network) && coarse_now_ns() < end;)
+        ami_wait_step(am, wait);
+}
+
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
+{
+    struct wait wait = {.open_ended = true};
+    am->synchronising += team != NULL;
+    while (outcome->status == RUNNING)
+        ami_wait_step(am, &wait);
+    if (am->network)
+        wait_for_network(am, &wait);
+    ami_wait_end(am, &wait);
+    am->synchronising -= team != NULL;
+    if (team)
+        ami_end_phase(am, team);
+    return likely(outcome->status == AM_OK) ? AM_OK : ami_claim_failure(outcome);
+}
+
+int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter)
+{
+    if (counter) {
+        collective->counter = counter;
+        ami_counter_raise(am, counter);
+        ami_collective_start(am, collective, NULL);
+        return AM_OK;
+    }
+    const am_team_t *team = synchronises(collective) ? collective->team : NULL;
+    struct failure outcome;
+    ami_collective_start(am, collective, &outcome);
+    return ami_await(am, team, &outcome);
+}
