@@ -19,6 +19,17 @@ static const struct packet *packet_at(const struct ring_reader *ring)
     return (const struct packet *)(void *)ring->cursor;
 }
 
+static char *packet_end(const struct ring_reader *ring, uint64_t header)
+{
+    return ring->cursor + ring_span(PACKET_HEADER_SIZE + header_size(header));
+}
+
+/* One test finds both a report that is due and a packet that would pass the ring's end. */
+static bool ends_before_report(const struct ring_reader *ring, uint64_t header)
+{
+    return packet_end(ring, header) < ring->report_at;
+}
+
 /* Returns false at the end of a lap, which bounds how long a fast sender can keep a poll going. */
 __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_reader *ring,
                                                       uint64_t header)
@@ -29,8 +40,16 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
         ring->wrapped_in_poll = am->polls;
         return first_wrap;
     }
+    if (unlikely(packet_end(ring, header) > ring_last_line(ring))) {
+        /* Relaxed: nothing in this ring is read again, since no later packet can be found. */
+        atomic_store_explicit(ring_word(ring->cursor), 0, memory_order_relaxed);
+        ami_peer_lost(am, ring->rank, "it sent a malformed packet");
+        return false;
+    }
     ami_receive(am, ring->rank, packet_at(ring));
-    ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
+    ring->cursor = packet_end(ring, header);
+    if (ring->cursor >= ring->report_at)
+        ami_ring_report(ring);
     return true;
 }
 
@@ -38,20 +57,16 @@ static inline void run_in_place(am_t *am, struct ring_reader *ring, uint64_t hea
                                 const struct binding *binding)
 {
     const struct packet *packet = packet_at(ring);
-    ring->cursor += ring_span(PACKET_HEADER_SIZE + header_size(header));
+    ring->cursor = packet_end(ring, header);
     run_plain(am, ring->rank, packet, header, binding);
 }
 
 static void drain_ring(am_t *am, struct ring_reader *ring)
 {
-    for (uint64_t header;;) {
-        if (unlikely(ring->cursor >= ring->report_at))
-            ami_ring_report(ring);
-        if (!ring_peek(ring, &header))
-            return;
+    for (uint64_t header; ring_peek(ring, &header);) {
         const struct binding *binding =
             am->detour ? NULL : plain_binding(am, packet_at(ring), header);
-        if (likely(binding)) {
+        if (likely(binding) && likely(ends_before_report(ring, header))) {
             am->events++;
             run_in_place(am, ring, header, binding);
         } else if (!consume_unusual(am, ring, header)) {
@@ -220,7 +235,7 @@ __attribute__((noinline)) static int go_on_after_one(am_t *am)
 __attribute__((noinline)) static int poll_one(am_t *am, struct ring_reader *ring, uint64_t header)
 {
     const struct binding *binding = plain_binding(am, packet_at(ring), header);
-    if (unlikely(!binding) || unlikely(ring->cursor >= ring->report_at))
+    if (unlikely(!binding) || unlikely(!ends_before_report(ring, header)))
         return poll_in_general(am);
     am->attention = ATTEND_POLLING;
     run_in_place(am, ring, header, binding);

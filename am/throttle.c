@@ -37,7 +37,8 @@ static void stop_origin(am_t *am, struct throttle *throttle, int origin)
 void ami_throttle_add(am_t *am, struct throttle *throttle, size_t bytes, int origin)
 {
     throttle->bytes += bytes;
-    if (throttle->bytes > am->settings.window && origin != NO_ORIGIN)
+    /* The fast path passes on a packet's origin unchecked. */
+    if (throttle->bytes > am->settings.window && (unsigned)origin < (unsigned)am->size)
         stop_origin(am, throttle, origin);
 }
 

@@ -85,7 +85,9 @@ bool ami_ring_make_room(struct ring_writer *writer, size_t size)
 void ami_ring_report(struct ring_reader *reader)
 {
     struct ring_control *control = reader->control;
-    reader->report_at = reader->cursor + report_interval(reader->capacity);
+    size_t interval = report_interval(reader->capacity);
+    size_t left = (size_t)(ring_last_line(reader) - reader->cursor);
+    reader->report_at = reader->cursor + (interval < left ? interval : left);
     /* Sequentially consistent: pairs with the fence in ami_ring_make_room. */
     atomic_store(&control->consumed, reader->lap_start + (size_t)(reader->cursor - reader->base));
     if (atomic_load(&control->writer_waits) && atomic_exchange(&control->writer_waits, 0))

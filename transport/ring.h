@@ -47,7 +47,7 @@ struct ring_reader {
     int rank;
     unsigned wrapped_in_poll;
     struct ring_reader *next;
-    char *report_at;
+    char *report_at; /* never past the last line */
     char *base;
     size_t capacity;
     uint64_t lap_start;
@@ -103,6 +103,12 @@ static inline bool ring_publish(struct ring_writer *writer, char *packet, uint64
     /* The membarrier of a reader that stops watching turns this into a full fence. */
     atomic_signal_fence(memory_order_seq_cst);
     return !atomic_load_explicit(&control->watched, memory_order_relaxed);
+}
+
+/* No packet passes it, so there is always room for a RING_WRAP. */
+static inline char *ring_last_line(const struct ring_reader *reader)
+{
+    return reader->base + reader->capacity - RING_LINE;
 }
 
 static inline bool ring_peek(const struct ring_reader *reader, uint64_t *header)
