@@ -11,7 +11,9 @@ am_tune_SOURCES = \
 	tools/tune/main.c \
 	tools/tune/median.h \
 	tools/tune/model.c tools/tune/model.h \
+	tools/tune/predict.c \
 	tools/tune/probe.c tools/tune/probe.h \
+	tools/tune/replay.c tools/tune/replay.h \
 	tools/tune/request.h \
 	tools/tune/screen.c \
 	tools/tune/sizes.h \
@@ -21,4 +23,4 @@ am_tune_SOURCES = \
 	tools/tune/tuning_file.c tools/tune/tuning_file.h \
 	tools/tune/verdict.c tools/tune/verdict.h
 am_tune_CPPFLAGS = $(COMMAND_CPPFLAGS)
-am_tune_LDADD = $(APPLICATION_LIBS)
+am_tune_LDADD = tools/trace/libtrace.la $(APPLICATION_LIBS)

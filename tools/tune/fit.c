@@ -3,8 +3,10 @@
 #include <math.h>
 
 enum { TERMS = 3, REWEIGHTINGS = 12, SWEEPS = 200 };
-#define ERROR_FLOOR 0.02 /* keeps a point that happens to fit exactly from taking all the weight   \
-                          */
+#define BEND_GAIN 0.8 /* two fits must bring the error down to this share */
+#define ERROR_FLOOR                                                                                \
+    0.02 /* keeps a point that happens to fit exactly from taking all the weight                   \
+          */
 
 double relative_error(const struct costs *costs, const struct point *point)
 {
@@ -47,4 +49,36 @@ struct costs fit_costs(const struct point *points, size_t count)
         costs = solve(products, sums);
     }
     return costs;
+}
+
+static double total_error(const struct point *points, size_t count)
+{
+    struct costs costs = fit_costs(points, count);
+    double total = 0;
+    for (const struct point *point = points; point < points + count; point++)
+        total += point->held_out ? 0 : fmax(relative_error(&costs, point), ERROR_FLOOR);
+    return total;
+}
+
+static bool starts_size(const struct point *points, size_t index)
+{
+    return !points[index].held_out && (index == 0 || points[index].size != points[index - 1].size);
+}
+
+size_t find_bend(const struct point *points, size_t count)
+{
+    size_t sizes = 0, best = count;
+    for (size_t index = 0; index < count; index++)
+        sizes += starts_size(points, index);
+    double least_error = BEND_GAIN * total_error(points, count);
+    for (size_t index = 0, before = 0; index < count; index++) {
+        if (!starts_size(points, index) || before++ < 2 || before == sizes)
+            continue;
+        double error = total_error(points, index) + total_error(points + index, count - index);
+        if (error < least_error) {
+            least_error = error;
+            best = index;
+        }
+    }
+    return best;
 }

@@ -25,4 +25,10 @@ static inline double costs_predict(const struct costs *costs, double count, doub
 struct costs fit_costs(const struct point *points, size_t count);
 double relative_error(const struct costs *costs, const struct point *point);
 
+/*
+ * Where points in order of size are best split between two fits, each of at least two sizes. It is
+ * count if a split gains little.
+ */
+size_t find_bend(const struct point *points, size_t count);
+
 #endif

@@ -29,8 +29,7 @@ static bool lending_pays(const struct model *model, size_t size)
     bool pays = true;
     for (const struct route_model *route = model->routes; route < model->routes + REACHES; route++)
         for (int count = 1; count <= STREAM_COUNT && has_route(route); count *= STREAM_COUNT)
-            pays &= costs_predict(&route->protocols[LEND].costs, count, (double)size) <=
-                    costs_predict(costs_of_send(route, size), count, (double)size);
+            pays &= burst_time(route, LEND, count, size) <= burst_time(route, SEND, count, size);
     return pays;
 }
 
@@ -58,21 +57,25 @@ static size_t propose_batch_size(const struct machine *machine, size_t value)
     double size = 0;
     for (int reach = 0; reach < REACHES; reach++) {
         const struct route_model *route = &machine->model.routes[reach];
-        const struct costs *word = &route->protocols[BATCH].costs;
+        const struct costs *word = costs_of(route, BATCH, sizeof(uint64_t));
         double per_byte = word->startup / sizeof(uint64_t) + word->byte;
         if (per_byte > 0)
-            size = fmax(size, route->protocols[EAGER].costs.startup / OVERHEAD_SHARE / per_byte);
+            size = fmax(size, costs_of(route, SEND, KIB)->startup / OVERHEAD_SHARE / per_byte);
     }
     return power_above(size);
 }
 
-/* A batch that has not left keeps its receiver idle, which shows in the short burst. */
+/*
+ * A batch that has not left keeps its receiver idle, which shows in the short burst. A message
+ * above a quarter of the batch size travels alone, which shows in the last.
+ */
 static void add_batch_loads(struct loads *loads, size_t low, size_t high)
 {
     (void)low;
     add_bursts(loads, (struct burst){CALL_BATCH, .size = 8, .count = high / 8});
     add_bursts(loads, (struct burst){CALL_BATCH, .size = 8, .count = 64 * KIB});
     add_bursts(loads, (struct burst){CALL_BATCH, .size = 256, .count = 4 * KIB});
+    add_bursts(loads, (struct burst){CALL_BATCH, .size = high / 4, .count = 256});
 }
 
 static const char *on_one_host(const struct machine *machine)
@@ -83,8 +86,9 @@ static const char *on_one_host(const struct machine *machine)
 /* Twice what the link holds in a round trip. */
 static size_t propose_window(const struct machine *machine, size_t value)
 {
-    const struct costs *put = &farthest_route(&machine->model)->protocols[PUT].costs;
-    return put->byte > 0 ? power_above(2 * put->compute / put->byte) : value;
+    const struct costs *put = costs_of(farthest_route(&machine->model), PUT, 64 * KIB);
+    double round_trip = 2 * one_way_time(farthest_route(&machine->model), 0);
+    return put->byte > 0 ? power_above(2 * round_trip / put->byte) : value;
 }
 
 static void add_window_loads(struct loads *loads, size_t low, size_t high)
@@ -139,7 +143,7 @@ static void add_collective_loads(struct loads *loads, size_t low, size_t high)
 static size_t propose_eager(const struct machine *machine, size_t value)
 {
     const struct route_model *route = farthest_route(&machine->model);
-    double byte = route->protocols[EAGER].costs.byte;
+    double byte = costs_of(route, SEND, value)->byte;
     return byte > 0 ? power_above(2 * one_way_time(route, 0) / byte) : value;
 }
 
@@ -153,9 +157,8 @@ static size_t propose_bruck(const struct machine *machine, size_t value)
     (void)value;
     const struct route_model *route = farthest_route(&machine->model);
     size_t ranks = (size_t)machine->ranks, size = 8;
-    while (size < MIB &&
-           ceil(log2((double)ranks)) * one_way_time(route, 2 * size * ranks / 2) <
-               costs_predict(costs_of_send(route, 2 * size), (double)ranks - 1, 2 * (double)size))
+    while (size < MIB && ceil(log2((double)ranks)) * one_way_time(route, 2 * size * ranks / 2) <
+                             burst_time(route, SEND, (double)ranks - 1, 2 * size))
         size *= 2;
     return size;
 }

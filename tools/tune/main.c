@@ -3,11 +3,13 @@
 #include "tools/tune/links.h"
 #include "tools/tune/request.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static const char usage[] =
     "Usage: LAUNCHER am-tune [--output FILE]\n"
     "       LAUNCHER am-tune --check FILE\n"
+    "       am-tune --trace DIR [--model FILE]\n"
     "       LAUNCHER am-tune --screen [--output FILE] [--rounds N] [--threshold PERCENT]\n"
     "       am-tune --screen --links FILE [--threshold PERCENT]\n"
     "Fits a cost model to this machine, and chooses the settings that measure faster than the\n"
@@ -15,6 +17,8 @@ static const char usage[] =
     "\n"
     "  --output FILE        write the tuning file, or with --screen the measurements\n"
     "  --check FILE         time a tuning file beside the defaults\n"
+    "  --trace DIR          predict a traced run's communication time, and say what would help\n"
+    "  --model FILE         the tuning file for that (AM_TUNING, or else measure now)\n"
     "  --screen             measure the hosts and links, and name the slow ones\n"
     "  --links FILE         use stored measurements\n"
     "  --rounds N           measure each host's links to at most N others (64)\n"
@@ -46,6 +50,7 @@ int main(int argc, char **argv)
         {"screen", .flag = &request.screen},
         {"output", .path = &request.output},
         {"check", .path = &request.check},
+        {"model", .path = &request.model},
         {"links", .path = &request.links},
         {"trace", .path = &request.trace},
         {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
@@ -54,10 +59,15 @@ int main(int argc, char **argv)
         {"json", .flag = &request.json},
         {0},
     };
+    char tuning_file[PATH_MAX];
+    const char *variable = getenv("AM_TUNING");
+    snprintf(tuning_file, sizeof tuning_file, "%s", variable ? variable : "");
     forget_program_settings();
     job_t job = job_start();
     options_parse(&job, argc, argv, specs, usage);
 
+    if (request.model && !request.trace)
+        job_fail(&job, EXIT_BAD_INPUT, "--model goes with --trace");
     if (request.screen) {
         refuse(&job, request.trace, "--trace", "--screen");
         refuse(&job, request.check, "--check", "--screen");
@@ -71,6 +81,12 @@ int main(int argc, char **argv)
         refuse(&job, request.trace, "--trace", "--check");
         refuse(&job, request.output, "--output", "--check");
         run_check(&job, &request);
+    }
+    if (request.trace) {
+        refuse(&job, request.output, "--output", "--trace");
+        if (!request.model && *tuning_file)
+            request.model = tuning_file;
+        run_prediction(&job, &request);
     }
     run_tuning(&job, &request);
 }

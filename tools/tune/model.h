@@ -8,16 +8,24 @@
 #include <stdio.h>
 
 enum reach { WITHIN_HOST, BETWEEN_HOSTS, REACHES };
-enum protocol { SHORT, EAGER, PIECES, BATCH, LEND, PUT, GET, PROTOCOLS };
+enum protocol { SEND, BATCH, LEND, PUT, GET, PROTOCOLS };
+enum { RANGES_MAX = 4 };
 extern const char *const reach_names[REACHES];
 extern const char *const protocol_names[PROTOCOLS];
 
-struct protocol_model {
-    size_t least; /* the smallest message that it was fitted to */
+/* Packets and caches bend a protocol's curve, so its sizes fall into ranges with their own costs.
+ */
+struct range {
+    size_t least;
     struct costs costs;
-    /* Median relative errors. They and most are not stored in the tuning file. */
-    double fit_error, held_out_error;
+    /* These are not stored in the tuning file. The errors are medians of relative ones. */
     size_t most;
+    double fit_error, held_out_error;
+};
+
+struct protocol_model {
+    struct range ranges[RANGES_MAX]; /* in order of size */
+    size_t count;
 };
 
 struct route_model {
@@ -39,10 +47,18 @@ static inline bool has_route(const struct route_model *route)
     return route->name[0] != '\0';
 }
 
-/* The costs of am_send at a size. */
-const struct costs *costs_of_send(const struct route_model *route, size_t size);
+const struct costs *costs_of(const struct route_model *route, enum protocol protocol, size_t size);
+/* Of count calls, until the last has arrived and the sender knows it. */
+double burst_time(const struct route_model *route, enum protocol protocol, double count,
+                  size_t size);
 /* From am_send until the handler has run. */
 double one_way_time(const struct route_model *route, size_t size);
+
+struct range_name {
+    const char *reach, *route, *protocol;
+};
+typedef void range_visitor_t(const struct range_name *name, const struct range *range, void *user);
+void model_visit(const struct model *model, range_visitor_t *visit, void *user);
 
 void model_print(const struct model *model);
 json_t *model_describe(const struct model *model);

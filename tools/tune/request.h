@@ -6,12 +6,13 @@
 
 struct request {
     bool screen, quick, json;
-    const char *output, *check, *links, *trace;
+    const char *output, *check, *model, *links, *trace;
     uint64_t rounds, threshold; /* 0 if not given */
 };
 
 _Noreturn void run_tuning(const job_t *job, const struct request *request);
 _Noreturn void run_check(const job_t *job, const struct request *request);
+_Noreturn void run_prediction(const job_t *job, const struct request *request);
 _Noreturn void run_screening(const job_t *job, const struct request *request);
 
 #endif

@@ -10,8 +10,7 @@ enum { POINTS_MAX = 128, PASSES = 7, QUICK_PASSES = 3, COUNTS = 3 };
 #define SAMPLE_SECONDS 300e-6
 #define BURST_SECONDS 2e-3
 #define BURST_MIN (128 * KIB)
-#define SHORT_MAX 48         /* fills one cache line with its header */
-#define PACKET_MIN (2 * KIB) /* no route's packets are smaller */
+#define SHORT_MAX 48 /* fills one cache line with its header */
 
 /* A call, over the sizes that it is meant for. */
 static const struct sweep {
@@ -20,12 +19,9 @@ static const struct sweep {
     size_t least, most;
     size_t counts[COUNTS];
 } sweeps[] = {
-    {CALL_SEND, SHORT, 8, SHORT_MAX, {1, 16, 256}},
-    {CALL_SEND, EAGER, 64, 3 * MIB, {1, 4, 32}}, /* and PIECES */
-    {CALL_BATCH, BATCH, 8, 768, {32, 512, 8192}},
-    {CALL_LEND, LEND, KIB, 3 * MIB, {1, 4, 32}},
-    {CALL_PUT, PUT, 8, 3 * MIB, {1, 4, 32}},
-    {CALL_GET, GET, 8, 3 * MIB, {1, 4, 32}},
+    {CALL_SEND, SEND, 8, SHORT_MAX, {1, 16, 256}}, {CALL_SEND, SEND, 64, 3 * MIB, {1, 4, 32}},
+    {CALL_BATCH, BATCH, 8, 768, {32, 512, 8192}},  {CALL_LEND, LEND, KIB, 3 * MIB, {1, 4, 32}},
+    {CALL_PUT, PUT, 8, 3 * MIB, {1, 4, 32}},       {CALL_GET, GET, 8, 3 * MIB, {1, 4, 32}},
 };
 #define SWEEPS (sizeof sweeps / sizeof *sweeps)
 
@@ -67,46 +63,21 @@ struct errors {
     size_t count;
 };
 
-static struct protocol_model fit_protocol(const struct point *points, size_t count,
-                                          struct errors *all_held_out)
+static void add_range(struct protocol_model *model, const struct point *points, size_t count,
+                      struct errors *held_out)
 {
-    struct protocol_model model = {
-        .least = points[0].size, .most = points[count - 1].size, .costs = fit_costs(points, count)};
+    struct range *range = &model->ranges[model->count++];
+    *range =
+        (struct range){points[0].size, fit_costs(points, count), .most = points[count - 1].size};
     double fitted[POINTS_MAX];
-    size_t fitted_count = 0, first = all_held_out->count;
+    size_t fitted_count = 0, first = held_out->count;
     for (const struct point *point = points; point < points + count; point++)
-        *(point->held_out ? &all_held_out->values[all_held_out->count++]
-                          : &fitted[fitted_count++]) = relative_error(&model.costs, point);
-    model.fit_error = median(fitted, fitted_count);
-    model.held_out_error = median(all_held_out->values + first, all_held_out->count - first);
-    return model;
-}
-
-static double total_error(const struct point *points, size_t count)
-{
-    struct costs costs = fit_costs(points, count);
-    double total = 0;
-    for (const struct point *point = points; point < points + count; point++)
-        total += point->held_out ? 0 : relative_error(&costs, point);
-    return total;
-}
-
-/* A packet's size is the route's own affair, so the curve is split where that fits best. */
-static size_t find_first_in_pieces(const struct curve *curve)
-{
-    const struct point *points = curve->points;
-    size_t best = 0, last_power = points[curve->count - 1].size / 3 * 2;
-    double least_error = INFINITY;
-    for (size_t i = 1; points[i].size < last_power; i++) {
-        if (points[i].held_out || !points[i - 1].held_out || points[i].size < PACKET_MIN)
-            continue;
-        double error = total_error(points, i) + total_error(points + i, curve->count - i);
-        if (error < least_error) {
-            least_error = error;
-            best = i;
-        }
-    }
-    return best;
+        if (point->held_out)
+            held_out->values[held_out->count++] = relative_error(&range->costs, point);
+        else
+            fitted[fitted_count++] = relative_error(&range->costs, point);
+    range->fit_error = median(fitted, fitted_count);
+    range->held_out_error = median(held_out->values + first, held_out->count - first);
 }
 
 static void fit_route(struct probe *probe, struct route_model *route, bool quick)
@@ -118,12 +89,11 @@ static void fit_route(struct probe *probe, struct route_model *route, bool quick
     struct errors held_out = {.count = 0};
     for (size_t index = 0; index < SWEEPS; index++) {
         const struct curve *curve = &curves[index];
-        enum protocol protocol = sweeps[index].protocol;
-        size_t count = protocol == EAGER ? find_first_in_pieces(curve) : curve->count;
-        route->protocols[protocol] = fit_protocol(curve->points, count, &held_out);
-        if (protocol == EAGER)
-            route->protocols[PIECES] =
-                fit_protocol(curve->points + count, curve->count - count, &held_out);
+        struct protocol_model *model = &route->protocols[sweeps[index].protocol];
+        size_t bend = find_bend(curve->points, curve->count);
+        add_range(model, curve->points, bend, &held_out);
+        if (bend < curve->count)
+            add_range(model, curve->points + bend, curve->count - bend, &held_out);
     }
     route->held_out_error = median(held_out.values, held_out.count);
     free(curves);

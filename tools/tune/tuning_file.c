@@ -9,6 +9,13 @@
 #define SECONDS_MAX 1e3
 enum { MODEL_FIELDS = 8, PROBLEM_SIZE = PATH_MAX + 256 };
 
+static void write_range(const struct range_name *name, const struct range *range, void *file)
+{
+    fprintf(file, "model %s %s %-5s %7zu %.3e %.3e %.3e\n", name->reach, name->route,
+            name->protocol, range->least, range->costs.compute, range->costs.startup,
+            range->costs.byte);
+}
+
 void tuning_file_write(FILE *file, const struct tuning *tuning)
 {
     fprintf(file,
@@ -24,15 +31,7 @@ void tuning_file_write(FILE *file, const struct tuning *tuning)
     fputs("\n# For am-tune --trace: reach, route, protocol, least size, and the seconds of\n"
           "# T_compute, T_startup and T_byte.\n",
           file);
-    for (int reach = 0; reach < REACHES; reach++) {
-        const struct route_model *route = &tuning->machine.model.routes[reach];
-        for (int index = 0; index < PROTOCOLS && has_route(route); index++) {
-            const struct protocol_model *protocol = &route->protocols[index];
-            fprintf(file, "model %s %s %-6s %7zu %.3e %.3e %.3e\n", reach_names[reach], route->name,
-                    protocol_names[index], protocol->least, protocol->costs.compute,
-                    protocol->costs.startup, protocol->costs.byte);
-        }
-    }
+    model_visit(&tuning->machine.model, write_range, file);
     fputs("\nend\n", file);
 }
 
@@ -83,15 +82,18 @@ static const char *read_model_line(struct model *model, char *line)
     if (reach < 0 || index < 0)
         return reach < 0 ? "the reach is neither 'local' nor 'remote'" : "the protocol is unknown";
     struct protocol_model *protocol = &model->routes[reach].protocols[index];
-    if (protocol->least)
-        return "this reach and protocol have a model already";
+    if (protocol->count == RANGES_MAX)
+        return "the protocol has too many ranges of sizes";
+    struct range *range = &protocol->ranges[protocol->count++];
     double least;
-    if (!parse_figure(fields[4], (double)(MIB * MIB), &least) || least < 1)
-        return "the size is not a positive number of bytes";
-    protocol->least = (size_t)least;
-    if (!parse_figure(fields[5], SECONDS_MAX, &protocol->costs.compute) ||
-        !parse_figure(fields[6], SECONDS_MAX, &protocol->costs.startup) ||
-        !parse_figure(fields[7], SECONDS_MAX, &protocol->costs.byte))
+    if (!parse_figure(fields[4], (double)(MIB * MIB), &least))
+        return "the size is not a number of bytes";
+    range->least = (size_t)least;
+    if (protocol->count > 1 && range->least <= range[-1].least)
+        return "a protocol's sizes must rise from line to line";
+    if (!parse_figure(fields[5], SECONDS_MAX, &range->costs.compute) ||
+        !parse_figure(fields[6], SECONDS_MAX, &range->costs.startup) ||
+        !parse_figure(fields[7], SECONDS_MAX, &range->costs.byte))
         return "a time is not a number of seconds from 0 to 1000, with a point for decimals";
     snprintf(model->routes[reach].name, sizeof model->routes[reach].name, "%s", fields[2]);
     return NULL;
@@ -101,7 +103,7 @@ static bool is_whole(const struct model *model, const char *path, char *problem)
 {
     for (int reach = 0; reach < REACHES; reach++)
         for (int index = 0; index < PROTOCOLS && has_route(&model->routes[reach]); index++)
-            if (!model->routes[reach].protocols[index].least) {
+            if (!model->routes[reach].protocols[index].count) {
                 snprintf(problem, PROBLEM_SIZE, "%s: the line 'model %s ... %s' is missing", path,
                          reach_names[reach], protocol_names[index]);
                 return false;
