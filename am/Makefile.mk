@@ -14,8 +14,8 @@ libam_la_SOURCES = \
 	am/config.c am/config.h \
 	am/context.c am/context.h \
 	am/counter.c \
+	am/directory.c \
 	am/dispatch.c \
-	am/exchange.c \
 	am/held.c \
 	am/init.c \
 	am/introduce.c \

@@ -59,6 +59,8 @@ static const struct setting table[] = {
      "whether shm may reach am_mem_register memory with process_vm_readv and _writev"},
     {"AM_TIMEOUT", FIELD(transport.timeout_s), NUMBER, .default_value = "30", 1, 86400,
      .help = "seconds until a peer that the network cannot reach is dead"},
+    {"AM_INIT_TIMEOUT", FIELD(init_timeout_s), NUMBER, .default_value = "1800", 0, 1000000000,
+     .help = "seconds that am_init waits for the other ranks to call it; 0 is for ever"},
     {"AM_CONNECT_LIMIT", FIELD(connect_limit), NUMBER, .shared = true, .default_value = "64", 0,
      1000000, .help = "jobs of up to this many ranks connect at start-up, others on first use"},
     {"AM_COLL_EAGER_SIZE", FIELD(eager_size), BYTES, .shared = true, .default_value = "32K", KIB,
@@ -381,17 +383,30 @@ int ami_config_resolve(const am_config_t *given, am_config_t *config)
     return status < 0 ? status : fill_in(config);
 }
 
-void ami_config_describe_shared(const struct settings *settings, char *text, size_t size)
+void ami_config_list_shared(const struct settings *settings, size_t values[SHARED_SETTINGS_MAX])
 {
-    *text = '\0';
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        char value[SETTING_TEXT_MAX];
-        if (!table[i].shared)
+    for (size_t i = 0, count = 0; i < SETTING_COUNT && count < SHARED_SETTINGS_MAX; i++)
+        if (table[i].shared)
+            memcpy(&values[count++], (const char *)settings + table[i].offset, sizeof *values);
+}
+
+int ami_config_check_shared(const struct settings *settings, int rank, const size_t *values,
+                            int other_rank)
+{
+    for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++) {
+        if (!setting->shared ||
+            memcmp((const char *)settings + setting->offset, values++, sizeof *values) == 0)
             continue;
-        format(settings, &table[i], value);
-        append(text, size, " ", table[i].name);
-        append(text, size, "=", value);
+        struct settings others = *settings;
+        char ours[SETTING_TEXT_MAX], theirs[SETTING_TEXT_MAX];
+        memcpy((char *)&others + setting->offset, values - 1, sizeof *values);
+        format(settings, setting, ours);
+        format(&others, setting, theirs);
+        return ami_fail(AM_ERR_CONFIG,
+                        "rank %d has %s=%s, and rank %d has %s; this must be equal on all ranks",
+                        other_rank, setting->name, theirs, rank, ours);
     }
+    return AM_OK;
 }
 
 int am_config_create(am_config_t **config, const am_config_t *base)

@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #define SETTINGS_MAX 48
+#define SHARED_SETTINGS_MAX 16
 
 /* In order of preference. The transport setting has a bit for each; 0 allows them all. */
 enum { TRANSPORT_SHM, TRANSPORT_UCX, TRANSPORT_VERBS, TRANSPORT_KINDS };
@@ -24,7 +25,7 @@ struct settings {
     size_t held_limit;
     size_t zcopy_size;
     size_t spin_us;
-    size_t watchdog_s;
+    size_t watchdog_s, init_timeout_s;
     size_t connect_limit;
     size_t eager_size, split_size, bruck_size, leaders; /* of collectives */
     struct transport_settings transport;
@@ -41,7 +42,9 @@ struct am_config {
 /* Copies given, or if that is NULL reads the environment. config is usable even on failure. */
 int ami_config_resolve(const am_config_t *given, am_config_t *config);
 
-/* The settings that all ranks must share, as "NAME=value ...". */
-void ami_config_describe_shared(const struct settings *settings, char *text, size_t size);
+/* The values of the settings that all ranks must share, and a check of another rank's list. */
+void ami_config_list_shared(const struct settings *settings, size_t values[SHARED_SETTINGS_MAX]);
+int ami_config_check_shared(const struct settings *settings, int rank, const size_t *values,
+                            int other_rank);
 
 #endif

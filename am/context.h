@@ -160,6 +160,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct transport *self, *local, *network; /* the last two may be NULL */
     bool nic_atomics;
     bool started, parting;
+    struct directory *directory;
     char (*hosts)[HOST_NAME_SIZE];
     cpu_set_t taken_cpus; /* by the ranks on this machine */
 

@@ -10,6 +10,7 @@
 #include "am/wiring.h"
 #include "handlers/collective.h"
 #include "handlers/onesided.h"
+#include "transport/base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,11 +59,12 @@ static const struct extensions extensions = {
     .advance_quiesce = ami_quiesce_advance,
 };
 
-static void destroy(am_t *am)
+static void destroy(am_t *am, bool failed)
 {
     if (!am)
         return;
     ami_threads_destroy(am);
+    am->started &= !failed; /* so that peers do not take this for am_finalize */
     am->parting = true;
     for (int rank = 0; am->peers && rank < am->size; rank++)
         ami_outbox_destroy(&am->peers[rank]);
@@ -84,7 +86,7 @@ static void destroy(am_t *am)
     free(am->spare.buffer);
     free(am->stops);
     free(am->dead);
-    free(am->hosts);
+    ami_directory_destroy(am);
     free(am->peers);
     free(am);
 }
@@ -95,19 +97,8 @@ static void *allocate_aligned(size_t size)
     return memory ? memset(memory, 0, size) : NULL;
 }
 
-static int create_peers(am_t *am, const struct group *group)
+static int open_self(am_t *am)
 {
-    am->peers = allocate_aligned((size_t)am->size * sizeof *am->peers);
-    am->dead = calloc((size_t)am->size, sizeof *am->dead);
-    am->hosts = calloc((size_t)group->host_count, HOST_NAME_SIZE);
-    if (!am->peers || !am->dead || !am->hosts)
-        return ami_fail_errno("allocating the table of peers");
-    memcpy(am->hosts, group->hosts, (size_t)group->host_count * HOST_NAME_SIZE);
-    for (int rank = 0, process = 0; rank < am->size; rank++) {
-        process += rank == group->first_ranks[process + 1];
-        am->peers[rank].link.rank = rank;
-        am->peers[rank].host = group->host_of[process];
-    }
     int status = ami_self_transport.open(&am->env, &am->self);
     if (status == AM_OK) {
         am->self->ops = &ami_self_transport;
@@ -116,27 +107,33 @@ static int create_peers(am_t *am, const struct group *group)
     return status;
 }
 
-static int create(const struct group *group, int rank, am_t **result)
+static int create(const struct group *group, int endpoint, am_t **result)
 {
     am_t *am = *result = allocate_aligned(sizeof *am);
     if (!am)
         return ami_fail_errno("allocating an am_t");
-    am->rank = rank;
-    am->size = group->size;
+    int status = ami_sleep_open(am);
+    if (status < 0)
+        return status;
+    am->size = group->layout->size;
+    am->peers = allocate_aligned((size_t)am->size * sizeof *am->peers);
+    am->dead = calloc((size_t)am->size, sizeof *am->dead);
+    status = am->peers && am->dead ? ami_directory_create(am, group, endpoint)
+                                   : ami_fail_errno("allocating the table of peers");
+    if (status < 0)
+        return status;
     am->fast_ranks = (unsigned)am->size;
-    am->origin = am->own_origin = (uint64_t)rank << PACKET_ORIGIN_SHIFT;
+    am->origin = am->own_origin = (uint64_t)am->rank << PACKET_ORIGIN_SHIFT;
     am->rings.bell = &ami_silent_bell;
     am->msg.count = 1;
     am->busy_polls_left = BUSY_POLLS_PER_CLOCK;
     am->window_polls = UINT64_MAX;
     am->pid = getpid();
-    am->job = group->job;
-    am->crowded = group->crowded;
-    am->taken_cpus = group->taken_cpus;
+    am->job = group->layout->job;
     am->settings = *group->settings;
     am->extensions = &extensions;
     am->env = (struct transport_env){
-        .rank = rank,
+        .rank = am->rank,
         .size = am->size,
         .job = am->job,
         .settings = &am->settings.transport,
@@ -146,11 +143,10 @@ static int create(const struct group *group, int rank, am_t **result)
         .finished = ami_transfer_finished,
         .lost = ami_peer_lost,
         .vouches = ami_peer_vouches,
+        .locate = ami_locate,
         .resolve = ami_mem_resolve,
     };
-    int status = ami_sleep_open(am);
-    if (status == AM_OK)
-        status = create_peers(am, group);
+    status = open_self(am);
     if (status == AM_OK)
         status = ami_names_create(am);
     if (status == AM_OK)
@@ -161,20 +157,23 @@ static int create(const struct group *group, int rank, am_t **result)
 static int start(am_t *am)
 {
     am->started = true;
+    if (am->local) /* its first tick starts the watch on the neighbours */
+        am->local->ops->tick(am->local, coarse_now_ns());
     ami_observer_start(am);
     return ami_threads_create(am);
 }
 
 static int join_job(struct group *group, int status)
 {
-    status = ami_introduce(group, status);
+    int own_status;
+    status = ami_introduce(group, status, &own_status);
     if (status < 0)
         return status;
-    for (int i = 0; i < group->count && status == AM_OK; i++)
-        status = create(group, group->first_rank + i, &group->ams[i]);
-    status = ami_agree(&group->boot, status);
-    if (status == AM_OK)
-        status = ami_choose_routes(group, transports);
+    for (int i = 0; i < group->count && own_status == AM_OK; i++)
+        own_status = create(group, i, &group->ams[i]);
+    /* A failure meets the others in their next exchange. */
+    status =
+        own_status < 0 ? ami_agree(&group->boot, own_status) : ami_choose_routes(group, transports);
     if (status < 0)
         return status;
     status = ami_connect(group->ams, group->count);
@@ -194,19 +193,18 @@ int am_init_endpoints(am_t **ams, int count, const am_config_t *given)
     struct failure failure = {ami_config_resolve(given, &config), ""};
     snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
     struct group group = {.settings = &config.settings, .ams = ams, .count = count};
-    int status = ami_boot_open(&config.boot, &group.boot);
+    int status = ami_boot_open(&config.boot, config.settings.init_timeout_s, &group.boot);
     if (status == AM_OK)
         status = join_job(&group, ami_claim_failure(&failure));
-    free(group.first_ranks);
-    free(group.host_of);
-    free(group.hosts);
+    ami_boot_close(&group.boot);
+    free(group.layout);
     if (status == AM_OK) {
         ami_boot_count_users(count);
         return AM_OK;
     }
     snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
     for (int i = 0; i < count; i++) {
-        destroy(ams[i]);
+        destroy(ams[i], true);
         ams[i] = NULL;
     }
     return ami_fail(status, "%s", failure.text);
@@ -240,7 +238,7 @@ int am_finalize(am_t *am)
     if (am->settings.stats)
         ami_print_summary(am, quiesced);
     ami_part(am, quiesced);
-    destroy(am);
+    destroy(am, false);
     ami_boot_count_users(-1);
     return ami_claim_failure(&failure);
 }

@@ -1,15 +1,19 @@
-/* The first exchange: versions, settings, who shares a host, and who shares processors. */
+/*
+ * The first exchange: versions, settings, who shares a host, and who shares processors. Under a
+ * launcher, only the first process reads the introductions, and the others get its summary.
+ */
 #include "am/wiring.h"
 
-#include "transport/base/clock.h"
-
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 
 struct introduction {
     uint32_t wire_version; /* these two stay first in every version */
@@ -18,121 +22,168 @@ struct introduction {
     uint64_t nonce;
     uint64_t machine; /* one kernel */
     uint64_t host;    /* and one view of its names, processes and sockets */
-    char shared_settings[72];
+    size_t shared_settings[SHARED_SETTINGS_MAX];
     char host_name[HOST_NAME_SIZE];
     cpu_set_t cpus;
 };
 
-static uint64_t inode_of(const char *path)
+struct process {
+    struct introduction *said;
+    struct process *next; /* whose machine has the same hash */
+    struct process *hashed_here;
+    int host;
+};
+
+/* A guess here would put this rank on a host of its own, so only a missing file is let pass. */
+static int identify_host(struct introduction *self)
 {
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_ino : 0;
+    char boot_id[40] = "";
+    struct stat net = {0}, pid = {0};
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known =
+        fd < 0 ? errno == ENOENT || errno == EACCES : read(fd, boot_id, sizeof boot_id) > 0;
+    known = known && gethostname(self->host_name, sizeof self->host_name - 1) == 0 &&
+            (stat("/proc/self/ns/net", &net) == 0 || errno == ENOENT) &&
+            (stat("/proc/self/ns/pid", &pid) == 0 || errno == ENOENT);
+    int status = known ? AM_OK : ami_fail_errno("reading this host's identity");
+    if (fd >= 0)
+        close(fd);
+    self->machine = ami_hash(boot_id, sizeof boot_id);
+    const uint64_t view[] = {self->machine, ami_hash(self->host_name, sizeof self->host_name),
+                             net.st_ino, pid.st_ino};
+    self->host = ami_hash(view, sizeof view);
+    return status;
 }
 
-static void describe_self(const struct group *group, struct introduction *self)
+static int describe_self(const struct group *group, struct introduction *self)
 {
     memset(self, 0, sizeof *self);
     self->wire_version = WIRE_VERSION;
     snprintf(self->version, sizeof self->version, "%s", am_version());
     self->endpoints = (uint32_t)group->count;
-    self->nonce = now_ns() ^ (uint64_t)getpid() << 40;
-    ami_config_describe_shared(group->settings, self->shared_settings,
-                               sizeof self->shared_settings);
-    gethostname(self->host_name, sizeof self->host_name - 1);
+    ami_config_list_shared(group->settings, self->shared_settings);
     if (sched_getaffinity(0, sizeof self->cpus, &self->cpus) != 0)
         memset(&self->cpus, 0xff, sizeof self->cpus);
-
-    char boot_id[40] = "";
-    FILE *stream = fopen("/proc/sys/kernel/random/boot_id", "re");
-    size_t length = stream ? fread(boot_id, 1, sizeof boot_id, stream) : 0;
-    if (stream)
-        fclose(stream);
-    self->machine = ami_hash(boot_id, length);
-    const uint64_t view[] = {self->machine, ami_hash(self->host_name, sizeof self->host_name),
-                             inode_of("/proc/self/ns/net"), inode_of("/proc/self/ns/pid")};
-    self->host = ami_hash(view, sizeof view);
+    if (getrandom(&self->nonce, sizeof self->nonce, 0) < 0)
+        return ami_fail_errno("drawing the job's number");
+    return identify_host(self);
 }
 
-/* Both sides of a mismatch fail, since each compares itself with all. */
-static int check_compatible(const struct introduction *self, struct span theirs, int process)
+static int read_introduction(const struct group *group, int process, struct introduction **said)
 {
-    const struct introduction *other = theirs.data;
-    if (theirs.size != sizeof *other || other->wire_version != WIRE_VERSION)
-        return ami_fail(
-            AM_ERR_CONFIG,
-            "rank %d runs libam %.11s (wire format %u), and this rank %s (%d); load the "
-            "same library on every host",
-            process, other->version, other->wire_version, self->version, WIRE_VERSION);
-    if (strncmp(other->shared_settings, self->shared_settings, sizeof self->shared_settings) != 0)
+    size_t size;
+    int status = ami_read_note(&group->boot, process, (void **)said, &size);
+    if (status < 0)
+        return status;
+    const struct introduction *other = *said;
+    if (size < offsetof(struct introduction, endpoints))
+        return ami_fail(AM_ERR_CONFIG, "rank %d is in another call of am_init", process);
+    if (size != sizeof *other || other->wire_version != WIRE_VERSION)
         return ami_fail(AM_ERR_CONFIG,
-                        "rank %d has %.71s, and this rank has %s; these must be equal on all ranks",
-                        process, other->shared_settings, self->shared_settings);
-    return AM_OK;
+                        "rank %d runs libam %.11s (wire format %u), and rank %d %s (%d); load the "
+                        "same library on every host",
+                        process, other->version, other->wire_version, group->boot.rank,
+                        am_version(), WIRE_VERSION);
+    return ami_config_check_shared(group->settings, group->boot.rank, other->shared_settings,
+                                   process);
 }
 
-static int number_hosts(struct group *group, const struct span *all)
+/* Numbers the process's host, and returns whether more ranks want its processors than there are. */
+static bool place(struct layout *layout, struct process *process, const struct process *chain)
 {
-    size_t count = (size_t)group->boot.size, capacity = 2 * count;
-    int *first_process = calloc(capacity, sizeof *first_process); /* plus one, hashed by host */
-    if (!first_process)
-        return ami_fail_errno("allocating the table of hosts");
-    for (size_t i = 0; i < count; i++) {
-        const struct introduction *other = all[i].data;
-        size_t at = other->host % capacity;
-        while (first_process[at] &&
-               ((const struct introduction *)all[first_process[at] - 1].data)->host != other->host)
-            at = (at + 1) % capacity;
-        if (first_process[at]) {
-            group->host_of[i] = group->host_of[first_process[at] - 1];
-            continue;
-        }
-        first_process[at] = (int)i + 1;
-        snprintf(group->hosts[group->host_count], HOST_NAME_SIZE, "%.64s", other->host_name);
-        group->host_of[i] = group->host_count++;
-    }
-    free(first_process);
-    return AM_OK;
-}
-
-static int survey(struct group *group, const struct introduction *self, const struct span *all)
-{
-    size_t count = (size_t)group->boot.size;
-    group->first_ranks = calloc(count + 1, sizeof *group->first_ranks);
-    group->host_of = calloc(count, sizeof *group->host_of);
-    group->hosts = calloc(count, HOST_NAME_SIZE);
-    if (!group->first_ranks || !group->host_of || !group->hosts)
-        return ami_fail_errno("allocating the table of ranks");
+    const struct introduction *self = process->said;
+    const struct process *first_on_host = process;
+    cpu_set_t taken = {0}, common;
     size_t rivals = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct introduction *other = all[i].data;
-        int status = check_compatible(self, all[i], (int)i);
-        if (status < 0)
-            return status;
-        if (other->endpoints > (uint32_t)(RANKS_MAX - group->size))
-            return ami_fail(AM_ERR_LIMIT, "a job has at most %d ranks", RANKS_MAX);
-        group->size += (int)other->endpoints;
-        group->first_ranks[i + 1] = group->size;
+    for (; chain; chain = chain->next) {
+        const struct introduction *other = chain->said;
         if (other->machine != self->machine)
             continue;
-        cpu_set_t common;
+        first_on_host = other->host == self->host ? chain : first_on_host;
+        CPU_OR(&taken, &taken, &other->cpus);
         CPU_AND(&common, &other->cpus, &self->cpus);
-        CPU_OR(&group->taken_cpus, &group->taken_cpus, &other->cpus);
         rivals += CPU_COUNT(&common) ? other->endpoints : 0;
     }
-    group->first_rank = group->first_ranks[group->boot.rank];
-    group->crowded = rivals > (size_t)CPU_COUNT(&self->cpus);
-    group->job = ((const struct introduction *)all[0].data)->nonce;
-    return number_hosts(group, all);
+    process->host = first_on_host == process ? layout->host_count++ : first_on_host->host;
+    struct host *host = &layout->hosts[process->host];
+    snprintf(host->name, sizeof host->name, "%.64s", self->host_name);
+    host->taken_cpus = taken;
+    return rivals > (size_t)CPU_COUNT(&self->cpus);
 }
 
-int ami_introduce(struct group *group, int status)
+static bool extend(struct stretch *last, struct stretch next)
 {
-    struct introduction self;
-    struct exchanged all;
-    describe_self(group, &self);
-    status = ami_exchange(&group->boot, status, (struct span){&self, sizeof self}, &all);
+    if (last->processes == 1)
+        last->host_step = next.first_host - last->first_host;
+    bool alike = next.endpoints == last->endpoints && next.crowded == last->crowded &&
+                 next.first_host == last->first_host + last->processes * last->host_step;
+    last->processes += alike;
+    return alike;
+}
+
+static int lay_out(struct layout *layout, struct process *all, size_t count)
+{
+    struct stretch *stretches = (struct stretch *)(layout->hosts + count), *end = stretches;
+    for (struct process *process = all; process < all + count; process++) {
+        const struct introduction *said = process->said;
+        if (said->endpoints > (uint32_t)(RANKS_MAX - layout->size))
+            return ami_fail(AM_ERR_LIMIT, "a job has at most %d ranks", RANKS_MAX);
+        layout->size += (int)said->endpoints;
+        bool crowded = place(layout, process, all[said->machine % count].hashed_here);
+        struct stretch next = {1, (int)said->endpoints, process->host, 0, crowded};
+        if (end == stretches || !extend(end - 1, next))
+            *end++ = next;
+    }
+    layout->job = all->said->nonce;
+    layout->stretch_count = (int)(end - stretches);
+    memmove(stretches_of(layout), stretches, (size_t)layout->stretch_count * sizeof *stretches);
+    return AM_OK;
+}
+
+static size_t layout_size(size_t hosts, size_t stretches)
+{
+    return sizeof(struct layout) + hosts * sizeof(struct host) + stretches * sizeof(struct stretch);
+}
+
+static int survey(struct group *group)
+{
+    size_t count = (size_t)group->boot.size;
+    struct process *all = calloc(count, sizeof *all);
+    group->layout = calloc(1, layout_size(count, count));
+    int status = all && group->layout ? AM_OK : ami_fail_errno("allocating the table of ranks");
+    for (size_t i = 0; i < count && status == AM_OK; i++) {
+        status = read_introduction(group, (int)i, &all[i].said);
+        if (status < 0)
+            break;
+        struct process **chain = &all[all[i].said->machine % count].hashed_here;
+        all[i].next = *chain;
+        *chain = &all[i];
+    }
     if (status == AM_OK)
-        status = survey(group, &self, all.spans);
-    ami_exchanged_free(&all);
+        status = lay_out(group->layout, all, count);
+    for (size_t i = 0; all && i < count; i++)
+        free(all[i].said);
+    free(all);
+    return status;
+}
+
+int ami_introduce(struct group *group, int status, int *own_status)
+{
+    struct boot *boot = &group->boot;
+    struct introduction self;
+    status =
+        ami_exchange(boot, status < 0 ? status : describe_self(group, &self), &self, sizeof self);
+    if (status < 0)
+        return status;
+    *own_status = boot->by_launcher && boot->rank > 0 ? AM_OK : survey(group);
+    /* Every process sees a mismatch, and another version might not understand a second exchange. */
+    if (!boot->by_launcher)
+        return *own_status == AM_ERR_CONFIG ? AM_ERR_CONFIG : AM_OK;
+    const struct layout *layout = group->layout;
+    size_t size =
+        layout ? layout_size((size_t)layout->host_count, (size_t)layout->stretch_count) : 0;
+    status = ami_exchange(boot, *own_status, layout, size);
+    if (status == AM_OK && boot->rank > 0)
+        *own_status = ami_read_note(boot, 0, (void **)&group->layout, &size);
     return status;
 }

@@ -7,11 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An endpoint's part of the exchange. Its address follows, padded to 8 bytes. */
-struct offer {
-    uint32_t size;
-    uint32_t atomics;
-};
+enum { LACKS_ATOMICS = 1 };
 
 int ami_open_transport(const struct transport_ops *const *kinds, int kind,
                        const struct transport_env *env, struct transport **transport)
@@ -30,11 +26,6 @@ int ami_open_transport(const struct transport_ops *const *kinds, int kind,
     return status;
 }
 
-static struct transport **slot_of(am_t *am, int kind)
-{
-    return kind == TRANSPORT_SHM ? &am->local : &am->network;
-}
-
 static void abandon(am_t *am, int kind)
 {
     struct transport *transport = *slot_of(am, kind);
@@ -49,76 +40,31 @@ static void abandon(am_t *am, int kind)
             am->peers[rank].link = (struct link){.rank = rank};
 }
 
-static int make_offers(struct group *group, int kind, char **offers, size_t *size)
-{
-    for (int i = 0; i < group->count; i++)
-        *size += sizeof(struct offer) + pad8((*slot_of(group->ams[i], kind))->address.size);
-    char *at = *offers = calloc(1, *size + 1);
-    if (!at)
-        return ami_fail_errno("allocating for the exchange of addresses");
-    for (int i = 0; i < group->count; i++) {
-        const struct transport *transport = *slot_of(group->ams[i], kind);
-        struct offer offer = {(uint32_t)transport->address.size, transport->atomics};
-        memcpy(at, &offer, sizeof offer);
-        memcpy(at + sizeof offer, transport->address.data, offer.size);
-        at += sizeof offer + pad8(offer.size);
-    }
-    return AM_OK;
-}
-
-static int read_offers(const struct group *group, const struct span *all, struct span *addresses,
-                       bool *atomics)
-{
-    for (int process = 0; process < group->boot.size; process++) {
-        const char *at = all[process].data, *end = at + all[process].size;
-        for (int rank = group->first_ranks[process]; rank < group->first_ranks[process + 1];
-             rank++) {
-            const struct offer *offer = (const struct offer *)(const void *)at;
-            if ((size_t)(end - at) < sizeof *offer ||
-                (size_t)(end - at) - sizeof *offer < pad8(offer->size))
-                return ami_fail(AM_ERR_CONFIG, "rank %d sent a malformed address", rank);
-            addresses[rank] = (struct span){offer + 1, offer->size};
-            *atomics &= offer->atomics != 0;
-            at += sizeof *offer + pad8(offer->size);
-        }
-    }
-    return AM_OK;
-}
-
-static int join(am_t *am, int kind, const struct span *addresses, struct link **links)
+static int join(am_t *am, int kind)
 {
     struct transport *transport = *slot_of(am, kind);
-    int own_links = 0;
-    for (int rank = 0; rank < am->size; rank++) {
+    struct link **links = calloc((size_t)am->size, sizeof(struct link *));
+    struct span *addresses = calloc((size_t)am->size, sizeof *addresses);
+    int status = links && addresses ? AM_OK : ami_fail_errno("allocating the table of links");
+    bool used = false;
+    for (int rank = 0; rank < am->size && status == AM_OK; rank++) {
         struct peer *peer = &am->peers[rank];
         links[rank] = &peer->link;
+        if (transport->ops->network)
+            status = ami_locate(am, rank, &addresses[rank]);
         if (!peer->link.via &&
             (transport->ops->network || peer->host == am->peers[am->rank].host)) {
             peer->link.via = transport;
-            own_links++;
+            used = true;
         }
     }
-    if (!own_links) {
+    if (!used)
         abandon(am, kind);
-        return AM_OK;
-    }
-    int status = transport->ops->join(transport, addresses, links);
-    return status < 0 ? status : ami_sleep_watch(am, transport->fd);
-}
-
-static int join_all(struct group *group, int kind, const struct span *all, bool only_route)
-{
-    struct span *addresses = calloc((size_t)group->size, sizeof *addresses);
-    struct link **links = calloc((size_t)group->size, sizeof(struct link *));
-    bool atomics = only_route; /* a NIC's atomics are not atomic against a CPU's */
-    int status = addresses && links ? read_offers(group, all, addresses, &atomics)
-                                    : ami_fail_errno("allocating the table of addresses");
-    for (int i = 0; i < group->count && status == AM_OK; i++) {
-        status = join(group->ams[i], kind, addresses, links);
-        group->ams[i]->nic_atomics = atomics && group->ams[i]->network;
-    }
-    free(addresses);
+    else if (status == AM_OK &&
+             (status = transport->ops->join(transport, addresses, links)) == AM_OK)
+        status = ami_sleep_watch(am, transport->fd);
     free(links);
+    free(addresses);
     return status;
 }
 
@@ -126,18 +72,23 @@ static int start_transport(struct group *group, const struct transport_ops *cons
                            bool only_route)
 {
     int status = AM_OK;
-    for (int i = 0; i < group->count && status == AM_OK; i++)
-        status = ami_open_transport(kinds, kind, &group->ams[i]->env, slot_of(group->ams[i], kind));
-    char *offers = NULL;
-    size_t size = 0;
-    if (status == AM_OK)
-        status = make_offers(group, kind, &offers, &size);
-    struct exchanged all;
-    status = ami_exchange(&group->boot, status, (struct span){offers, size}, &all);
-    if (status == AM_OK)
-        status = ami_agree(&group->boot, join_all(group, kind, all.spans, only_route));
-    ami_exchanged_free(&all);
-    free(offers);
+    for (int i = 0; i < group->count && status >= 0; i++) {
+        struct transport **slot = slot_of(group->ams[i], kind);
+        int opened = ami_open_transport(kinds, kind, &group->ams[i]->env, slot);
+        status = opened < 0 ? opened : (*slot)->atomics ? status : LACKS_ATOMICS;
+    }
+    status = ami_post_addresses(group, status, kind);
+    /* A NIC's atomics are not atomic against a CPU's. */
+    bool atomics = only_route && status != LACKS_ATOMICS;
+    if (status >= 0) {
+        status = AM_OK;
+        for (int i = 0; i < group->count && status == AM_OK; i++) {
+            status = ami_adopt_addresses(group->ams[i], &group->boot, kind != TRANSPORT_SHM);
+            status = status < 0 ? status : join(group->ams[i], kind);
+            group->ams[i]->nic_atomics = atomics && group->ams[i]->network;
+        }
+        status = ami_agree(&group->boot, status);
+    }
     for (int i = 0; i < group->count && status < 0; i++)
         abandon(group->ams[i], kind);
     return status;
@@ -156,7 +107,9 @@ static int verify_transport(struct group *group, const struct transport_ops *con
 int ami_choose_routes(struct group *group, const struct transport_ops *const *kinds)
 {
     size_t asked = group->settings->transports;
-    bool within_hosts = group->host_count<group->size, between_hosts = group->host_count> 1;
+    const struct layout *layout = group->layout;
+    bool within_hosts = layout->host_count < layout->size;
+    bool between_hosts = layout->host_count > 1;
     bool only_route = true;
     char reasons[ERROR_TEXT_MAX] = "";
     for (int kind = 0; kind < TRANSPORT_KINDS; kind++) {
@@ -182,6 +135,6 @@ int ami_choose_routes(struct group *group, const struct transport_ops *const *ki
             AM_ERR_CONFIG,
             "AM_TRANSPORT=shm cannot connect hosts '%s' and '%s' (other namespaces count "
             "as other hosts); unset it, or add ucx or verbs",
-            group->hosts[0], group->hosts[1]);
+            layout->hosts[0].name, layout->hosts[1].name);
     return ami_fail(AM_ERR_CONFIG, "no transport connects the ranks%s", reasons);
 }

@@ -2,6 +2,7 @@ aminclude_HEADERS += am/am_mpi.h
 
 libam_la_SOURCES += \
 	am/boot/boot.c am/boot/boot.h \
+	am/boot/exchange.c \
 	am/boot/launcher.h \
 	am/boot/pmi1.c am/boot/pmi_wire.h
 

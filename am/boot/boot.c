@@ -3,7 +3,6 @@
 
 #include "am/boot/launcher.h"
 #include "am/boot/pmi_wire.h"
-#include "transport/base/error.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,10 +12,10 @@ static struct {
     pthread_mutex_t lock;
     /* Read before the lock, which a forked child may find held for ever. It orders nothing. */
     _Atomic pid_t owner;
-    atomic_int users; /* a bare count; it orders nothing */
+    atomic_int users;   /* a bare count; it orders nothing */
+    atomic_uint rounds; /* likewise */
     const struct launcher *launcher;
     int rank, size;
-    unsigned rounds;
 } connection = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* What launchers leave in the environment even when they offer no protocol that we speak. */
@@ -60,10 +59,9 @@ static const struct launcher *detect_launcher(void)
     return getenv("PMI_FD") ? &ami_pmi1 : NULL;
 }
 
-static int lock_connection(void)
+static int join_launcher(const struct launcher *launcher, struct boot *boot)
 {
-    pid_t owner = 0;
-    pid_t self = getpid();
+    pid_t owner = 0, self = getpid();
     if (!atomic_compare_exchange_strong_explicit(&connection.owner, &owner, self,
                                                  memory_order_relaxed, memory_order_relaxed) &&
         owner != self)
@@ -72,64 +70,57 @@ static int lock_connection(void)
                         "a child can start a job of its own with am_config_set_allgather",
                         (int)owner);
     pthread_mutex_lock(&connection.lock);
-    return AM_OK;
-}
-
-static int allgather_by_launcher(struct boot *boot, const void *mine, void *all, size_t size)
-{
-    (void)boot;
-    int status = lock_connection();
-    if (status < 0)
-        return status;
-    status = connection.launcher->allgather(connection.rounds++, mine, all, size);
+    int status =
+        connection.launcher ? AM_OK : launcher->connect(&connection.rank, &connection.size);
+    if (status == AM_OK && !connection.launcher)
+        connection.launcher = launcher;
+    boot->rank = connection.rank;
+    boot->size = connection.size;
     pthread_mutex_unlock(&connection.lock);
     return status;
 }
 
-static int allgather_by_caller(struct boot *boot, const void *mine, void *all, size_t size)
+static int allgather_alone(const void *mine, void *all, size_t size, void *user)
 {
-    int result = boot->caller->allgather(mine, all, size, boot->caller->user);
-    if (result != 0)
-        return ami_fail(AM_ERR_PEER,
-                        "another rank could not start, or the caller's allgather failed (it "
-                        "returned %d)",
-                        result);
-    return AM_OK;
-}
-
-static int allgather_alone(struct boot *boot, const void *mine, void *all, size_t size)
-{
-    (void)boot;
+    (void)user;
     memmove(all, mine, size);
-    return AM_OK;
+    return 0;
 }
 
-static int join_launcher(const struct launcher *launcher, struct boot *boot)
+int ami_boot_open(const struct caller_boot *caller, size_t timeout_s, struct boot *boot)
 {
-    int status = lock_connection();
-    if (status < 0)
-        return status;
-    if (!connection.launcher) {
-        status = launcher->connect(&connection.rank, &connection.size);
-        if (status == AM_OK)
-            connection.launcher = launcher;
+    static const struct caller_boot alone = {0, 1, allgather_alone, NULL};
+    const struct launcher *launcher = caller->allgather ? NULL : detect_launcher();
+    if (launcher) {
+        *boot = (struct boot){.timeout_s = timeout_s, .by_launcher = true};
+        return join_launcher(launcher, boot);
     }
-    *boot = (struct boot){connection.rank, connection.size, allgather_by_launcher, NULL};
+    caller = caller->allgather ? caller : &alone;
+    *boot = (struct boot){caller->rank, caller->size, .caller = *caller};
+    return caller == &alone ? check_really_alone() : AM_OK;
+}
+
+unsigned ami_launcher_next_round(void)
+{
+    return atomic_fetch_add_explicit(&connection.rounds, 1, memory_order_relaxed);
+}
+
+int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s)
+{
+    pthread_mutex_lock(&connection.lock);
+    int status = size ? connection.launcher->put(key, value, size) : AM_OK;
+    if (status == AM_OK && fence_s)
+        status = connection.launcher->fence(*fence_s);
     pthread_mutex_unlock(&connection.lock);
     return status;
 }
 
-int ami_boot_open(const struct caller_boot *caller, struct boot *boot)
+int ami_launcher_get(int rank, unsigned key, void *value, size_t size)
 {
-    if (caller && caller->allgather) {
-        *boot = (struct boot){caller->rank, caller->size, allgather_by_caller, caller};
-        return AM_OK;
-    }
-    const struct launcher *launcher = detect_launcher();
-    if (launcher)
-        return join_launcher(launcher, boot);
-    *boot = (struct boot){0, 1, allgather_alone, NULL};
-    return check_really_alone();
+    pthread_mutex_lock(&connection.lock);
+    int status = connection.launcher->get(rank, key, value, size);
+    pthread_mutex_unlock(&connection.lock);
+    return status;
 }
 
 void ami_boot_count_users(int change)

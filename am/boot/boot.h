@@ -1,4 +1,4 @@
-/* How the processes of a job find each other. Used only while am_init runs. */
+/* How the processes of a job find each other, and exchange notes while am_init runs. */
 #ifndef AM_BOOT_BOOT_H
 #define AM_BOOT_BOOT_H
 
@@ -13,16 +13,38 @@ struct caller_boot {
 };
 
 struct boot {
-    int rank, size; /* of processes */
-    /* Every process passes the same size, above 0. AM_ERR_PEER if one of them has gone. */
-    int (*allgather)(struct boot *boot, const void *mine, void *all, size_t size);
-    const struct caller_boot *caller;
+    int rank, size;   /* of processes */
+    size_t timeout_s; /* for the others to come to an exchange; 0 is for ever */
+
+    /* A launcher stores the notes for good, and each process fetches only those that it needs. */
+    bool by_launcher;
+    unsigned round;
+
+    /* An allgather brings all of them, and they last until the next exchange. */
+    struct caller_boot caller;
+    struct card *cards;
+    char *long_notes;
+    size_t stride;
 };
 
-/* The caller's allgather, else the launcher's, else a job of one. May be called again later. */
-int ami_boot_open(const struct caller_boot *caller, struct boot *boot);
-
+/* The caller's allgather, else the launcher, else a job of one. May be called again later. */
+int ami_boot_open(const struct caller_boot *caller, size_t timeout_s, struct boot *boot);
+void ami_boot_close(struct boot *boot);
 /* Counts this process's live am_t. The launcher hears "finalize" at exit only if none is left. */
 void ami_boot_count_users(int change);
+
+/*
+ * Collective: posts a note, or if status is negative that failure. All processes get the same
+ * result: one of the failures, with its text, or else the bitwise or of all statuses. Exchanges
+ * all look alike, so a process that has failed need not know which one the others are in.
+ */
+int ami_exchange(struct boot *boot, int status, const void *note, size_t size);
+/* A process's note in the last exchange, which succeeded. The caller frees it. */
+int ami_read_note(const struct boot *boot, int process, void **note, size_t *size);
+
+static inline int ami_agree(struct boot *boot, int status)
+{
+    return ami_exchange(boot, status, "", 0);
+}
 
 #endif

@@ -1,15 +1,19 @@
-/* A protocol that a launcher speaks. A process has one connection, and boot.c serialises its use.
- */
+/* A launcher's store of values. A process has one connection, and boot.c serialises its use. */
 #ifndef AM_BOOT_LAUNCHER_H
 #define AM_BOOT_LAUNCHER_H
 
+#include "transport/base/error.h"
+
+#include <am/am.h>
 #include <stdbool.h>
-#include <stddef.h>
 
 struct launcher {
     int (*connect)(int *rank, int *size);
-    /* round differs from call to call, because a launcher takes each key only once. */
-    int (*allgather)(unsigned round, const void *mine, void *all, size_t size);
+    /* A process puts each key once. All can get the value after the next fence. */
+    int (*put)(unsigned key, const void *value, size_t size);
+    /* Waits for every process, for at most timeout_s unless that is 0. */
+    int (*fence)(size_t timeout_s);
+    int (*get)(int rank, unsigned key, void *value, size_t size);
     void (*finalize)(void);
 };
 
@@ -18,5 +22,26 @@ extern const struct launcher ami_pmix;
 
 /* Whether PMI_FD names an open socket. */
 bool ami_pmi1_is_offered(void);
+
+/* Puts the value unless its size is 0, and if fence_s is given, fences with that time-out. */
+int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s);
+int ami_launcher_get(int rank, unsigned key, void *value, size_t size);
+/* Counts up through the life of the process, since a launcher takes each key only once. */
+unsigned ami_launcher_next_round(void);
+
+static inline int fail_late(size_t timeout_s)
+{
+    return ami_fail(AM_ERR_PEER,
+                    "not every rank reached am_init within %zu s: one has exited, is stuck or does "
+                    "not call it; look at the ranks' output, or raise AM_INIT_TIMEOUT",
+                    timeout_s);
+}
+
+static inline int fail_malformed(int rank)
+{
+    return ami_fail(AM_ERR_CONFIG,
+                    "rank %d's start-up data is malformed; load the same libam on every host",
+                    rank);
+}
 
 #endif

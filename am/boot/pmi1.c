@@ -1,9 +1,8 @@
 /* The PMI-1 client: amrun, MPICH's Hydra, Flux and 'srun --mpi=pmi2'. */
 #include "am/boot/launcher.h"
 #include "am/boot/pmi_wire.h"
-#include "transport/base/error.h"
+#include "transport/base/clock.h"
 
-#include <am/am.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -13,24 +12,27 @@
 
 enum {
     /* Slurm reads a request in one piece of 1,024 bytes, which must also hold the name and key. */
-    CHUNK_MAX = 320,
-    GREETING_TIMEOUT_MS = 60000,
-    FAREWELL_TIMEOUT_MS = 5000,
-    NO_TIMEOUT = -1
+    CHUNK_MAX = 640,
+    GREETING_TIMEOUT_S = 60,
+    FAREWELL_TIMEOUT_S = 5
 };
 
-/* A value is one of these marks, then bytes in hexadecimal. Trailing zero bytes are left out. */
-enum { MORE_CHUNKS = 'm', LAST_CHUNK = 'z' };
+/*
+ * A value goes in chunks. Each is a mark, then bytes in hexadecimal, in which BLANK stands for
+ * BLANK_SIZE zero bytes. Zeros at the end are left out.
+ */
+enum { MORE_CHUNKS = 'm', LAST_CHUNK = 'z', BLANK = '.', BLANK_SIZE = 8 };
 
 static struct {
     int fd;
     ino_t inode; /* MPI_Finalize closes the descriptor, and its number may then be used again */
-    int timeout_ms;
-    int rank, size;
-    bool has_allgather;
+    size_t timeout_s; /* for each answer; 0 is for ever */
+    uint64_t deadline_ns;
+    int rank;
     size_t chunk_size;
     char store[PMI_NAME_MAX + 1];
     char reply[PMI_LINE_MAX];
+    size_t used, received; /* of reply: by the last line, and in all */
 } pmi;
 
 static ino_t socket_inode(int fd)
@@ -44,11 +46,20 @@ bool ami_pmi1_is_offered(void)
     return socket_inode(pmi_parse_int(getenv("PMI_FD"), -1)) != 0;
 }
 
-/* Requests and replies are out of step after this, so the connection is not used again. */
+/*
+ * Requests and replies are out of step after this, so the connection is not used again. Hanging up
+ * lets the launcher tell the others.
+ */
 static int lose_connection(const char *why)
 {
+    shutdown(pmi.fd, SHUT_RDWR);
     pmi.fd = -1;
     return ami_fail(AM_ERR_PEER, "lost the connection to the launcher: %s", why);
+}
+
+static bool is_late(void)
+{
+    return pmi.timeout_s && now_ns() >= pmi.deadline_ns;
 }
 
 /* After a transfer that moved nothing: AM_OK if it is worth repeating. */
@@ -58,69 +69,45 @@ static int await_socket(ssize_t result, short events)
         return lose_connection("it was closed");
     if (errno != EAGAIN && errno != EINTR)
         return lose_connection(strerror(errno));
-    int ready = poll(&(struct pollfd){.fd = pmi.fd, .events = events}, 1, pmi.timeout_ms);
-    if (ready < 0 && errno != EINTR)
+    if (is_late()) {
+        pmi.fd = -1; /* Hydra would answer a hang-up by killing the ranks before they explain */
+        return ami_fail(AM_ERR_PEER, "the launcher has not answered for %zu s", pmi.timeout_s);
+    }
+    if (poll(&(struct pollfd){.fd = pmi.fd, .events = events}, 1, 1000) < 0 && errno != EINTR)
         return lose_connection(strerror(errno));
-    return ready == 0 ? lose_connection("it does not answer") : AM_OK;
+    return AM_OK;
 }
 
-static int send_all(const char *bytes, size_t size)
+static int send_line(const char *line)
 {
     int status = AM_OK;
-    for (size_t sent = 0; sent < size && status == AM_OK;) {
-        ssize_t moved = send(pmi.fd, bytes + sent, size - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+    while (*line && status == AM_OK) {
+        ssize_t moved = send(pmi.fd, line, strlen(line), MSG_NOSIGNAL | MSG_DONTWAIT);
         if (moved > 0)
-            sent += (size_t)moved;
+            line += moved;
         else
             status = await_socket(moved, POLLOUT);
     }
     return status;
 }
 
-/* Returns how many bytes came, at least one, or a status. */
-static ssize_t receive_some(char *bytes, size_t size, int flags)
-{
-    for (;;) {
-        ssize_t moved = recv(pmi.fd, bytes, size, flags | MSG_DONTWAIT);
-        if (moved > 0)
-            return moved;
-        int status = await_socket(moved, POLLIN);
-        if (status < 0)
-            return status;
-    }
-}
-
-static int receive_all(char *bytes, size_t size)
-{
-    for (size_t received = 0; received < size;) {
-        ssize_t moved = receive_some(bytes + received, size - received, 0);
-        if (moved < 0)
-            return (int)moved;
-        received += (size_t)moved;
-    }
-    return AM_OK;
-}
-
-/* Looks before it takes, because what follows the line is not ours to buffer. */
 static int receive_line(void)
 {
-    for (size_t length = 0; length < sizeof pmi.reply;) {
-        char *next = pmi.reply + length;
-        ssize_t seen = receive_some(next, sizeof pmi.reply - length, MSG_PEEK);
-        if (seen < 0)
-            return (int)seen;
-        char *end = memchr(next, '\n', (size_t)seen);
-        size_t wanted = end ? (size_t)(end - next) + 1 : (size_t)seen;
-        int status = receive_all(next, wanted);
+    memmove(pmi.reply, pmi.reply + pmi.used, pmi.received -= pmi.used);
+    char *end;
+    while (!(end = memchr(pmi.reply, '\n', pmi.received))) {
+        size_t room = sizeof pmi.reply - pmi.received;
+        if (room == 0)
+            return lose_connection("it sent a line that is too long for PMI-1");
+        ssize_t moved = recv(pmi.fd, pmi.reply + pmi.received, room, MSG_DONTWAIT);
+        int status = moved > 0 ? AM_OK : await_socket(moved, POLLIN);
         if (status < 0)
             return status;
-        if (end) {
-            *end = '\0';
-            return AM_OK;
-        }
-        length += wanted;
+        pmi.received += moved > 0 ? (size_t)moved : 0;
     }
-    return lose_connection("it sent a line that is too long for PMI-1");
+    *end = '\0';
+    pmi.used = (size_t)(end + 1 - pmi.reply);
+    return AM_OK;
 }
 
 static int receive_reply(const char *command)
@@ -141,9 +128,10 @@ static int receive_reply(const char *command)
     return ami_fail(AM_ERR_PEER, "the launcher refused a request: \"%.200s\"", pmi.reply);
 }
 
-/* Sends one line, whole. Unless reply is NULL, waits for that command in answer. */
+/* Sends one line, whole. Waits for the command reply in answer. */
 __attribute__((format(printf, 2, 3))) static int request(const char *reply, const char *format, ...)
 {
+    pmi.deadline_ns = now_ns() + pmi.timeout_s * NS_PER_S;
     if (socket_inode(pmi.fd) != pmi.inode)
         return ami_fail(AM_ERR_CONFIG,
                         "the launcher's connection (PMI_FD) was lost or closed earlier; "
@@ -153,26 +141,21 @@ __attribute__((format(printf, 2, 3))) static int request(const char *reply, cons
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    int status = send_all(line, strlen(line));
-    return status < 0 || !reply ? status : receive_reply(reply);
+    int status = send_line(line);
+    return status < 0 ? status : receive_reply(reply);
 }
 
 static int greet(void)
 {
     int status = request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
-    if (status < 0)
-        return status;
-    pmi.has_allgather = pmi_int_field(pmi.reply, "am_allgather", 0) == 1;
-    if (pmi.has_allgather)
-        return AM_OK;
-
-    status = request("maxes", "cmd=get_maxes\n");
+    if (status == AM_OK)
+        status = request("maxes", "cmd=get_maxes\n");
     if (status < 0)
         return status;
     int room = pmi_int_field(pmi.reply, "vallen_max", PMI_VALUE_MAX);
     if (room < 4)
         return lose_connection("its values are too short to carry anything");
-    pmi.chunk_size = room / 2 - 1 < CHUNK_MAX ? (size_t)room / 2 - 1 : CHUNK_MAX;
+    pmi.chunk_size = room - 2 < CHUNK_MAX ? (size_t)room - 2 : CHUNK_MAX;
 
     status = request("my_kvsname", "cmd=get_my_kvsname\n");
     if (status == AM_OK && !pmi_field(pmi.reply, "kvsname", pmi.store, sizeof pmi.store))
@@ -191,96 +174,89 @@ static int pmi1_connect(int *rank, int *size)
     if (!pmi.inode)
         return ami_fail(AM_ERR_CONFIG, "PMI_FD=%.20s is not an open socket; %s",
                         fd_text ? fd_text : "", advice);
-    pmi.rank = pmi_parse_int(getenv("PMI_RANK"), -1);
-    pmi.size = pmi_parse_int(getenv("PMI_SIZE"), -1);
-    if (pmi.rank < 0 || pmi.rank >= pmi.size)
+    *rank = pmi.rank = pmi_parse_int(getenv("PMI_RANK"), -1);
+    *size = pmi_parse_int(getenv("PMI_SIZE"), -1);
+    if (*rank < 0 || *rank >= *size)
         return ami_fail(AM_ERR_CONFIG, "PMI_FD is set without a valid PMI_RANK and PMI_SIZE; %s",
                         advice);
-    if (fcntl(pmi.fd, F_SETFD, FD_CLOEXEC) < 0)
-        return ami_fail_errno("marking PMI_FD close-on-exec");
-
-    pmi.timeout_ms = GREETING_TIMEOUT_MS;
+    fcntl(pmi.fd, F_SETFD, FD_CLOEXEC); /* cannot fail on an open descriptor */
+    pmi.used = pmi.received = 0;
+    pmi.timeout_s = GREETING_TIMEOUT_S;
     if (greet() < 0)
         return ami_fail(AM_ERR_CONFIG, "cannot join through PMI_FD: %s; %s", am_last_error(),
                         advice);
-    pmi.timeout_ms = NO_TIMEOUT; /* another rank may compute for hours before it calls am_init */
-    *rank = pmi.rank;
-    *size = pmi.size;
     return AM_OK;
 }
 
-static int put_bytes(unsigned round, const unsigned char *bytes, size_t size)
+static int pmi1_put(unsigned key, const void *value, size_t size)
 {
-    while (size > 0 && bytes[size - 1] == 0)
-        size--;
+    static const unsigned char zeros[BLANK_SIZE];
+    const unsigned char *bytes = value, *end = bytes + size;
+    while (end > bytes && end[-1] == 0)
+        end--;
     for (unsigned chunk = 0;; chunk++) {
-        size_t length = size < pmi.chunk_size ? size : pmi.chunk_size;
-        char digits[2 * CHUNK_MAX + 1] = "";
-        for (size_t i = 0; i < length; i++)
-            snprintf(digits + 2 * i, 3, "%02x", bytes[i]);
-        bytes += length;
-        size -= length;
+        char digits[CHUNK_MAX + 1] = "";
+        for (size_t length = 0; bytes < end && length + 2 <= pmi.chunk_size;) {
+            bool blank = end - bytes >= BLANK_SIZE && memcmp(bytes, zeros, BLANK_SIZE) == 0;
+            length +=
+                (size_t)snprintf(digits + length, 3, blank ? "%c" : "%02x", blank ? BLANK : *bytes);
+            bytes += blank ? BLANK_SIZE : 1;
+        }
         int status =
-            request("put_result", "cmd=put kvsname=%s key=am-%u-%d-%u value=%c%s\n", pmi.store,
-                    round, pmi.rank, chunk, size ? MORE_CHUNKS : LAST_CHUNK, digits);
-        if (status < 0 || size == 0)
+            request("put_result", "cmd=put kvsname=%s key=am-%u-%d-%u value=%c%s\n", pmi.store, key,
+                    pmi.rank, chunk, bytes < end ? MORE_CHUNKS : LAST_CHUNK, digits);
+        if (status < 0 || bytes == end)
             return status;
     }
 }
 
-static int get_bytes(unsigned round, int rank, unsigned char *bytes, size_t size)
+static int pmi1_fence(size_t timeout_s)
+{
+    pmi.timeout_s = timeout_s;
+    int status = request("barrier_out", "cmd=barrier_in\n");
+    return status < 0 && is_late() ? fail_late(timeout_s) : status;
+}
+
+/* Appends to the zeroed bytes. False if the digits are malformed or too many. */
+static bool decode(const char *digits, unsigned char *bytes, size_t size, size_t *filled)
+{
+    while (*digits && *filled < size) {
+        if (*digits == BLANK) {
+            *filled += BLANK_SIZE;
+            digits++;
+            continue;
+        }
+        char pair[] = {digits[0], digits[1], '\0'};
+        if (strspn(pair, "0123456789abcdef") < 2)
+            return false;
+        bytes[(*filled)++] = (unsigned char)strtoul(pair, NULL, 16);
+        digits += 2;
+    }
+    return !*digits;
+}
+
+static int pmi1_get(int rank, unsigned key, void *value, size_t size)
 {
     size_t filled = 0;
-    char value[PMI_VALUE_MAX] = {MORE_CHUNKS};
-    for (unsigned chunk = 0; value[0] == MORE_CHUNKS; chunk++) {
-        int status = request("get_result", "cmd=get kvsname=%s key=am-%u-%d-%u\n", pmi.store, round,
+    char text[PMI_VALUE_MAX] = {MORE_CHUNKS};
+    memset(value, 0, size);
+    for (unsigned chunk = 0; text[0] == MORE_CHUNKS; chunk++) {
+        int status = request("get_result", "cmd=get kvsname=%s key=am-%u-%d-%u\n", pmi.store, key,
                              rank, chunk);
         if (status < 0)
             return ami_fail(status, "no start-up data from rank %d: %s", rank, am_last_error());
-        bool marked = pmi_field(pmi.reply, "value", value, sizeof value) &&
-                      (value[0] == LAST_CHUNK || (value[0] == MORE_CHUNKS && value[1]));
-        const char *digits = value + 1;
-        size_t length = marked ? strspn(digits, "0123456789abcdef") / 2 : 0;
-        if (!marked || digits[2 * length] || length > size - filled)
-            return ami_fail(
-                AM_ERR_CONFIG,
-                "rank %d's start-up data is malformed; run one libam version throughout", rank);
-        for (size_t i = 0; i < length; i++, digits += 2)
-            bytes[filled++] = (unsigned char)strtoul((char[]){digits[0], digits[1], 0}, NULL, 16);
+        bool marked = pmi_field(pmi.reply, "value", text, sizeof text) &&
+                      (text[0] == LAST_CHUNK || (text[0] == MORE_CHUNKS && text[1]));
+        if (!marked || !decode(text + 1, value, size, &filled))
+            return fail_malformed(rank);
     }
-    memset(bytes + filled, 0, size - filled);
     return AM_OK;
-}
-
-static int allgather_in_one_request(const void *mine, void *all, size_t size)
-{
-    if (size > PMI_ALLGATHER_MAX)
-        return ami_fail(AM_ERR_LIMIT, "%zu bytes of start-up data; amrun takes %d from a process",
-                        size, PMI_ALLGATHER_MAX);
-    int status = request(NULL, "cmd=am_allgather size=%zu\n", size);
-    if (status == AM_OK)
-        status = send_all(mine, size);
-    if (status == AM_OK)
-        status = receive_reply("am_allgather_result");
-    return status < 0 ? status : receive_all(all, size * (size_t)pmi.size);
-}
-
-static int pmi1_allgather(unsigned round, const void *mine, void *all, size_t size)
-{
-    if (pmi.has_allgather)
-        return allgather_in_one_request(mine, all, size);
-    int status = put_bytes(round, mine, size);
-    if (status == AM_OK)
-        status = request("barrier_out", "cmd=barrier_in\n");
-    for (int rank = 0; rank < pmi.size && status == AM_OK; rank++)
-        status = get_bytes(round, rank, (unsigned char *)all + size * (size_t)rank, size);
-    return status;
 }
 
 static void pmi1_finalize(void)
 {
-    pmi.timeout_ms = FAREWELL_TIMEOUT_MS;
+    pmi.timeout_s = FAREWELL_TIMEOUT_S;
     request("finalize_ack", "cmd=finalize\n");
 }
 
-const struct launcher ami_pmi1 = {pmi1_connect, pmi1_allgather, pmi1_finalize};
+const struct launcher ami_pmi1 = {pmi1_connect, pmi1_put, pmi1_fence, pmi1_get, pmi1_finalize};

@@ -1,10 +1,6 @@
 /*
  * PMI-1's lines, "cmd=NAME key=value ...\n", as both the library and amrun read them.
- *
- * PMI-1 alone costs a round trip for every pair of ranks. A server whose answer to init has
- * am_allgather=1 also takes "cmd=am_allgather size=N\n" and N bytes. It answers, once all ranks
- * have asked, with "cmd=am_allgather_result rc=0\n" and every rank's bytes. If a rank has gone,
- * that answer and barrier_out have "rc=-1 gone=RANK" and nothing follows.
+ * When a rank has gone, amrun answers a barrier with "rc=-1 gone=RANK".
  */
 #ifndef AM_BOOT_PMI_WIRE_H
 #define AM_BOOT_PMI_WIRE_H
@@ -15,13 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PMI_NAME_MAX = 256,
-    PMI_KEY_MAX = 64,
-    PMI_VALUE_MAX = 1024,
-    PMI_LINE_MAX = 2048,
-    PMI_ALLGATHER_MAX = 16 << 20 /* bytes from one rank */
-};
+enum { PMI_NAME_MAX = 256, PMI_KEY_MAX = 64, PMI_VALUE_MAX = 1024, PMI_LINE_MAX = 2048 };
 
 /* Copies a field's value. False if the line has no such field, or the value does not fit. */
 static inline bool pmi_field(const char *line, const char *key, char *value, size_t capacity)

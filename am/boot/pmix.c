@@ -3,27 +3,30 @@
  * because the macros of newer headers call into the library, which is not linked.
  */
 #include "am/boot/launcher.h"
-#include "transport/base/error.h"
 #include "transport/base/loader.h"
 
-#include <am/am.h>
+#include <errno.h>
 #include <pmix.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static struct {
     __typeof__(PMIx_Init) *init;
     __typeof__(PMIx_Finalize) *finalize;
     __typeof__(PMIx_Put) *put;
     __typeof__(PMIx_Commit) *commit;
-    __typeof__(PMIx_Fence) *fence;
+    __typeof__(PMIx_Fence_nb) *fence;
     __typeof__(PMIx_Get) *get;
     __typeof__(PMIx_Error_string) *error_string;
     pmix_proc_t self;
-    int size;
+    sem_t fence_ended;
+    pmix_status_t fence_result;
+    bool late; /* a fence is still open, so PMIx is not used again */
 } pmix;
 
 static int load_pmix(void)
@@ -33,7 +36,7 @@ static int load_pmix(void)
         {"PMIx_Finalize", &pmix.finalize},
         {"PMIx_Put", &pmix.put},
         {"PMIx_Commit", &pmix.commit},
-        {"PMIx_Fence", &pmix.fence},
+        {"PMIx_Fence_nb", &pmix.fence},
         {"PMIx_Get", &pmix.get},
         {"PMIx_Error_string", &pmix.error_string},
     };
@@ -60,7 +63,7 @@ static pmix_status_t get_value(pmix_rank_t rank, const pmix_key_t key, pmix_valu
     return pmix.get(&owner, key, NULL, 0, value);
 }
 
-static pmix_status_t learn_job_size(void)
+static pmix_status_t learn_job_size(int *size)
 {
     /* Without a server, some versions succeed and make up a job of one. */
     const char *job = getenv("PMIX_NAMESPACE");
@@ -70,7 +73,7 @@ static pmix_status_t learn_job_size(void)
     pmix_status_t result = get_value(PMIX_RANK_WILDCARD, (pmix_key_t){PMIX_JOB_SIZE}, &value);
     if (result != PMIX_SUCCESS)
         return result;
-    pmix.size = (int)value->data.uint32;
+    *size = (int)value->data.uint32;
     free(value);
     return PMIX_SUCCESS;
 }
@@ -86,7 +89,7 @@ static int pmix_connect(int *rank, int *size)
     if (result == PMIX_SUCCESS)
         result = init_with_signals_blocked();
     if (result == PMIX_SUCCESS)
-        result = learn_job_size();
+        result = learn_job_size(size);
     if (result != PMIX_SUCCESS)
         return ami_fail(AM_ERR_CONFIG,
                         "PMIX_RANK is set, but the PMIx server cannot be joined (%s); configure "
@@ -94,27 +97,67 @@ static int pmix_connect(int *rank, int *size)
                         "am_init_mpi, or unset PMIX_RANK to run alone",
                         pmix.error_string(result));
     *rank = (int)pmix.self.rank;
-    *size = pmix.size;
+    sem_init(&pmix.fence_ended, 0, 0);
     return AM_OK;
 }
 
-static pmix_status_t publish(const pmix_key_t key, const void *mine, size_t size)
+/*
+ * It is long on purpose. PMIx 4.2's shared-memory store corrupts itself when a key and its value
+ * together are exactly as long as its end-of-data marker, which is 31 bytes or fewer.
+ */
+static const char *name_key(unsigned key, pmix_key_t name)
 {
-    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)mine, size}};
-    pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
-                           .value = {.type = PMIX_BOOL, .data.flag = true}};
-    pmix_proc_t everyone = pmix.self;
-    everyone.rank = PMIX_RANK_WILDCARD;
-    pmix_status_t result = pmix.put(PMIX_GLOBAL, key, &value);
-    if (result == PMIX_SUCCESS)
-        result = pmix.commit();
-    return result == PMIX_SUCCESS ? pmix.fence(&everyone, 1, &collect, 1) : result;
+    snprintf(name, sizeof(pmix_key_t), "libam.start-up.exchange.value.%u", key);
+    return name;
 }
 
-static int fetch(int rank, const pmix_key_t key, void *bytes, size_t size)
+static int pmix_put(unsigned key, const void *bytes, size_t size)
+{
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, size}};
+    if (pmix.late)
+        return ami_fail(AM_ERR_CONFIG, "PMIx cannot be used again after AM_INIT_TIMEOUT ran out");
+    pmix_status_t result = pmix.put(PMIX_GLOBAL, name_key(key, (pmix_key_t){0}), &value);
+    if (result == PMIX_SUCCESS)
+        result = pmix.commit();
+    if (result != PMIX_SUCCESS)
+        return ami_fail(AM_ERR_PEER, "PMIx refused start-up data: %s", pmix.error_string(result));
+    return AM_OK;
+}
+
+static void end_fence(pmix_status_t result, void *unused)
+{
+    (void)unused;
+    pmix.fence_result = result;
+    sem_post(&pmix.fence_ended);
+}
+
+/* The time is kept here, because servers may ignore PMIX_TIMEOUT. */
+static int pmix_fence(size_t timeout_s)
+{
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    pmix_proc_t everyone = pmix.self;
+    everyone.rank = PMIX_RANK_WILDCARD;
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += timeout_s ? (time_t)timeout_s : INT32_MAX;
+    pmix_status_t result = pmix.fence(&everyone, 1, &collect, 1, end_fence, NULL);
+    if (result == PMIX_SUCCESS) {
+        while (sem_clockwait(&pmix.fence_ended, CLOCK_MONOTONIC, &deadline) != 0)
+            if ((pmix.late = errno != EINTR))
+                return fail_late(timeout_s);
+        result = pmix.fence_result;
+    }
+    if (result != PMIX_SUCCESS && result != PMIX_OPERATION_SUCCEEDED)
+        return ami_fail(AM_ERR_PEER, "a rank or the launcher left during start-up: PMIx says %s",
+                        pmix.error_string(result));
+    return AM_OK;
+}
+
+static int pmix_get(int rank, unsigned key, void *bytes, size_t size)
 {
     pmix_value_t *value;
-    pmix_status_t result = get_value((pmix_rank_t)rank, key, &value);
+    pmix_status_t result = get_value((pmix_rank_t)rank, name_key(key, (pmix_key_t){0}), &value);
     if (result != PMIX_SUCCESS)
         return ami_fail(AM_ERR_PEER, "no start-up data from rank %d: PMIx says %s", rank,
                         pmix.error_string(result));
@@ -125,34 +168,13 @@ static int fetch(int rank, const pmix_key_t key, void *bytes, size_t size)
     if (is_bytes)
         free(value->data.bo.bytes);
     free(value);
-    if (!fits)
-        return ami_fail(
-            AM_ERR_CONFIG,
-            "rank %d's start-up data has another size; run one libam version throughout", rank);
-    return AM_OK;
-}
-
-static int pmix_allgather(unsigned round, const void *mine, void *all, size_t size)
-{
-    /*
-     * The key is long on purpose. PMIx 4.2's shared-memory store corrupts itself when a key and its
-     * value together are exactly as long as its end-of-data marker, which is 31 bytes or fewer.
-     */
-    pmix_key_t key;
-    snprintf(key, sizeof key, "libam.start-up.allgather.round.%u", round);
-    pmix_status_t result = publish(key, mine, size);
-    if (result != PMIX_SUCCESS)
-        return ami_fail(AM_ERR_PEER, "a rank or the launcher left during start-up: PMIx says %s",
-                        pmix.error_string(result));
-    int status = AM_OK;
-    for (int rank = 0; rank < pmix.size && status == AM_OK; rank++)
-        status = fetch(rank, key, (char *)all + size * (size_t)rank, size);
-    return status;
+    return fits ? AM_OK : fail_malformed(rank);
 }
 
 static void pmix_finalize(void)
 {
-    pmix.finalize(NULL, 0);
+    if (!pmix.late)
+        pmix.finalize(NULL, 0);
 }
 
-const struct launcher ami_pmix = {pmix_connect, pmix_allgather, pmix_finalize};
+const struct launcher ami_pmix = {pmix_connect, pmix_put, pmix_fence, pmix_get, pmix_finalize};

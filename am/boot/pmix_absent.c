@@ -1,8 +1,5 @@
 /* Stands in for pmix.c in a build without PMIx. */
 #include "am/boot/launcher.h"
-#include "transport/base/error.h"
-
-#include <am/am.h>
 
 static int refuse(int *rank, int *size)
 {

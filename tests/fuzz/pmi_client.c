@@ -22,9 +22,10 @@ static void join(void)
     if (!succeeded(ami_pmi1.connect(&rank, &size)))
         return;
     REQUIRE(rank == 1 && size == RANKS);
-    char all[RANKS * SHARE_SIZE];
-    for (unsigned round = 0; round < ROUNDS; round++)
-        if (!succeeded(ami_pmi1.allgather(round, mine, all, SHARE_SIZE)))
+    char theirs[SHARE_SIZE];
+    for (unsigned key = 0; key < ROUNDS; key++)
+        if (!succeeded(ami_pmi1.put(key, mine, sizeof mine)) || !succeeded(ami_pmi1.fence(0)) ||
+            !succeeded(ami_pmi1.get(0, key, theirs, sizeof theirs)))
             break;
     ami_pmi1.finalize();
 }

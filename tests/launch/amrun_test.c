@@ -241,8 +241,7 @@ Test(amrun, serves_plain_pmi)
 Test(amrun, hangs_up_on_a_malformed_request)
 {
     const char *const *requests =
-        LIST("nonsense", "cmd=am_allgather size=-1", "cmd=am_allgather size=99999999999",
-             text("cmd=get key=%05000d", 0));
+        LIST("nonsense", "cmd=spawn", "cmd=", text("cmd=get key=%05000d", 0));
     for (; *requests; requests++) {
         struct outcome outcome = speak_pmi(1, text("trap '' PIPE; ask '%s'", *requests));
         assert_status(outcome, 0);

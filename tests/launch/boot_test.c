@@ -159,6 +159,32 @@ Test(boot, names_a_rank_that_exited_before_or_while_the_others_waited)
     }
 }
 
+/* Rank 2 never calls am_init. The script's status hides that from the launcher. */
+static void check_time_limit(const char *launcher, const char *absentee)
+{
+    const char *script = text("test ${PMI_RANK-$PMIX_RANK} = 2 && %s; \"$0\"; sleep 0.5", absentee);
+    struct outcome outcome =
+        RUN(.shell = text("%s -n 3 sh -c '%s' '%s'", launcher, script, joiner()),
+            .env = LIST("AM_INIT_TIMEOUT=1"));
+    cr_assert(!outcome.timed_out);
+    assert_contains(outcome.out,
+                    text("status %d: not every rank reached am_init within 1 s", AM_ERR_PEER));
+    assert_contains(outcome.out, "AM_INIT_TIMEOUT");
+}
+
+Test(boot, gives_up_on_a_rank_that_exited_under_hydra)
+{
+    need_program(HYDRA);
+    check_time_limit(HYDRA, "exit");
+}
+
+Test(boot, gives_up_on_a_rank_that_is_stuck_under_pmix)
+{
+    need_program("mpirun.openmpi");
+    need_pmix();
+    check_time_limit(MPIRUN, "exec sleep 4");
+}
+
 Test(boot, a_script_may_run_programs_one_after_another_under_amrun)
 {
     assert_joined(RUN(.argv = LIST("sh", "-c", "\"$0\" && \"$0\"", joiner()), .ranks = 3), 3, 2);

@@ -1,6 +1,6 @@
 /*
- * Checks the launcher's allgather byte for byte, at sizes around its chunk boundaries and with
- * seeded contents. am_init chooses its own sizes, so this calls the layer below it.
+ * Checks the start-up exchange byte for byte, at sizes around its card's and chunks' boundaries and
+ * with seeded contents. am_init chooses its own sizes, so this calls the layer below it.
  */
 #include "am/boot/boot.h"
 
@@ -11,37 +11,41 @@
 
 enum { LARGEST = 48 << 10, MAX_RANKS = 4, ROUNDS = 24 };
 
-/* Random bytes, then a run of zeros of any length, which the wire leaves out. */
-static void fill(unsigned char *bytes, size_t size, int rank, unsigned round)
+/* Rank 0's bytes are random. The others have runs of zeros, which the wire shortens. */
+static size_t fill(unsigned char *bytes, int rank, unsigned round)
 {
+    static const size_t edges[] = {0, 1, 8, 311, 312, 313, 376, 377, 640, 641, LARGEST};
     unsigned seed = round * MAX_RANKS + (unsigned)rank;
-    size_t used = rank == 0 ? size : (size_t)rand_r(&seed) % (size + 1);
-    for (size_t i = 0; i < size; i++)
-        bytes[i] = i < used ? (unsigned char)rand_r(&seed) : 0;
+    size_t size =
+        round < sizeof edges / sizeof *edges ? edges[round] : (size_t)rand_r(&seed) % 2000;
+    int blank = 0;
+    for (size_t i = 0; i < size; i++) {
+        blank ^= rank > 0 && rand_r(&seed) % 16 == 0;
+        bytes[i] = blank ? 0 : (unsigned char)rand_r(&seed);
+    }
+    return size;
 }
 
 int main(void)
 {
-    static const size_t edges[] = {1, 8, 319, 320, 321, 640, 641, LARGEST};
-    static unsigned char mine[LARGEST];
-    static unsigned char all[LARGEST * MAX_RANKS];
+    static unsigned char wanted[LARGEST];
     struct boot boot;
-    if (ami_boot_open(NULL, &boot) < 0 || boot.size > MAX_RANKS)
+    if (ami_boot_open(&(struct caller_boot){0}, 0, &boot) < 0 || boot.size > MAX_RANKS)
         errx(1, "%s", am_last_error());
-    unsigned seed = 1;
     for (unsigned round = 0; round < ROUNDS; round++) {
-        size_t size =
-            round < sizeof edges / sizeof *edges ? edges[round] : 1 + (size_t)rand_r(&seed) % 2000;
-        fill(mine, size, boot.rank, round);
-        memset(all, 0xff, sizeof all);
-        if (boot.allgather(&boot, mine, all, size) < 0)
-            errx(1, "%s", am_last_error());
+        size_t size = fill(wanted, boot.rank, round);
+        if (ami_exchange(&boot, 1 << boot.rank, wanted, size) != (1 << boot.size) - 1)
+            errx(1, "the statuses were not combined: %s", am_last_error());
         for (int rank = 0; rank < boot.size; rank++) {
-            fill(mine, size, rank, round);
-            if (memcmp(mine, all + size * (size_t)rank, size) != 0)
+            void *note;
+            if (ami_read_note(&boot, rank, &note, &size) < 0)
+                errx(1, "%s", am_last_error());
+            if (size != fill(wanted, rank, round) || memcmp(note, wanted, size) != 0)
                 errx(1, "rank %d's %zu bytes came out wrong", rank, size);
+            free(note);
         }
     }
+    ami_boot_close(&boot);
     printf("joined as %d of %d\n", boot.rank, boot.size);
     return 0;
 }

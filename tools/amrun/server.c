@@ -11,22 +11,14 @@
 
 enum { EVENTS_AT_ONCE = 64, NOBODY = -1 };
 
-struct span {
-    char *next;
-    size_t left;
-};
-
 struct client {
     int fd;
     uint32_t watched;
     char request[PMI_LINE_MAX];
     size_t request_length;
-    char *share; /* its part of an allgather */
-    size_t share_size;
-    struct span incoming;      /* what is missing of share */
-    const char *awaited_reply; /* while it waits in a barrier or an allgather */
+    bool in_barrier;
     char reply[PMI_LINE_MAX];
-    struct span outgoing[2]; /* the reply, then the gathered bytes */
+    const char *unsent; /* the rest of reply, or NULL */
 };
 
 static struct {
@@ -35,8 +27,6 @@ static struct {
     int gone; /* the first rank to leave */
     struct client *clients;
     json_t *store;
-    /* The last allgather's result. Every rank has read it before the next one can finish. */
-    char *gathered;
     server_abort_t *on_abort;
 } server;
 
@@ -45,15 +35,10 @@ static int rank_of(const struct client *client)
     return (int)(client - server.clients);
 }
 
-static bool owes_reply(const struct client *client)
-{
-    return client->outgoing[0].left || client->outgoing[1].left;
-}
-
 /* A client is in lock-step: it is not read while it waits or is being answered. */
 static void watch(struct client *client)
 {
-    uint32_t wanted = owes_reply(client) ? EPOLLOUT : client->awaited_reply ? 0 : EPOLLIN;
+    uint32_t wanted = client->unsent ? EPOLLOUT : client->in_barrier ? 0 : EPOLLIN;
     if (client->fd < 0 || wanted == client->watched)
         return;
     struct epoll_event event = {.events = wanted, .data.ptr = client};
@@ -68,55 +53,25 @@ __attribute__((format(printf, 2, 3))) static void reply(struct client *client, c
     va_start(arguments, format);
     vsnprintf(client->reply, sizeof client->reply, format, arguments);
     va_end(arguments);
-    client->outgoing[0] = (struct span){client->reply, strlen(client->reply)};
+    client->unsent = client->reply;
 }
 
-static void release_waiters(const char *outcome, size_t gathered_size)
+/* Ends the barrier if all have come, or if one never will. */
+static void check_barrier(void)
 {
+    if (server.waiting == 0 || (server.gone == NOBODY && server.waiting < server.ranks))
+        return;
     for (struct client *client = server.clients; client < server.clients + server.ranks; client++) {
-        if (!client->awaited_reply)
+        if (!client->in_barrier)
             continue;
-        reply(client, "cmd=%s %s\n", client->awaited_reply, outcome);
-        client->outgoing[1] = (struct span){server.gathered, gathered_size};
-        client->awaited_reply = NULL;
+        if (server.gone == NOBODY)
+            reply(client, "cmd=barrier_out rc=0\n");
+        else
+            reply(client, "cmd=barrier_out rc=-1 gone=%d\n", server.gone);
+        client->in_barrier = false;
         watch(client);
     }
     server.waiting = 0;
-}
-
-static void fail_waiters(void)
-{
-    char outcome[32];
-    snprintf(outcome, sizeof outcome, "rc=-1 gone=%d", server.gone);
-    release_waiters(outcome, 0);
-}
-
-static void finish_collective(void)
-{
-    size_t size = server.clients[0].share_size;
-    for (int rank = 1; rank < server.ranks; rank++) {
-        if (server.clients[rank].share_size != size) {
-            release_waiters("rc=-1 msg=ranks_differ_in_libam_version_or_in_the_order_of_calls", 0);
-            return;
-        }
-    }
-    if (size > 0) {
-        free(server.gathered);
-        server.gathered = must_allocate((size_t)server.ranks, size);
-        for (int rank = 0; rank < server.ranks; rank++)
-            memcpy(server.gathered + size * (size_t)rank, server.clients[rank].share, size);
-    }
-    release_waiters("rc=0", size * (size_t)server.ranks);
-}
-
-static void arrive(struct client *client, const char *awaited_reply)
-{
-    client->awaited_reply = awaited_reply;
-    server.waiting++;
-    if (server.gone != NOBODY)
-        fail_waiters();
-    else if (server.waiting == server.ranks)
-        finish_collective();
 }
 
 static void disconnect(struct client *client)
@@ -128,8 +83,7 @@ static void disconnect(struct client *client)
     client->fd = -1;
     if (server.gone == NOBODY)
         server.gone = rank_of(client);
-    if (server.waiting > 0)
-        fail_waiters();
+    check_barrier();
 }
 
 static void refuse(struct client *client, const char *line)
@@ -160,32 +114,18 @@ static void serve_get(struct client *client, const char *line)
         reply(client, "cmd=get_result rc=-1 msg=no_such_key\n");
 }
 
-static void begin_allgather(struct client *client, const char *line)
-{
-    int size = pmi_int_field(line, "size", 0);
-    if (size <= 0 || size > PMI_ALLGATHER_MAX) {
-        refuse(client, line);
-        return;
-    }
-    free(client->share);
-    client->share_size = (size_t)size;
-    client->share = must_allocate(1, client->share_size);
-    client->incoming = (struct span){client->share, client->share_size};
-}
-
 static void serve_request(struct client *client, const char *line)
 {
     if (pmi_is_command(line, "get")) {
         serve_get(client, line);
     } else if (pmi_is_command(line, "put")) {
         serve_put(client, line);
-    } else if (pmi_is_command(line, "am_allgather")) {
-        begin_allgather(client, line);
     } else if (pmi_is_command(line, "barrier_in")) {
-        client->share_size = 0;
-        arrive(client, "barrier_out");
+        client->in_barrier = true;
+        server.waiting++;
+        check_barrier();
     } else if (pmi_is_command(line, "init")) {
-        reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d am_allgather=1\n",
+        reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
               pmi_int_field(line, "pmi_version", 1) == 1 ? 0 : -1);
     } else if (pmi_is_command(line, "get_maxes")) {
         reply(client, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n", PMI_NAME_MAX,
@@ -214,20 +154,11 @@ static bool moved_some(struct client *client, ssize_t result)
     return result > 0;
 }
 
-static bool advance(struct client *client, struct span *span, ssize_t result)
-{
-    if (!moved_some(client, result))
-        return false;
-    span->next += result;
-    span->left -= (size_t)result;
-    return span->left == 0;
-}
-
 static void read_request(struct client *client)
 {
     char *next = client->request + client->request_length;
     size_t room = sizeof client->request - 1 - client->request_length;
-    /* Takes no more than the line, because an allgather's bytes follow it. */
+    /* Takes no more than the line, so that the next request waits for this one's answer. */
     ssize_t length = recv(client->fd, next, room, MSG_PEEK | MSG_DONTWAIT);
     if (!moved_some(client, length))
         return;
@@ -246,22 +177,12 @@ static void read_request(struct client *client)
     }
 }
 
-static void read_client(struct client *client)
+static void write_reply(struct client *client)
 {
-    struct span *share = &client->incoming;
-    if (share->left == 0)
-        read_request(client);
-    else if (advance(client, share, recv(client->fd, share->next, share->left, MSG_DONTWAIT)))
-        arrive(client, "am_allgather_result");
-}
-
-static void write_client(struct client *client)
-{
-    for (struct span *span = client->outgoing; span < client->outgoing + 2; span++)
-        if (span->left > 0 &&
-            !advance(client, span,
-                     send(client->fd, span->next, span->left, MSG_DONTWAIT | MSG_NOSIGNAL)))
-            return;
+    size_t left = strlen(client->unsent);
+    ssize_t sent = send(client->fd, client->unsent, left, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (moved_some(client, sent))
+        client->unsent = (size_t)sent < left ? client->unsent + sent : NULL;
 }
 
 void server_serve(void)
@@ -271,11 +192,11 @@ void server_serve(void)
     for (int i = 0; i < ready; i++) {
         struct client *client = events[i].data.ptr;
         if (events[i].events & EPOLLIN)
-            read_client(client);
+            read_request(client);
         else if (events[i].events & (EPOLLHUP | EPOLLERR))
             disconnect(client);
-        if (client->fd >= 0)
-            write_client(client);
+        if (client->fd >= 0 && client->unsent)
+            write_reply(client);
         watch(client);
     }
 }
@@ -312,12 +233,9 @@ int server_prepare(int ranks, server_abort_t *on_abort)
 
 void server_close(void)
 {
-    for (int rank = 0; rank < server.ranks; rank++) {
+    for (int rank = 0; rank < server.ranks; rank++)
         disconnect(&server.clients[rank]);
-        free(server.clients[rank].share);
-    }
     free(server.clients);
-    free(server.gathered);
     json_decref(server.store);
     close(server.epoll);
     memset(&server, 0, sizeof server);

@@ -31,15 +31,11 @@ int ami_shm_doorbell_open(struct shm *shm)
         bind(shm->socket_fd, (struct sockaddr *)&name, sizeof name.sun_family) != 0 ||
         getsockname(shm->socket_fd, (struct sockaddr *)&name, &size) != 0)
         return ami_fail_errno("shm: creating the wake-up socket");
-    memcpy(shm->address.socket_name, name.sun_path, SOCKET_NAME_SIZE);
-    return AM_OK;
-}
-
-void ami_shm_doorbell_join(struct shm *shm)
-{
+    memcpy(shm->mailbox->socket_name, name.sun_path, SOCKET_NAME_SIZE);
     shm->env->rings->bell = &shm->mailbox->bell;
     if (!membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
         atomic_store(&shm->neighbours[0].mailbox->unfenced, 1);
+    return AM_OK;
 }
 
 void ami_shm_doorbell_drain(struct shm *shm)
@@ -56,7 +52,7 @@ static void ring_bell(const struct neighbour *neighbour)
     if (!atomic_load(&mailbox->sleeping) || !atomic_exchange(&mailbox->sleeping, 0))
         return;
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    memcpy(name.sun_path, neighbour->address.socket_name, SOCKET_NAME_SIZE);
+    memcpy(name.sun_path, mailbox->socket_name, SOCKET_NAME_SIZE);
     /* If this fails, the neighbour is dead, or awake, or its sleep runs out. */
     sendto(neighbour->shm->socket_fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name,
            sizeof name.sun_family + SOCKET_NAME_SIZE);

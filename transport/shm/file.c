@@ -47,24 +47,29 @@ bool ami_shm_file_vanished(const struct shared_file *file)
     return zombie;
 }
 
-int ami_shm_file_open(const struct shared_file *file, int *fd)
+int ami_shm_file_open(const struct shared_file *file, int rank, int *fd)
 {
     char path[PROC_PATH_MAX];
     struct stat status;
-    if (ami_shm_file_vanished(file))
-        return ami_fail(AM_ERR_PEER, "shm: process %d has ended, or /proc hides it", file->pid);
-    *fd = open(path_of(file, path), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (*fd < 0 && (errno == EACCES || errno == EPERM))
+    /* Looks first, lest it open some other file that has taken the numbers. */
+    bool there = !ami_shm_file_vanished(file);
+    *fd = there ? open(path_of(file, path), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+    bool opened = *fd >= 0 && fstat(*fd, &status) == 0;
+    if (opened && status.st_ino == file->inode)
+        return AM_OK;
+    int error = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    if (!there || opened || ami_shm_file_vanished(file))
+        return ami_fail(AM_ERR_PEER, "shm: rank %d (process %d) has ended, or /proc hides it", rank,
+                        file->pid);
+    errno = error;
+    if (errno == EACCES || errno == EPERM)
         return ami_fail(AM_ERR_CONFIG,
                         "shm: cannot open %s: %m; ranks must run as one user and be dumpable",
                         path);
-    if (*fd < 0)
-        return ami_fail_errno("shm: opening a peer's memory");
-    if (fstat(*fd, &status) == 0 && status.st_ino == file->inode)
-        return AM_OK;
-    close(*fd);
-    *fd = -1;
-    return ami_fail(AM_ERR_PEER, "shm: process %d has ended", file->pid);
+    return ami_fail_errno("shm: opening a peer's memory");
 }
 
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -55,7 +56,7 @@ void ami_shm_deregister(struct transport *transport, void *registration)
 static int copy_across(struct neighbour *neighbour, bool put, char *local, uint64_t address,
                        size_t size)
 {
-    pid_t pid = neighbour->address.heap.pid;
+    pid_t pid = neighbour->mailbox->heap.pid;
     for (size_t done = 0; done < size;) {
         struct iovec here = {local + done, size - done};
         struct iovec there = {(void *)(uintptr_t)(address + done), size - done};
@@ -82,10 +83,19 @@ static int map_allocation(struct neighbour *neighbour, struct span key, size_t s
     uint64_t offset;
     memcpy(&offset, key.data, sizeof offset);
     int fd;
-    int status = ami_shm_file_open(&neighbour->address.heap, &fd);
+    int status = ami_shm_file_open(&neighbour->mailbox->heap, neighbour->link->rank, &fd);
     if (status < 0)
         return status;
-    status = ami_shm_file_map(fd, offset, size, mapped);
+    /* Touching a page beyond the end of the file would raise SIGBUS. */
+    struct stat heap;
+    if (fstat(fd, &heap) != 0)
+        status = ami_fail_errno("shm: measuring a peer's memory");
+    else if (offset % (uint64_t)getpagesize() || offset > (uint64_t)heap.st_size ||
+             size > (uint64_t)heap.st_size - offset)
+        status = ami_fail(AM_ERR_ARG, "the key names memory that rank %d never allocated",
+                          neighbour->link->rank);
+    else
+        status = ami_shm_file_map(fd, offset, size, mapped);
     close(fd);
     return status;
 }

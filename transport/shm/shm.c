@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -20,6 +21,8 @@
 #define ALWAYS_SCANNED_RANKS 8
 #define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
 #define EVENTS_PER_TICK 64
+
+enum closure { OPEN, FINALIZED, FAILED };
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -38,7 +41,8 @@ static void shm_close(struct transport *transport)
     struct shm *shm = (struct shm *)transport;
     /* Sequentially consistent: pairs with the loads in report_gone and sweep. */
     if (shm->mailbox)
-        atomic_store(&shm->mailbox->closed, 1);
+        atomic_store(&shm->mailbox->closed,
+                     shm->env->vouches(shm->env->core, shm->env->rank) ? FINALIZED : FAILED);
     for (size_t i = 0; i < shm->count; i++) {
         struct neighbour *neighbour = &shm->neighbours[i];
         close_if_open(&neighbour->pidfd);
@@ -57,25 +61,10 @@ static void shm_close(struct transport *transport)
     free(shm);
 }
 
-static int watch(struct shm *shm, int fd, struct neighbour *neighbour)
+static bool watch(struct shm *shm, int fd, struct neighbour *neighbour)
 {
     struct epoll_event event = {EPOLLIN, {.ptr = neighbour}};
-    if (epoll_ctl(shm->transport.fd, EPOLL_CTL_ADD, fd, &event) != 0)
-        return ami_fail_errno("shm: epoll_ctl");
-    return AM_OK;
-}
-
-static int open_descriptors(struct shm *shm)
-{
-    shm->transport.fd = epoll_create1(EPOLL_CLOEXEC);
-    if (shm->transport.fd < 0)
-        return ami_fail_errno("shm: epoll_create1");
-    int status = ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->address.segment);
-    if (status == AM_OK)
-        status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->address.heap);
-    if (status == AM_OK)
-        status = ami_shm_doorbell_open(shm);
-    return status < 0 ? status : watch(shm, shm->socket_fd, NULL);
+    return epoll_ctl(shm->transport.fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 static int shm_open_transport(const struct transport_env *env, struct transport **transport)
@@ -85,19 +74,22 @@ static int shm_open_transport(const struct transport_env *env, struct transport 
         return ami_fail_errno("shm: allocating the transport");
     shm->env = env;
     shm->segment_fd = shm->heap_fd = shm->socket_fd = -1;
-    int status = open_descriptors(shm);
+    shm->transport.fd = epoll_create1(EPOLL_CLOEXEC);
+    int status = shm->transport.fd < 0
+                     ? ami_fail_errno("shm: epoll_create1")
+                     : ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->segment);
     if (status < 0) {
         shm_close(&shm->transport);
         return status;
     }
-    shm->transport.address = (struct span){&shm->address, sizeof shm->address};
+    shm->transport.address = (struct span){&shm->segment, sizeof shm->segment};
     shm->transport.passive = true;
     snprintf(shm->transport.detail, sizeof shm->transport.detail, "rings in memfd memory");
     *transport = &shm->transport;
     return AM_OK;
 }
 
-static int list_neighbours(struct shm *shm, const struct span *addresses, struct link **links)
+static int list_neighbours(struct shm *shm, struct link **links)
 {
     const struct transport_env *env = shm->env;
     size_t count = 1;
@@ -112,11 +104,8 @@ static int list_neighbours(struct shm *shm, const struct span *addresses, struct
             shm->index = shm->count;
         else if (links[rank]->via != &shm->transport)
             continue;
-        if (addresses[rank].size != sizeof(struct shm_address))
-            return ami_fail(AM_ERR_CONFIG, "shm: rank %d sent a malformed address", rank);
         struct neighbour *neighbour = &shm->neighbours[shm->count++];
         *neighbour = (struct neighbour){.shm = shm, .link = links[rank], .pidfd = -1};
-        memcpy(&neighbour->address, addresses[rank].data, sizeof neighbour->address);
         if (rank != env->rank)
             links[rank]->state = neighbour;
     }
@@ -138,17 +127,24 @@ static uint64_t ring_offset(const struct shm *shm, size_t reader, size_t writer)
     return shm->mailboxes_size + (reader * shm->count + writer) * shm->ring_size;
 }
 
+static int open_first_ranks_segment(struct shm *shm)
+{
+    int first = shm->neighbours[0].link->rank;
+    struct span address;
+    int status = shm->env->locate(shm->env->core, first, &address);
+    if (status == AM_OK && address.size != sizeof(struct shared_file))
+        return ami_fail(AM_ERR_CONFIG, "shm: rank %d sent a malformed address", first);
+    close_if_open(&shm->segment_fd);
+    return status < 0 ? status : ami_shm_file_open(address.data, first, &shm->segment_fd);
+}
+
 static int map_segment(struct shm *shm)
 {
     size_t mailbox_size =
         round_up(sizeof(struct mailbox) + round_up(shm->count, 64) / 8, 2 * (size_t)RING_LINE);
     size_t inbound_size = shm->count * shm->ring_size;
     shm->mailboxes_size = round_up(shm->count * mailbox_size, (size_t)getpagesize());
-    int status = AM_OK;
-    if (shm->index > 0) {
-        close_if_open(&shm->segment_fd);
-        status = ami_shm_file_open(&shm->neighbours[0].address.segment, &shm->segment_fd);
-    }
+    int status = shm->index > 0 ? open_first_ranks_segment(shm) : AM_OK;
     if (status == AM_OK)
         status = ami_shm_file_reserve(shm->segment_fd, 0, shm->mailboxes_size);
     /* The last page too: a limit on file sizes should fail here, not at some later send. */
@@ -174,39 +170,29 @@ static int map_segment(struct shm *shm)
     return AM_OK;
 }
 
-static int watch_neighbours(struct shm *shm)
-{
-    for (size_t i = 0; i < shm->count && !shm->lacks_pidfd; i++) {
-        struct neighbour *neighbour = &shm->neighbours[i];
-        if (neighbour->address.heap.pid == shm->address.heap.pid)
-            continue;
-        neighbour->pidfd = (int)syscall(SYS_pidfd_open, neighbour->address.heap.pid, 0);
-        if (neighbour->pidfd < 0 && errno == ESRCH)
-            return ami_fail(AM_ERR_PEER, "rank %d died during start-up", neighbour->link->rank);
-        if (neighbour->pidfd < 0 && errno == EMFILE)
-            return ami_fail_errno("shm: watching the ranks on this host");
-        shm->lacks_pidfd = neighbour->pidfd < 0; /* before Linux 5.3: ticks look at /proc */
-        int status = shm->lacks_pidfd ? AM_OK : watch(shm, neighbour->pidfd, neighbour);
-        if (status < 0)
-            return status;
-    }
-    return AM_OK;
-}
-
 static int shm_join(struct transport *transport, const struct span *addresses, struct link **links)
 {
     struct shm *shm = (struct shm *)transport;
-    int status = list_neighbours(shm, addresses, links);
+    (void)addresses;
+    int status = list_neighbours(shm, links);
     if (status != AM_OK)
         return status;
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && shm->count > descriptors.rlim_cur) {
+        errno = EMFILE;
+        return ami_fail_errno("shm: watching the ranks on this host");
+    }
     shm->ring_size = choose_ring_size(shm);
     transport->packet_max = ami_ring_packet_max(shm->ring_size);
-    status = watch_neighbours(shm);
+    status = map_segment(shm);
     if (status == AM_OK)
-        status = map_segment(shm);
+        status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->mailbox->heap);
+    if (status == AM_OK)
+        status = ami_shm_doorbell_open(shm);
+    if (status == AM_OK && !watch(shm, shm->socket_fd, NULL))
+        status = ami_fail_errno("shm: epoll_ctl");
     if (status != AM_OK)
         return status;
-    ami_shm_doorbell_join(shm);
     /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
     if (shm->env->settings->cma && getppid() > 1)
         prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
@@ -234,18 +220,41 @@ static int shm_acquire(struct link *link, size_t least, void **buffer, size_t *r
     return status < 0 ? status : ring_acquire(link, least, buffer, room);
 }
 
+static void unwatch(struct shm *shm, struct neighbour *neighbour)
+{
+    /* Closing alone would not do: a forked child may hold the descriptor too. */
+    epoll_ctl(shm->transport.fd, EPOLL_CTL_DEL, neighbour->pidfd, NULL);
+    close_if_open(&neighbour->pidfd);
+}
+
 static void report_gone(struct shm *shm, struct neighbour *neighbour)
 {
     if (neighbour->gone)
         return;
     neighbour->gone = true;
-    /* Closing alone would not do: a forked child may hold the descriptor too. */
-    epoll_ctl(shm->transport.fd, EPOLL_CTL_DEL, neighbour->pidfd, NULL);
-    close_if_open(&neighbour->pidfd);
+    unwatch(shm, neighbour);
     /* Sequentially consistent: pairs with the store in shm_close. */
-    bool closed = atomic_load(&neighbour->mailbox->closed);
-    shm->env->lost(shm->env->core, neighbour->link->rank,
-                   closed ? NULL : "its process ended without am_finalize");
+    enum closure closure = atomic_load(&neighbour->mailbox->closed);
+    const char *why =
+        closure == OPEN ? "its process ended without am_finalize" : "am_init failed there";
+    shm->env->lost(shm->env->core, neighbour->link->rank, closure == FINALIZED ? NULL : why);
+}
+
+/* Without pidfds, before Linux 5.3 or for lack of descriptors, sweeps look at /proc instead. */
+static void watch_neighbours(struct shm *shm)
+{
+    struct neighbour *neighbour, *end = shm->neighbours + shm->count;
+    for (neighbour = shm->neighbours; neighbour < end && !shm->lacks_pidfd; neighbour++) {
+        if (neighbour->mailbox->heap.pid == shm->mailbox->heap.pid)
+            continue;
+        neighbour->pidfd = (int)syscall(SYS_pidfd_open, neighbour->mailbox->heap.pid, 0);
+        if (neighbour->pidfd < 0 && errno == ESRCH)
+            report_gone(shm, neighbour);
+        else if (neighbour->pidfd < 0 || !watch(shm, neighbour->pidfd, neighbour))
+            shm->lacks_pidfd = true;
+    }
+    for (neighbour = shm->neighbours; neighbour < end && shm->lacks_pidfd; neighbour++)
+        unwatch(shm, neighbour);
 }
 
 static void sweep(struct shm *shm)
@@ -256,7 +265,7 @@ static void sweep(struct shm *shm)
             continue;
         /* Sequentially consistent: pairs with the store in shm_close. */
         if (atomic_load(&neighbour->mailbox->closed) ||
-            (shm->lacks_pidfd && ami_shm_file_vanished(&neighbour->address.heap)))
+            (shm->lacks_pidfd && ami_shm_file_vanished(&neighbour->mailbox->heap)))
             report_gone(shm, neighbour);
     }
     if (shm->count > ALWAYS_SCANNED_RANKS)
@@ -266,6 +275,8 @@ static void sweep(struct shm *shm)
 static void shm_tick(struct transport *transport, uint64_t now)
 {
     struct shm *shm = (struct shm *)transport;
+    if (!shm->next_sweep_ns) /* the first tick, when every rank has joined */
+        watch_neighbours(shm);
     struct epoll_event events[EVENTS_PER_TICK];
     int count = epoll_wait(transport->fd, events, EVENTS_PER_TICK, 0);
     for (int i = 0; i < count; i++) {

@@ -15,16 +15,14 @@ struct shared_file {
     uint64_t inode;
 };
 
-struct shm_address {
-    struct shared_file segment, heap;
-    char socket_name[8]; /* abstract, as the kernel chose it */
-};
-
 struct mailbox {
     _Atomic uint32_t bell;     /* callers has bits, or a full ring has room again */
     _Atomic uint32_t sleeping; /* whoever clears it sends a datagram */
     _Atomic uint32_t closed;
     _Atomic uint32_t unfenced; /* in the first mailbox: some rank cannot use membarrier */
+    /* The owner writes these two in join, and others read them once all have joined. */
+    struct shared_file heap;
+    char socket_name[8];                            /* abstract, as the kernel chose it */
     _Alignas(RING_LINE) _Atomic uint64_t callers[]; /* a bit for each ring that is not watched */
 };
 
@@ -32,7 +30,6 @@ struct neighbour {
     struct ring_reader reader; /* first: wake_writer gets its address */
     struct shm *shm;
     struct link *link;
-    struct shm_address address;
     struct mailbox *mailbox;
     const char *cursor_at_tick;
     int pidfd;
@@ -43,7 +40,7 @@ struct neighbour {
 struct shm {
     struct transport transport;
     const struct transport_env *env;
-    struct shm_address address;
+    struct shared_file segment; /* the address; only the first rank's is looked up */
     int segment_fd, heap_fd, socket_fd;
     uint64_t heap_end;
 
@@ -59,7 +56,7 @@ struct shm {
 
 /* file.c */
 int ami_shm_file_create(const char *name, int *fd, struct shared_file *file);
-int ami_shm_file_open(const struct shared_file *file, int *fd);
+int ami_shm_file_open(const struct shared_file *file, int rank, int *fd);
 bool ami_shm_file_vanished(const struct shared_file *file);
 /* Allocates the range, so that touching it cannot raise SIGBUS. */
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
@@ -67,7 +64,6 @@ int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory);
 
 /* doorbell.c */
 int ami_shm_doorbell_open(struct shm *shm);
-void ami_shm_doorbell_join(struct shm *shm);
 void ami_shm_doorbell_drain(struct shm *shm);
 void ami_shm_alert_reader(struct ring_writer *writer);
 void ami_shm_wake_writer(struct ring_reader *reader);
