@@ -19,6 +19,7 @@ endif
 include tests/apps/Makefile.mk
 include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
+include tests/faults/Makefile.mk
 include tests/fuzz/Makefile.mk
 include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk

@@ -240,6 +240,25 @@ long process_status(const char *field)
     return value;
 }
 
+double seconds_queued(void)
+{
+    char line[128] = "0 0", *second;
+    FILE *file = fopen("/proc/thread-self/schedstat", "r");
+    if (file) {
+        CHECK(fgets(line, sizeof line, file));
+        fclose(file);
+    }
+    strtod(line, &second);
+    return strtod(second, NULL) * 1e-9;
+}
+
+void check_noticed_in_time(double died, double queued_before)
+{
+    double notice_seconds = now() - died;
+    notice_seconds -= seconds_queued() - queued_before;
+    BELOW(notice_seconds, 1);
+}
+
 static size_t memory_at_reset;
 
 void reset_peak_memory(void)

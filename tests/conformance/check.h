@@ -96,6 +96,10 @@ bool all_bytes_are(const void *data, size_t size, int byte);
 
 /* A number from /proc/self/status, such as "Threads". */
 long process_status(const char *field);
+/* How long this thread has been ready to run while others had the processors. */
+double seconds_queued(void);
+/* That a death at that time was noticed within a second, less what was spent queued since. */
+void check_noticed_in_time(double died, double queued_before);
 void reset_peak_memory(void);
 size_t peak_memory(void);
 /* How far the peak has risen since the reset. A sanitizer's own memory makes it unknown: 0. */

@@ -85,15 +85,6 @@ Test(conformance, survivors_of_a_death_on_5_ranks)
         &(struct launch){.ranks = 5, .arguments = LIST("--seed", "5"), .env = SHM});
 }
 
-Test(conformance, survivors_of_deaths_at_random_moments)
-{
-    for (int seed = 0; seed < (testing_all() ? 150 : 20); seed++)
-        conformance_survives_case(&(struct launch){.ranks = 2 + seed % 4,
-                                                   .env = SHM,
-                                                   .arguments = LIST("--seed", text("%d", seed))},
-                                  "death_at_a_random_moment");
-}
-
 Test(conformance, mismatched_collectives_fail)
 {
     for (const char *const *name = conformance_cases("mismatch"); *name; name++)

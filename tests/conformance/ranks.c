@@ -45,6 +45,7 @@ static const struct group {
     {"threads", thread_cases, true},
     {"events", event_cases, true},
     {"patience", patience_cases, false}, /* each waits for seconds */
+    {"minute", minute_cases, false},     /* waits for one */
     {"budget", budget_cases, false},     /* needs a new process */
     {"huge", huge_cases, false},         /* needs 5 GiB */
     {"mismatch", mismatch_cases, false}, /* leaves the job unusable: one for each launch */

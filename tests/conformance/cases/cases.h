@@ -7,11 +7,13 @@
 /* The promises, in their order. */
 extern const struct test_case order_cases[], huge_cases[], buffer_cases[], handler_cases[],
     pressure_cases[], budget_cases[], name_cases[], progress_cases[], phase_cases[], fatal_cases[],
-    patience_cases[], guest_cases[], staged_cases[];
+    patience_cases[], minute_cases[], guest_cases[], staged_cases[];
 
 /* The rest of the API. */
 extern const struct test_case misuse_cases[], atomic_cases[], strided_cases[], team_cases[],
     collective_cases[], reduction_cases[], mismatch_cases[], termination_cases[], receive_cases[],
     thread_cases[], event_cases[];
+
+void death_at_a_random_moment(am_t *am);
 
 #endif

@@ -2,12 +2,9 @@
 #include "tests/conformance/cases/cases.h"
 
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { READY, DIED_AT_MS, SURVIVORS_DONE };
-/* The promise is one second. The rest is for a machine that is busy with other things. */
-enum { NOTICE_SECONDS = 4 };
 
 struct scene {
     am_t *am;
@@ -17,6 +14,7 @@ struct scene {
     long arrived;
     int victim;
     bool one_host;
+    double queued;
 };
 
 /* Returns on the survivors. The victim dies a little after they have all got here. */
@@ -30,6 +28,7 @@ static void set_scene(struct scene *scene, const char *settings, bool by_exit)
     segment_open(am, &scene->segment, MIB, REGISTERED);
     OK(am_quiesce(am));
     OK(am_flush(am));
+    scene->queued = seconds_queued();
     board_add(scene->board, READY);
     if (am_rank(am) != scene->victim)
         return;
@@ -47,7 +46,7 @@ static void check_news(const struct scene *scene, int status)
     ERROR_SAYS("rank %d", scene->victim);
     CHECK(scene->board->slot[DIED_AT_MS] > 0);
     if (scene->one_host)
-        BELOW(now() - (double)scene->board->slot[DIED_AT_MS] * 1e-3, NOTICE_SECONDS);
+        check_noticed_in_time((double)scene->board->slot[DIED_AT_MS] * 1e-3, scene->queued);
 }
 
 static void wait_past_the_news(am_t *am, int timeout_ms)
@@ -215,96 +214,6 @@ static void death_before_start_up_fails_init(am_t *am)
     ERROR_SAYS("rank %d", ranks - 1);
 }
 
-/* Returns the first failure. */
-static int do_everything(am_t *am, char *scratch, size_t size)
-{
-    size_t share = size / (size_t)am_size(am);
-    void *base;
-    am_mem_t *mem;
-    am_remote_t *remotes[MAX_RANKS];
-    am_team_t *team;
-    static long arrived;
-    am_id_t id = serve(am, "count", count_message, &arrived);
-    OK(am_rank(am) % 2 ? am_mem_alloc(am, size, &base, &mem)
-                       : am_mem_register(am, scratch + 2 * size, size, &mem));
-    int status = am_mem_share(am, mem, remotes);
-    for (int step = 0; step < 22 && status >= 0; step++) {
-        am_remote_t *next = remotes[next_rank(am)];
-        size_t length = step < 11 ? 8 : size;
-        switch (step % 11) {
-        case 0:
-            status = am_send(am, next_rank(am), id, scratch, length, 0);
-            break;
-        case 1:
-            status = am_send_zc(am, next_rank(am), id, scratch + 2 * size, length, 0, NULL);
-            break;
-        case 2:
-            status = am_put_notify(am, next, 0, scratch, length, id, NULL, 0, 0, NULL);
-            break;
-        case 3:
-            status = am_get(am, scratch + size, next, 0, length, 0, NULL);
-            break;
-        case 4:
-            status = am_atomic(am, next, 0, 8, AM_ATOMIC_ADD, 1, 0, NULL, 0, NULL);
-            break;
-        case 5:
-            status = am_quiesce(am);
-            break;
-        case 6:
-            status = am_broadcast(am, NULL, scratch, length, last_rank(am), NULL);
-            break;
-        case 7:
-            status = am_allreduce(am, NULL, scratch, scratch, length / 8, AM_UINT64, AM_SUM, NULL);
-            break;
-        case 8:
-            status = am_alltoall(am, NULL, scratch, scratch + size, step < 11 ? 8 : share, NULL);
-            break;
-        case 9:
-            status = am_team_split(am, NULL, 0, 0, &team);
-            break;
-        default:
-            status = am_barrier(am);
-        }
-    }
-    return status;
-}
-
-/* The ranks start up, work and finalize again and again, until a timer kills the last one. */
-static void death_at_a_random_moment(am_t *am)
-{
-    am = join_job(NULL);
-    int victim = last_rank(am);
-    size_t size = 256 * KIB;
-    char *scratch = allocate(3 * size);
-    double start = now();
-    OK(do_everything(am, scratch, size));
-    OK(am_finalize(am));
-    OK(am_init(&am, NULL));
-    long lap_ns = (long)((now() - start) * 1e9);
-    if (am_rank(am) == victim) {
-        long delay = lap_ns / 2 + (long)(mix(options.seed) % (uint64_t)lap_ns);
-        timer_t timer;
-        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-        struct itimerspec when = {.it_value = {delay / 1000000000, delay % 1000000000}};
-        CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-        CHECK(timer_settime(timer, 0, &when, NULL) == 0);
-    }
-    int status = AM_OK;
-    while (status == AM_OK) {
-        status = do_everything(am, scratch, size);
-        if (status < 0) {
-            FAILS(status, AM_ERR_PEER);
-            while (am_rank_status(am, victim) == AM_OK)
-                wait_past_the_news(am, 10);
-            FAILS(am_finalize(am), AM_ERR_PEER);
-        } else if ((status = am_finalize(am)) == AM_OK) {
-            status = am_init(&am, NULL);
-        }
-    }
-    FAILS(status, AM_ERR_PEER);
-    free(scratch);
-}
-
 #define FATAL(function) CASE(function, .traits = OWN_INIT, .min_ranks = 2)
 
 const struct test_case fatal_cases[] = {
@@ -348,6 +257,25 @@ static void a_stopped_rank_is_not_dead(am_t *am)
     EQUAL(arrived, am_rank(am) == last_rank(am) ? am_size(am) - 1 : 0);
     board_close(board);
 }
+
+static void a_rank_that_computes_for_a_minute_is_not_dead(am_t *am)
+{
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    set_time_limit(180);
+    OK(am_barrier(am));
+    if (am_rank(am) == last_rank(am))
+        pause_ms(61000); /* to the library this is computing, and it leaves the core to others */
+    OK(am_send(am, last_rank(am), id, NULL, 0, 0));
+    OK(am_barrier(am));
+    OK(am_quiesce(am));
+    EQUAL(arrived, am_rank(am) == last_rank(am) ? am_size(am) : 0);
+}
+
+const struct test_case minute_cases[] = {
+    CASE(a_rank_that_computes_for_a_minute_is_not_dead, .min_ranks = 2, .settings = "timeout=1"),
+    END_OF_CASES,
+};
 
 const struct test_case patience_cases[] = {
     CASE(a_stopped_rank_is_not_dead, .traits = PROCESS, .min_ranks = 2, .settings = "timeout=1"),
