@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { PASSES = 4 };
+
 static void add_all_loads(struct loads *loads)
 {
     add_bursts(loads, (struct burst){CALL_SEND, .size = 8, .count = 1});
@@ -13,7 +15,8 @@ static void add_all_loads(struct loads *loads)
     add_bursts(loads, (struct burst){CALL_BATCH, .size = 8, .count = 64 * KIB});
     add_bursts(loads, (struct burst){CALL_PUT, .size = 64 * KIB, .count = 32});
     for (size_t size = 4 * KIB; size <= MIB; size *= 4)
-        add_bursts(loads, (struct burst){CALL_LEND, .size = size, .count = 16, .fresh = true});
+        for (int fresh = 0; fresh < 2; fresh++)
+            add_bursts(loads, (struct burst){CALL_LEND, .size = size, .count = 16, .fresh = fresh});
     for (enum work work = ALLREDUCE; work <= ALLTOALL; work++) {
         add_collective(loads, work, 64);
         for (size_t size = KIB; size <= 256 * KIB; size *= 4)
@@ -21,34 +24,44 @@ static void add_all_loads(struct loads *loads)
     }
 }
 
-/* Among so many loads one may lose by chance, so a loss must be repeated in fresh jobs. */
+/*
+ * Where a job's memory happens to lie can alone make it a tenth faster. So a difference counts only
+ * if it shows in every pass, each in fresh jobs, which start in alternating order.
+ */
 static void compare_all(const job_t *job, struct loads *loads, const am_config_t *config,
                         bool quick)
 {
-    for (int pass = 0; pass < 2; pass++) {
-        struct probe *plain = probe_open(NULL), *tuned = probe_open(config);
+    for (int pass = 0; pass < PASSES; pass++) {
+        struct probe *probes[2];
+        for (int turn = 0; turn < 2; turn++)
+            probes[(pass + turn) % 2] = probe_open((pass + turn) % 2 ? config : NULL);
         for (size_t i = 0; i < loads->count; i++) {
-            job_progress(job, "comparing: load %zu of %zu", i + 1, loads->count);
-            if (pass == 0 || loads->items[i].outcome.verdict == SLOWER)
-                compare_on(loads, &loads->items[i], plain, tuned, quick);
+            struct load *load = &loads->items[i];
+            enum verdict before = load->outcome.verdict;
+            if (pass > 0 && (before == SAME || before == UNSTEADY))
+                continue;
+            job_progress(job, "pass %d: load %zu of %zu", pass + 1, i + 1, loads->count);
+            compare_on(loads, load, probes[0], probes[1], quick);
+            if (pass > 0 && load->outcome.verdict != before && load->outcome.verdict != SAME)
+                load->outcome.verdict = UNSTEADY;
         }
-        probe_close(tuned);
-        probe_close(plain);
+        probe_close(probes[0]);
+        probe_close(probes[1]);
     }
 }
 
 static int report(const struct loads *loads, bool as_json)
 {
-    int verdicts[FASTER + 1] = {0};
+    int verdicts[VERDICTS] = {0};
     double least = INFINITY, most = 0;
     for (const struct load *load = loads->items; load < loads->items + loads->count; load++) {
         verdicts[load->outcome.verdict]++;
         least = fmin(least, load->outcome.speedup);
         most = fmax(most, load->outcome.speedup);
     }
-    json_t *results =
-        json_pack("{si si si sf sf}", "faster", verdicts[FASTER], "same", verdicts[SAME], "slower",
-                  verdicts[SLOWER], "least_speedup", least, "most_speedup", most);
+    json_t *results = json_pack("{si si si si sf sf}", "faster", verdicts[FASTER], "same",
+                                verdicts[SAME], "slower", verdicts[SLOWER], "unsteady",
+                                verdicts[UNSTEADY], "least_speedup", least, "most_speedup", most);
     report_progress_end();
     if (as_json)
         json_object_set_new(results, "loads", loads_describe(loads));

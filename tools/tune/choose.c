@@ -96,6 +96,8 @@ static bool wins(const struct search *search, struct loads *loads, int index, si
     bool faster = false;
     for (struct load *load = loads->items + first; load < loads->items + loads->count; load++) {
         compare_on(loads, load, holder, challenger, search->quick);
+        if (load->outcome.verdict == SLOWER) /* among many loads, one may lose by chance */
+            compare_on(loads, load, holder, challenger, search->quick);
         if (load->outcome.verdict == SLOWER)
             return false;
         faster |= load->outcome.verdict == FASTER;
@@ -156,7 +158,7 @@ static const char *idle_because(const struct search *search, int index)
     if (search->fixed[index])
         return "the environment sets it";
     if (index == COLL_EAGER && search->best.of[SPLIT] < search->defaults.of[COLL_EAGER])
-        return "it follows the split size";
+        return "left to the split size";
     return knobs[index].idle_because ? knobs[index].idle_because(&search->tuning->machine) : NULL;
 }
 
@@ -179,7 +181,18 @@ static void turn_knob(struct search *search, int index)
         climb(search, index, proposal < initial, lost);
 }
 
-/* Of many trials one may win by chance, so each choice must win again, in a job started afresh. */
+static size_t step_towards(const struct knob *knob, size_t value, size_t goal)
+{
+    if (knob->form == YES_OR_NO)
+        return goal;
+    return value < goal ? clamp(value * knob->step, 0, goal)
+                        : clamp(value / knob->step, goal, value);
+}
+
+/*
+ * Of many trials one may win by chance, so each choice must win again, in a job started afresh.
+ * The first that does not takes a step back towards its default.
+ */
 static bool confirm(struct search *search)
 {
     job_progress(search->job, "confirming the choices");
@@ -191,10 +204,8 @@ static bool confirm(struct search *search)
         size_t initial = search->defaults.of[index], *chosen = &search->best.of[index];
         confirmed = *chosen == initial ||
                     wins(search, &search->tuning->evidence, index, initial, *chosen, plain, tuned);
-        if (!confirmed) {
-            *chosen = initial;
+        if (!confirmed && (*chosen = step_towards(&knobs[index], *chosen, initial)) == initial)
             search->tuning->choices[index].remark = "another value won once, but not twice";
-        }
     }
     probe_close(plain);
     probe_close(tuned);

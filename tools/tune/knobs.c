@@ -42,13 +42,16 @@ static size_t propose_zcopy(const struct machine *machine, size_t value)
     return size;
 }
 
+/* Lending gains most on bytes that have not changed, and least on those just written. */
 static void add_zcopy_loads(struct loads *loads, size_t low, size_t high)
 {
     size_t sizes[SIZES_TESTED];
-    for (size_t i = 0, count = spread_sizes(low, high / 2, sizes); i < count; i++)
+    for (size_t i = 0, count = spread_sizes(low, high / 2, sizes); i < count; i++) {
+        add_bursts(loads, (struct burst){CALL_LEND, .size = sizes[i], STREAM_COUNT});
         for (enum call call = CALL_LEND; call <= CALL_LEND_REGISTERED; call++)
             for (size_t burst = 1; burst <= STREAM_COUNT; burst *= STREAM_COUNT)
                 add_bursts(loads, (struct burst){call, .size = sizes[i], burst, .fresh = true});
+    }
 }
 
 static size_t propose_batch_size(const struct machine *machine, size_t value)

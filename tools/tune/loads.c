@@ -6,7 +6,7 @@ enum { PAIRS = 9, QUICK_PAIRS = 5 };
 #define SAMPLE_SECONDS 4e-3
 #define QUICK_SAMPLE_SECONDS 1.5e-3
 
-static const char *const verdict_names[] = {"slower", "same", "faster"};
+static const char *const verdict_names[] = {"slower", "same", "faster", "unsteady"};
 
 size_t largest_size(const struct model *model)
 {
@@ -128,8 +128,8 @@ static struct short_text name_load(const struct load *load)
         snprintf(name.text, sizeof name.text, "%s answer after %.0f us", reach_names[load->reach],
                  burst->delay * 1e6);
     else
-        snprintf(name.text, sizeof name.text, "%s %s %zu x %.12s", reach_names[load->reach],
-                 calls[burst->call], burst->count, size.text);
+        snprintf(name.text, sizeof name.text, "%s %s %zu x %.12s%s", reach_names[load->reach],
+                 calls[burst->call], burst->count, size.text, burst->fresh ? " new" : "");
     return name;
 }
 

@@ -63,7 +63,7 @@ static json_t *predict(const struct trace *trace, const struct model *model)
     advise(results, "batching", fmax(library[AS_WRITTEN] - library[ALL_BATCHED], 0), run_time);
     /* It takes computation to hide a wait behind, and what the run hid already is no gain. */
     double exposed = fmin(library[AS_WRITTEN], replay.recorded_library) - library[ALL_HIDDEN];
-    advise(results, "overlap", fmax(fmin(exposed, replay.computing), 0), run_time);
+    advise(results, "overlap", fmax(fmin(exposed, replay.long_computing), 0), run_time);
     return results;
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define SECONDS_PER_NS 1e-9
+#define LONG_STRETCH_NS 10000
 #define BATCHED_MAX (4 * KIB) /* by default, a larger message travels alone */
 #define RUN_AHEAD (256 * KIB) /* the bytes that a network takes before its sender must wait */
 #define BATCH_SIZE_DEFAULT (16 * KIB)
@@ -237,15 +238,32 @@ static double play_all(struct player player, const struct step *steps, size_t co
     return total;
 }
 
+static double long_computing(const struct trace_rank *rank)
+{
+    int64_t total = 0, counted = rank->start;
+    for (size_t i = 0; i < rank->event_count; i++) {
+        const struct trace_event *event = &rank->events[i];
+        if (event->kind > TRACE_HANDLER)
+            continue;
+        int64_t stretch =
+            event->kind == TRACE_HANDLER ? event->end - event->start : event->start - counted;
+        total += stretch >= LONG_STRETCH_NS ? stretch : 0;
+        counted = event->end > counted ? event->end : counted;
+    }
+    return (double)total * SECONDS_PER_NS;
+}
+
 struct replay replay_trace(const struct trace *trace, const struct model *model)
 {
-    double ranks = 0, computing = 0, whole = 0;
+    double ranks = 0, computing = 0, in_long_stretches = 0, whole = 0;
     for (const struct trace_rank *rank = trace->ranks; rank < trace->ranks + trace->size; rank++) {
         ranks += rank->state != TRACE_MISSING;
         computing += (double)(rank->ns[AM_IN_PROGRAM] + rank->ns[AM_IN_HANDLERS]) * SECONDS_PER_NS;
+        in_long_stretches += long_computing(rank);
         whole += (double)(rank->end - rank->start) * SECONDS_PER_NS;
     }
-    struct replay replay = {computing / ranks, .recorded_library = (whole - computing) / ranks};
+    struct replay replay = {computing / ranks, in_long_stretches / ranks,
+                            .recorded_library = (whole - computing) / ranks};
     size_t count;
     struct step *steps = list_steps(trace, &count);
     for (enum scenario scenario = 0; scenario < SCENARIOS; scenario++) {

@@ -19,6 +19,7 @@ enum scenario {
 /* Means over the ranks that have a trace, in seconds. */
 struct replay {
     double computing;
+    double long_computing; /* in stretches that are long enough to hide a message behind */
     double recorded_library, library[SCENARIOS];
 };
 

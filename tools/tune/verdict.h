@@ -5,7 +5,13 @@
 #include <stddef.h>
 
 enum { PAIRS_MAX = 16 };
-enum verdict { SLOWER, SAME, FASTER };
+enum verdict {
+    SLOWER,
+    SAME,
+    FASTER,
+    UNSTEADY /* faster at one time, slower at another */,
+    VERDICTS
+};
 
 struct outcome {
     double holder, challenger; /* median seconds */
