@@ -94,23 +94,27 @@ static const struct setting table[] = {
 #define SETTING_COUNT (sizeof table / sizeof *table)
 _Static_assert(SETTING_COUNT <= SETTINGS_MAX, "raise SETTINGS_MAX");
 
-/* The number of single-letter edits between two names, ignoring case. known is a short name. */
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* How many letters to add, drop, change or swap between two names. known is a short name. */
 static size_t distance(const char *typed, size_t length, const char *known)
 {
-    size_t row[NAME_MAX_LENGTH + 1];
-    size_t known_length = strlen(known);
-    for (size_t j = 0; j <= known_length; j++)
-        row[j] = j;
-    for (size_t i = 0; i < length; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < known_length; j++) {
-            size_t best = diagonal + (tolower((unsigned char)typed[i]) != tolower(known[j]));
-            diagonal = row[j + 1];
-            best = row[j] + 1 < best ? row[j] + 1 : best;
-            row[j + 1] = diagonal + 1 < best ? diagonal + 1 : best;
+    size_t rows[3][NAME_MAX_LENGTH + 1] = {{0}}, known_length = strlen(known);
+    for (size_t i = 0; i <= length; i++) {
+        size_t *row = rows[i % 3], *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        for (size_t j = 0; j <= known_length; j++) {
+            row[j] = i && j ? smaller(smaller(above[j], row[j - 1]) + 1,
+                                      above[j - 1] + !same_letter(typed[i - 1], known[j - 1]))
+                            : i + j;
+            if (i > 1 && j > 1 && same_letter(typed[i - 1], known[j - 2]) &&
+                same_letter(typed[i - 2], known[j - 1]))
+                row[j] = smaller(row[j], two_above[j - 2] + 1);
         }
     }
-    return row[known_length];
+    return rows[length % 3][known_length];
 }
 
 static const struct setting *nearest_setting(const char *name, size_t length, size_t *edits)
