@@ -131,6 +131,7 @@ struct extensions {
     struct protocol protocols[KIND_COUNT];
     void (*tick)(am_t *am); /* also when a rank has gone */
     void (*advance_quiesce)(am_t *am);
+    bool (*uses)(const am_t *am, struct span memory);
     void (*describe)(const am_t *am, FILE *out); /* what they wait for */
 };
 

@@ -57,6 +57,7 @@ static const struct extensions extensions = {
         },
     .tick = ami_collectives_tick,
     .advance_quiesce = ami_quiesce_advance,
+    .uses = ami_collectives_use,
 };
 
 static void destroy(am_t *am, bool failed)

@@ -1,5 +1,7 @@
 #include "am/memory.h"
 
+#include "am/operation.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -160,16 +162,29 @@ int am_mem_register(am_t *am, void *base, size_t size, am_mem_t **mem)
     return status;
 }
 
+/* An operation counts in one region at most, but any use of allocated memory must keep it mapped.
+ */
+static bool is_in_use(const am_t *am, const am_mem_t *mem)
+{
+    if (mem->operations || !mem->allocation.size)
+        return mem->operations;
+    struct span region = {mem->base, mem->size};
+    for (uint32_t i = 0; i < am->operations.count; i++) {
+        const struct operation *operation = am->operations.all[i].object;
+        if (operation && overlaps(region, operation->transfer.local, operation->transfer.size))
+            return true;
+    }
+    return am->extensions->uses(am, region);
+}
+
 int am_mem_release(am_t *am, am_mem_t *mem)
 {
     ENTER(am);
     if (!mem || mem->am != am)
         return ami_fail(AM_ERR_ARG, "am_mem_release: mem is NULL, or belongs to another am_t");
-    if (mem->operations)
-        return ami_fail(AM_ERR_STATE,
-                        "am_mem_release: %zu unfinished operations use this memory; wait for their "
-                        "counters, or call am_quiesce",
-                        mem->operations);
+    if (is_in_use(am, mem))
+        return ami_fail(AM_ERR_STATE, "am_mem_release: unfinished operations use this memory; wait "
+                                      "for their counters, or call am_quiesce");
     size_t at = count_up_to(am, mem->base) - 1;
     while (am->mems[at] != mem)
         at--;

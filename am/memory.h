@@ -49,6 +49,12 @@ struct am_remote {
     LIST_ENTRY(am_remote) siblings;
 };
 
+static inline bool overlaps(struct span span, const void *start, size_t size)
+{
+    uintptr_t distance = (uintptr_t)start - (uintptr_t)span.data;
+    return size && span.size && (distance < span.size || -distance < size);
+}
+
 /* Registered memory that covers the range, or NULL. */
 am_mem_t *ami_mem_find(const am_t *am, const void *start, size_t size);
 /* The address of a range that a peer names, or NULL if it is not all registered. */

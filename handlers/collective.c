@@ -1,6 +1,7 @@
 /* A collective from its call to its end, whether it waits or has a counter. */
 #include "handlers/patterns.h"
 
+#include "am/memory.h"
 #include "am/operation.h"
 #include "am/outbox.h"
 #include "transport/base/clock.h"
@@ -67,6 +68,20 @@ void ami_steps_grow(struct collective *collective)
         collective->steps = steps;
         collective->step_capacity = capacity;
     }
+}
+
+bool ami_collectives_use(const am_t *am, struct span memory)
+{
+    const struct collective *running;
+    TAILQ_FOREACH (running, &am->collectives->running, siblings) {
+        for (size_t i = running->retired; i < running->step_count; i++) {
+            const struct step *step = &running->steps[i];
+            if ((step->from && overlaps(memory, step->from, step->size)) ||
+                (step->into && overlaps(memory, step->into, step->size)))
+                return true;
+        }
+    }
+    return false;
 }
 
 void ami_collective_destroy(struct collective *collective)

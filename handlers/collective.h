@@ -121,6 +121,8 @@ void ami_collective_start(am_t *am, struct collective *collective, struct failur
 int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter);
 void ami_collective_finish(am_t *am, struct collective *collective, int status);
 void ami_collective_destroy(struct collective *collective);
+/* Whether one that has not finished will still read or write the memory. */
+bool ami_collectives_use(const am_t *am, struct span memory);
 /* With a team, the wait ends a phase: its members are then known to have all arrived. */
 int ami_await(am_t *am, const am_team_t *team, struct failure *outcome);
 void ami_end_phase(am_t *am, const am_team_t *team);

@@ -1,6 +1,8 @@
 /* Allgather and alltoall. */
 #include "handlers/patterns.h"
 
+#include "am/memory.h"
+
 #define BRUCK_RANKS_MIN 9 /* below this, forwarding saves too few messages */
 
 /* A block for each member: of one size or of their own, and at offsets or back to back. */
@@ -158,7 +160,8 @@ static int alltoall(am_t *am, am_team_t *team, enum call call, struct blocks in,
         status = add_up(call, team, &in, &total);
     if (status < 0)
         return status;
-    if (in.sizes ? own_size != size_at(&out, team->members.index) : total && in.base == out.base)
+    if (in.sizes ? own_size != size_at(&out, team->members.index)
+                 : overlaps((struct span){in.base, total}, out.base, total))
         return ami_fail(AM_ERR_ARG, "%s: %s", ami_call_names[call],
                         in.sizes ? "this rank's own two sizes differ" : "in and out overlap");
     struct collective *collective;

@@ -81,6 +81,8 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
     struct operation *operation = ami_operation_create(am, rank);
     if (!operation)
         return AM_ERR_NOMEM;
+    operation->transfer.local = (void *)data;
+    operation->transfer.size = size;
     operation->counter = done;
     operation->mem = mem;
     status =

@@ -35,6 +35,7 @@ static const struct group {
     {"phases", phase_cases, true},
     {"guest", guest_cases, true},
     {"misuse", misuse_cases, true},
+    {"every_call", every_call_cases, true},
     {"atomics", atomic_cases, true},
     {"strided", strided_cases, true},
     {"teams", team_cases, true},

@@ -114,14 +114,132 @@ static void memory_in_use_cannot_be_released(am_t *am)
     EQUAL(arrived, am_rank(am) == last_rank(am));
 }
 
+enum use { BY_GET, BY_STRIDED_GET, BY_PUT, BY_ATOMIC, BY_SEND, BY_COLLECTIVE, USES };
+
+static int start_use(am_t *am, enum use use, char *buffer, am_remote_t *remote, am_counter_t *done)
+{
+    const am_shape_t shape = {8, 1, {4}, {16}, {32}};
+    am_id_t id;
+    OK(am_lookup(am, "count", &id));
+    switch (use) {
+    case BY_GET:
+        return am_get(am, buffer, remote, 0, 64 * KIB, 0, done);
+    case BY_STRIDED_GET:
+        return am_get_strided(am, buffer, remote, 0, &shape, 0, done);
+    case BY_PUT:
+        return am_put(am, remote, 0, buffer, 64 * KIB, 0, done);
+    case BY_ATOMIC:
+        return am_atomic(am, remote, 0, 4, AM_ATOMIC_ADD, 1, 0, buffer, 0, done);
+    case BY_SEND:
+        return am_send_zc(am, next_rank(am), id, buffer, 256 * KIB, AM_TRY, done);
+    default:
+        return am_allreduce(am, NULL, buffer, buffer, 8, AM_INT64, AM_SUM, done);
+    }
+}
+
+/* A second, smaller registration inside the memory must not hide the use. */
+static void every_kind_of_use_keeps_memory(am_t *am)
+{
+    long arrived = 0;
+    serve(am, "count", count_message, &arrived);
+    struct segment segment;
+    segment_open(am, &segment, 64 * KIB, REGISTERED);
+    for (enum use use = 0; use < USES; use++) {
+        char *base;
+        am_mem_t *mem, *inner;
+        am_counter_t done = AM_COUNTER_INIT;
+        OK(am_mem_alloc(am, MIB, (void **)&base, &mem));
+        OK(am_mem_register(am, base + 8, 8, &inner));
+        OK(start_use(am, use, base + 64, segment.of[next_rank(am)], &done));
+        if (done.pending)
+            FAILS(am_mem_release(am, mem), AM_ERR_STATE);
+        OK(am_mem_release(am, inner));
+        OK(am_counter_wait(am, &done));
+        OK(am_quiesce(am));
+        OK(am_mem_release(am, mem));
+    }
+    segment_close(am, &segment);
+}
+
+static void ones_own_stale_key_is_refused(am_t *am)
+{
+    void *base;
+    am_mem_t *mem;
+    am_remote_t *remote;
+    const void *key;
+    size_t size;
+    OK(am_mem_alloc(am, 64, &base, &mem));
+    OK(am_mem_export(mem, &key, &size));
+    void *kept = memcpy(allocate(size), key, size);
+    OK(am_mem_import(am, kept, size, &remote));
+    OK(am_mem_release(am, mem));
+    OK(am_mem_alloc(am, 64, &base, &mem)); /* probably at the same address */
+    FAILS(am_put(am, remote, 0, &size, 8, 0, NULL), AM_ERR_ARG);
+    FAILS(am_get(am, &size, remote, 0, 8, 0, NULL), AM_ERR_ARG);
+    FAILS(am_atomic(am, remote, 0, 8, AM_ATOMIC_ADD, 1, 0, NULL, 0, NULL), AM_ERR_ARG);
+    ERROR_SAYS("stale");
+    OK(am_remote_release(am, remote));
+    FAILS(am_mem_import(am, kept, size, &remote), AM_ERR_ARG);
+    ERROR_SAYS("stale");
+    CHECK(all_bytes_are(base, 64, 0));
+    free(kept);
+}
+
+static void refused_by_owner(am_t *am, int status, am_counter_t *done)
+{
+    OK(status);
+    FAILS(am_counter_wait(am, done), AM_ERR_ARG);
+    ERROR_SAYS("released");
+    done->status = AM_OK;
+}
+
+/* Only what the owner carries out can tell. An access to mapped memory just does no harm. */
+static void a_peers_stale_key_harms_nothing(am_t *am)
+{
+    const am_shape_t shape = {8, 1, {2}, {8}, {16}};
+    for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
+        struct segment old, later;
+        uint64_t words[2] = {1, 2};
+        am_counter_t done = AM_COUNTER_INIT;
+        am_remote_info_t info;
+        segment_open(am, &old, 64, kind);
+        am_remote_t *stale = old.of[next_rank(am)];
+        OK(am_remote_info(stale, &info));
+        OK(am_quiesce(am));
+        OK(am_mem_release(am, old.mem));
+        segment_open(am, &later, 64, ALLOCATED);
+        if (info.address) {
+            OK(am_put(am, stale, 0, words, sizeof words, 0, NULL));
+        } else {
+            refused_by_owner(am, am_put_strided(am, stale, 0, words, &shape, 0, NULL, 0, 0, &done),
+                             &done);
+            refused_by_owner(am, am_get_strided(am, words, stale, 0, &shape, 0, &done), &done);
+            refused_by_owner(am, am_atomic(am, stale, 0, 4, AM_ATOMIC_OR, 1, 0, NULL, 0, &done),
+                             &done);
+        }
+        if (!info.address && all_on_shared_memory(am)) {
+            refused_by_owner(am, am_put(am, stale, 0, words, sizeof words, 0, &done), &done);
+            refused_by_owner(am, am_get(am, words, stale, 0, sizeof words, 0, &done), &done);
+        }
+        OK(am_quiesce(am));
+        CHECK(all_bytes_are(later.base, 64, 0) && words[0] == 1);
+        segment_close(am, &later);
+        if (old.on_heap) {
+            CHECK(all_bytes_are(old.base, 64, 0));
+            free(old.base);
+        }
+    }
+}
+
 static void bad_settings_are_refused(am_t *am)
 {
     (void)am;
     static const char *const bad[][3] = {
-        {"windw", "64K", "AM_WINDOW"},   {"AM_WINDOW", "lots", "lots"},
-        {"window", "-1", "AM_WINDOW"},   {"window", "99999999999999999999G", "AM_WINDOW"},
-        {"threads", "sharde", "shared"}, {"ring_size", "1K", "AM_RING_SIZE"},
-        {"transport", "smh", "shm"},     {"cma", "perhaps", "AM_CMA"},
+        {"windw", "64K", "AM_WINDOW"},    {"AM_WINDOW", "lots", "lots"},
+        {"window", "-1", "AM_WINDOW"},    {"window", "99999999999999999999G", "AM_WINDOW"},
+        {"threads", "sharde", "shared"},  {"ring_size", "1K", "AM_RING_SIZE"},
+        {"spin_us", "5ms", "AM_SPIN_US"}, {"", "1", "is not a setting"},
+        {"transport", "smh", "shm"},      {"cma", "perhaps", "AM_CMA"},
     };
     am_config_t *config = make_config("AM_WINDOW=64k am_threads=shared Batch_Size=2K");
     for (size_t i = 0; i < LENGTH(bad); i++) {
@@ -129,6 +247,28 @@ static void bad_settings_are_refused(am_t *am)
         ERROR_SAYS("%s", bad[i][2]);
     }
     am_config_destroy(config);
+}
+
+/* Each name, with two letters swapped, or one left out. */
+static void every_misspelt_setting_gets_its_nearest(am_t *am)
+{
+    (void)am;
+    am_setting_info_t info;
+    for (int i = 0; OK(am_setting_info(NULL, i, &info)); i++) {
+        for (int mistake = 0; mistake < 2; mistake++) {
+            am_config_t *config;
+            char typed[64];
+            size_t last = (size_t)snprintf(typed, sizeof typed, "%s", info.name) - 1;
+            typed[last - 1] = info.name[last];
+            typed[last] = (char)(mistake ? '\0' : info.name[last - 1]);
+            if (strcmp(typed, info.name) == 0)
+                continue;
+            CHECK(setenv(typed, "1", 1) == 0);
+            FAILS(am_config_create(&config, NULL), AM_ERR_CONFIG);
+            ERROR_SAYS("did you mean %s?", info.name);
+            CHECK(unsetenv(typed) == 0);
+        }
+    }
 }
 
 static void a_misspelt_variable_fails_init(am_t *am)
@@ -145,7 +285,11 @@ const struct test_case misuse_cases[] = {
     CASE(bad_names_and_counts_are_refused),
     CASE(bad_memory_and_keys_are_refused),
     CASE(memory_in_use_cannot_be_released, .min_ranks = 2),
+    CASE(every_kind_of_use_keeps_memory, .min_ranks = 2),
+    CASE(ones_own_stale_key_is_refused),
+    CASE(a_peers_stale_key_harms_nothing, .min_ranks = 2, .settings = "cma=no"),
     CASE(bad_settings_are_refused, .traits = OWN_INIT),
+    CASE(every_misspelt_setting_gets_its_nearest, .traits = OWN_INIT),
     CASE(a_misspelt_variable_fails_init, .traits = OWN_INIT),
     END_OF_CASES,
 };
