@@ -4,6 +4,7 @@
  * may leave its buffer, nothing may leak, and both ranks must finalize. If nothing was tampered
  * with, everything must also arrive.
  */
+#include "am/packet.h"
 #include "tests/fuzz/pair.h"
 
 enum { STEPS_MAX = 48, UNREGISTERED_LOAN_SIZE = 128 << 10 };
@@ -200,6 +201,7 @@ static void damage(struct side *side, int rank)
     }
 }
 
+/* Of any kind, with a sound header. */
 static void forge(struct side *side, int rank)
 {
     (void)side;
@@ -209,8 +211,12 @@ static void forge(struct side *side, int rank)
     run.tampered = true;
     struct wire_packet *packet = &queue->packets[queue->count++];
     memset(packet, 0, sizeof *packet);
-    packet->size = below(256);
-    for (size_t i = 0, count = below(32); i < count; i++)
+    size_t words = below(32);
+    packet->size = PACKET_HEADER_SIZE + words * sizeof(uint64_t);
+    packet->words[0] = (uint64_t)below(KIND_COUNT + 1) << PACKET_KIND_SHIFT |
+                       (below(4) == 3 ? PACKET_PIECE : 0) |
+                       (uint64_t)(words * sizeof(uint64_t)) << PACKET_SIZE_SHIFT;
+    for (size_t i = 1, count = below(32); i <= count; i++)
         packet->words[i] = take(&run.input, below(sizeof(uint64_t) + 1));
 }
 
