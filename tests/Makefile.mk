@@ -21,6 +21,8 @@ include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
 include tests/faults/Makefile.mk
 include tests/fuzz/Makefile.mk
+include tests/models/Makefile.mk
+include tests/soak/Makefile.mk
 include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
