@@ -359,6 +359,7 @@ static void what_belongs_to_another_am_is_refused(am_t *am)
     const void *key;
     size_t size;
     good_open(am, &good);
+    OK(am_quiesce(am));
     am_t *other = join_job(NULL);
     accesses_fail(other, &good, good.remote, 0, 0, AM_ERR_ARG);
     collectives_fail(other, &good, good.team, NULL, AM_ERR_ARG);
