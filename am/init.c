@@ -54,10 +54,13 @@ static const struct extensions extensions = {
             [KIND_COLLECTIVE] = {sizeof(struct collective_head), .arrive = ami_collective_arrive},
             [KIND_READY] = {sizeof(struct collective_head), .arrive = ami_ready_arrive},
             [KIND_ABORT] = {sizeof(struct collective_head), .arrive = ami_abort_arrive},
+            [KIND_REMINDER] = {sizeof(struct reminder_head), .arrive = ami_reminder_arrive},
+            [KIND_TOKEN] = {sizeof(struct token_head), .arrive = ami_token_arrive},
         },
     .tick = ami_collectives_tick,
     .advance_quiesce = ami_quiesce_advance,
     .uses = ami_collectives_use,
+    .describe = ami_collectives_describe,
 };
 
 static void destroy(am_t *am, bool failed)

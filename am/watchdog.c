@@ -53,6 +53,7 @@ static void report(am_t *am, const struct wait *wait, size_t seconds)
     fputc('\n', out);
     if (am->stop_count)
         fprintf(out, "  told to pause by rank %d, whose queues are full\n", am->stops[0].rank);
+    am->extensions->describe(am, out);
     describe_peers(am, out);
     ami_held_describe(am, out);
     fclose(out);

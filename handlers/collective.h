@@ -41,6 +41,13 @@ struct match {
     enum kind kind;
 };
 
+struct early_piece {
+    struct match match; /* first: the table hands it back */
+    struct collective_head head;
+    struct piece piece;
+    uint64_t data[];
+};
+
 enum action { SEND, RECEIVE, COPY };
 
 /* Steps begin in order, run side by side, and retire in order. */

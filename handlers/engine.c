@@ -12,13 +12,6 @@
 
 #define BUCKETS_MIN 256
 
-struct early_piece {
-    struct match match; /* first: the table hands it back */
-    struct collective_head head;
-    struct piece piece;
-    uint64_t data[];
-};
-
 static struct match match_of(const struct piece *piece, enum kind kind)
 {
     const struct collective_head *head = piece->head;

@@ -72,14 +72,9 @@ int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent)
                     step->match.rank, name, sent, am->rank, name, step->size);
 }
 
-static size_t slot_of(const am_team_t *team, uint32_t number)
-{
-    return number % (sizeof team->callers / sizeof *team->callers);
-}
-
 int ami_note_caller(am_team_t *team, struct caller caller)
 {
-    struct caller *first = &team->callers[slot_of(team, caller.number)];
+    struct caller *first = &team->callers[caller.number % CALLERS_KEPT];
     if ((int32_t)(caller.number - first->number) > 0) /* numbers wrap */
         *first = caller;
     return first->number != caller.number || is_same_call(first->signature, caller.signature)
@@ -87,12 +82,17 @@ int ami_note_caller(am_team_t *team, struct caller caller)
                : ami_fail_mismatch(*first, caller);
 }
 
+/* The job's own collectives need no looking for: am_finalize has matched the last of them. */
 int ami_report_unanswered(const am_t *am)
 {
-    for (const am_team_t *team = am->collectives->waves.next; team; team = team->next) {
-        struct caller next = team->callers[slot_of(team, team->started + 1)];
-        if (next.number == team->started + 1 && !team->broken.status)
-            return fail_calls(next, am->rank, "am_finalize", "");
+    const struct collectives *all = am->collectives;
+    for (size_t i = 0; i <= all->bucket_mask; i++) {
+        for (const struct match *early = all->buckets[i].early; early; early = early->next) {
+            const am_team_t *team = ami_team_find(am, early->team);
+            if (!team || (team != &all->world && !team->broken.status))
+                return fail_calls(call_in(&((const struct early_piece *)early)->piece), am->rank,
+                                  "am_finalize", "");
+        }
     }
     return AM_OK;
 }

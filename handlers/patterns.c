@@ -1,6 +1,9 @@
 /* The communication patterns that collectives are made of. */
 #include "handlers/patterns.h"
 
+#define REDUCING_RADIX 2  /* in a larger group, a late operand holds up all that follow it */
+#define SPREADING_RADIX 8 /* larger groups wait less for a late rank, and use more links */
+
 /* In a binomial tree, the distance to the parent; children are at each smaller power of two. */
 static int tree_reach(int position, int count)
 {
@@ -125,7 +128,7 @@ void ami_add_star(struct collective *collective, const struct circle *circle, in
 }
 
 /*
- * The two patterns below are butterflies. Write indices with one digit for each prime factor of
+ * The two patterns below are butterflies. Write indices with one digit for each factor of
  * the count. In a digit's round, all who differ only in that digit exchange parts at once, so a
  * late rank holds up only those who need its data. The lowest digits move the most, within hosts.
  */
@@ -133,12 +136,13 @@ struct round {
     int stride, radix;
 };
 
-static struct round round_at(const struct circle *circle, int stride)
+/* The radix is the largest factor up to most, or else the smallest. */
+static struct round round_at(const struct circle *circle, int stride, int most)
 {
-    int left = (stride < circle->per_host ? circle->per_host : circle->count) / stride, radix = 2;
-    while (radix * radix <= left && left % radix)
-        radix++;
-    return (struct round){stride, radix * radix <= left ? radix : left};
+    int left = (stride < circle->per_host ? circle->per_host : circle->count) / stride, radix = 1;
+    for (int factor = 2; factor <= most || radix == 1; factor++)
+        radix = left % factor ? radix : factor;
+    return (struct round){stride, radix};
 }
 
 static int partner(const struct circle *circle, struct round round, int apart)
@@ -164,7 +168,7 @@ void ami_add_reduce_scatter(struct collective *collective, const struct circle *
                             const char *own, char *out, const struct parts *parts)
 {
     for (int stride = 1; stride < circle->count; own = out) {
-        struct round round = round_at(circle, stride);
+        struct round round = round_at(circle, stride, REDUCING_RADIX);
         for (int apart = 1; apart < round.radix; apart++)
             add_share(collective, RECEIVE, partner(circle, round, -apart), apart == 1 ? own : out,
                       out, circle, parts, round, circle->index);
@@ -182,7 +186,7 @@ static void add_spread_from(struct collective *collective, const struct circle *
 {
     if (stride == circle->count)
         return;
-    struct round round = round_at(circle, stride);
+    struct round round = round_at(circle, stride, SPREADING_RADIX);
     add_spread_from(collective, circle, root, data, parts, stride * round.radix);
     for (int apart = 1; apart < round.radix && circle->index != root; apart++) {
         int other = partner(circle, round, -apart);

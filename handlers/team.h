@@ -6,6 +6,7 @@
 
 #define NOBODY (-1)
 #define UNSYNCHRONISED_MAX 64 /* bounds how far a root can run ahead of the others */
+#define CALLERS_KEPT (2 * UNSYNCHRONISED_MAX)
 
 enum call {
     CALL_BARRIER,
@@ -67,8 +68,8 @@ struct am_team {
     int *storage;
     am_team_t *next;
 
-    struct failure broken;                         /* once its collectives can no longer match */
-    struct caller callers[2 * UNSYNCHRONISED_MAX]; /* the first heard of, for the latest numbers */
+    struct failure broken;               /* once its collectives can no longer match */
+    struct caller callers[CALLERS_KEPT]; /* the first heard of, for the latest numbers */
 };
 
 /* index may be up to one turn out of range. */

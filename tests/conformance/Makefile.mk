@@ -12,6 +12,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/failure.c \
 	tests/conformance/cases/guest.c \
 	tests/conformance/cases/handlers.c \
+	tests/conformance/cases/mismatches.c \
 	tests/conformance/cases/misuse.c \
 	tests/conformance/cases/names.c \
 	tests/conformance/cases/order.c \
@@ -21,6 +22,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/random_death.c \
 	tests/conformance/cases/receives.c \
 	tests/conformance/cases/reductions.c \
+	tests/conformance/cases/schedules.c \
 	tests/conformance/cases/strided.c \
 	tests/conformance/cases/teams.c \
 	tests/conformance/cases/termination.c \
@@ -41,3 +43,5 @@ tests_suite_SOURCES += tests/conformance/watchdog_test.c
 tests_suite_SOURCES += tests/conformance/launch.h tests/conformance/launch.c \
 	tests/conformance/conformance_test.c tests/conformance/guest_test.c \
 	tests/conformance/sanitizer_test.c
+
+tests_suite_SOURCES += tests/conformance/collective_test.c

@@ -85,13 +85,6 @@ Test(conformance, survivors_of_a_death_on_5_ranks)
         &(struct launch){.ranks = 5, .arguments = LIST("--seed", "5"), .env = SHM});
 }
 
-Test(conformance, mismatched_collectives_fail)
-{
-    for (const char *const *name = conformance_cases("mismatch"); *name; name++)
-        for (int ranks = 2; ranks <= 5; ranks += 3)
-            CONFORMS(.ranks = ranks, .arguments = LIST(*name), .env = SHM);
-}
-
 Test(conformance, small_messages_cause_no_system_call_or_allocation)
 {
     enum { CANNOT_COUNT = 77 };

@@ -45,13 +45,14 @@ static const struct group {
     {"receives", receive_cases, true},
     {"threads", thread_cases, true},
     {"events", event_cases, true},
-    {"patience", patience_cases, false}, /* each waits for seconds */
-    {"minute", minute_cases, false},     /* waits for one */
-    {"budget", budget_cases, false},     /* needs a new process */
-    {"huge", huge_cases, false},         /* needs 5 GiB */
-    {"mismatch", mismatch_cases, false}, /* leaves the job unusable: one for each launch */
-    {"fatal", fatal_cases, false},       /* the last rank dies: one for each launch */
-    {"staged", staged_cases, false},     /* halves of tests in guest_test.c */
+    {"patience", patience_cases, false},  /* each waits for seconds */
+    {"minute", minute_cases, false},      /* waits for one */
+    {"budget", budget_cases, false},      /* needs a new process */
+    {"huge", huge_cases, false},          /* needs 5 GiB */
+    {"mismatch", mismatch_cases, false},  /* each waits for stalls to be noticed */
+    {"schedules", schedule_cases, false}, /* for certain numbers of ranks, on one host */
+    {"fatal", fatal_cases, false},        /* the last rank dies: one for each launch */
+    {"staged", staged_cases, false},      /* halves of tests in guest_test.c */
 };
 
 enum { CASE_SECONDS = 60, MAX_STRETCH = 5, MAX_ENDPOINTS = 8 };

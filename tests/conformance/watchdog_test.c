@@ -11,7 +11,8 @@ static const char *const ways[][3] = {
      "  operations on rank 1: 1 unfinished\n"},
     {"wait", "in am_wait for a message\n", "  backlog in all: 0 bytes\n"},
     {"poll", "in am_poll for a message\n", "  backlog in all: 0 bytes\n"},
-    {"barrier", "in am_barrier for other ranks\n", "  backlog in all: 0 bytes\n"},
+    {"barrier", "in am_barrier for other ranks\n",
+     "  am_barrier in a team of 2 waits for rank 1\n"},
 };
 enum { WAYS = sizeof ways / sizeof *ways };
 

@@ -11,8 +11,8 @@ extern const struct test_case order_cases[], huge_cases[], buffer_cases[], handl
 
 /* The rest of the API. */
 extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[], strided_cases[],
-    team_cases[], collective_cases[], reduction_cases[], mismatch_cases[], termination_cases[],
-    receive_cases[], thread_cases[], event_cases[];
+    team_cases[], collective_cases[], reduction_cases[], mismatch_cases[], schedule_cases[],
+    termination_cases[], receive_cases[], thread_cases[], event_cases[];
 
 void death_at_a_random_moment(am_t *am);
 

@@ -224,58 +224,34 @@ static void a_stream_of_broadcasts_stays_in_step_and_bounded(am_t *am)
     BELOW(memory_growth(), 24 * MIB);
 }
 
+/* Only the ranks that wait hold messages back, but all must count the same phases. */
+static void some_ranks_wait_and_some_use_a_counter(am_t *am)
+{
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    for (int round = 0; round < 4; round++) {
+        am_counter_t done = AM_COUNTER_INIT;
+        bool waits = am_rank(am) == round % am_size(am);
+        if (round % 2)
+            OK(am_team_barrier(am, NULL, waits ? NULL : &done));
+        else
+            OK(waits ? am_quiesce(am) : am_quiesce_start(am, NULL, &done));
+        OK(am_counter_wait(am, &done));
+        if (waits)
+            pause_ms(5); /* so that the others are in the next call when its message comes */
+        OK(am_send(am, next_rank(am), id, NULL, 0, 0));
+        OK(am_quiesce(am));
+        EQUAL(arrived, round + 1);
+    }
+}
+
 const struct test_case collective_cases[] = {
     CASE(broadcast, .traits = CORE),
     CASE(allgather_and_allgatherv),
     CASE(alltoall_and_alltoallv, .traits = CORE),
     CASE(a_counted_barrier_drops_only_when_all_have_come),
+    CASE(some_ranks_wait_and_some_use_a_counter),
     CASE(many_collectives_are_in_flight_at_once),
     CASE(a_stream_of_broadcasts_stays_in_step_and_bounded, .traits = PROCESS, .min_ranks = 2),
-    END_OF_CASES,
-};
-
-/* No rank may hang, and none can succeed, since each needs the others' data. */
-static void end_mismatch(am_t *am, struct board *board, int status)
-{
-    FAILS(status, AM_ERR_STATE);
-    ERROR_SAYS("rank");
-    board_add(board, 0); /* leaving now would give the slower ranks a different error */
-    board_await(board, 0, am_size(am), am);
-    board_close(board);
-    am_finalize(am);
-}
-
-static void different_collectives_fail(am_t *am)
-{
-    am = join_job(NULL);
-    struct board *board = board_open(am);
-    int64_t value = 1;
-    end_mismatch(am, board,
-                 am_rank(am) == last_rank(am)
-                     ? am_barrier(am)
-                     : am_allreduce(am, NULL, &value, &value, 1, AM_INT64, AM_SUM, NULL));
-}
-
-static void quiesce_against_barrier_fails(am_t *am)
-{
-    am = join_job(NULL);
-    struct board *board = board_open(am);
-    end_mismatch(am, board, am_rank(am) == 0 ? am_quiesce(am) : am_barrier(am));
-}
-
-static void different_counts_fail(am_t *am)
-{
-    am = join_job(NULL);
-    struct board *board = board_open(am);
-    size_t count = am_rank(am) == 0 ? MIB / 8 : 1;
-    int64_t *values = allocate(count * sizeof *values);
-    end_mismatch(am, board, am_allreduce(am, NULL, values, values, count, AM_INT64, AM_SUM, NULL));
-    free(values);
-}
-
-const struct test_case mismatch_cases[] = {
-    CASE(different_collectives_fail, .traits = OWN_INIT, .min_ranks = 2),
-    CASE(quiesce_against_barrier_fails, .traits = OWN_INIT, .min_ranks = 2),
-    CASE(different_counts_fail, .traits = OWN_INIT, .min_ranks = 2),
     END_OF_CASES,
 };
