@@ -87,9 +87,9 @@ static struct probe *open_probe(const struct search *search, struct values value
     return probe;
 }
 
-/* Adds the loads that tell two values apart. Wins if one is faster and none is slower. */
-static bool wins(const struct search *search, struct loads *loads, int index, size_t old,
-                 size_t new, struct probe *holder, struct probe *challenger)
+/* Adds the loads that tell two values apart. It is FASTER if one is, and none is slower. */
+static enum verdict contest(const struct search *search, struct loads *loads, int index, size_t old,
+                            size_t new, struct probe *holder, struct probe *challenger)
 {
     size_t first = loads->count;
     knobs[index].add_loads(loads, old < new ? old : new, old < new ? new : old);
@@ -99,10 +99,10 @@ static bool wins(const struct search *search, struct loads *loads, int index, si
         if (load->outcome.verdict == SLOWER) /* among many loads, one may lose by chance */
             compare_on(loads, load, holder, challenger, search->quick);
         if (load->outcome.verdict == SLOWER)
-            return false;
+            return SLOWER;
         faster |= load->outcome.verdict == FASTER;
     }
-    return faster;
+    return faster ? FASTER : SAME;
 }
 
 static void clear_evidence(struct search *search)
@@ -122,24 +122,24 @@ static size_t within_range(const struct search *search, int index, size_t value)
     return clamp(value, knob->least, most);
 }
 
-static bool challenge(struct search *search, int index, size_t value)
+static enum verdict challenge(struct search *search, int index, size_t value)
 {
     struct values values = search->best;
     if (value == values.of[index] || value != within_range(search, index, value))
-        return false;
+        return SAME;
     job_progress(search->job, "trying %s at %s", search->tuning->choices[index].name,
                  value_text(&knobs[index], value).text);
     values.of[index] = value;
     struct probe *challenger = open_probe(search, values);
     clear_evidence(search);
-    bool won = wins(search, &search->tuning->evidence, index, search->best.of[index], value,
-                    search->holder, challenger);
-    probe_close(won ? search->holder : challenger);
-    if (won) {
+    enum verdict verdict = contest(search, &search->tuning->evidence, index, search->best.of[index],
+                                   value, search->holder, challenger);
+    probe_close(verdict == FASTER ? search->holder : challenger);
+    if (verdict == FASTER) {
         search->holder = challenger;
         search->best = values;
     }
-    return won;
+    return verdict;
 }
 
 /* Steps one way for as long as that wins. A value that has lost already is not tried again. */
@@ -148,7 +148,7 @@ static bool climb(struct search *search, int index, bool up, size_t lost)
     for (bool moved = false;; moved = true) {
         size_t value = search->best.of[index], step = knobs[index].step;
         size_t next = !up ? value / step : value ? value * step : 1;
-        if (next == lost || !challenge(search, index, next))
+        if (next == lost || challenge(search, index, next) != FASTER)
             return moved;
     }
 }
@@ -176,9 +176,14 @@ static void turn_knob(struct search *search, int index)
     size_t proposal =
         within_range(search, index, knobs[index].propose(&search->tuning->machine, initial));
     choice->proposed = value_text(&knobs[index], proposal);
-    size_t lost = challenge(search, index, proposal) ? initial : proposal;
+    enum verdict verdict = challenge(search, index, proposal);
+    size_t lost = verdict == FASTER ? initial : proposal;
     if (!climb(search, index, proposal >= initial, lost))
         climb(search, index, proposal < initial, lost);
+    if (search->best.of[index] == initial)
+        choice->remark = verdict == SLOWER
+                             ? "the default stays: the model's value lost on some work"
+                             : "the default already matches";
 }
 
 static size_t step_towards(const struct knob *knob, size_t value, size_t goal)
@@ -202,8 +207,8 @@ static bool confirm(struct search *search)
     clear_evidence(search);
     for (int index = 0; index < KNOBS && confirmed; index++) {
         size_t initial = search->defaults.of[index], *chosen = &search->best.of[index];
-        confirmed = *chosen == initial ||
-                    wins(search, &search->tuning->evidence, index, initial, *chosen, plain, tuned);
+        confirmed = *chosen == initial || contest(search, &search->tuning->evidence, index, initial,
+                                                  *chosen, plain, tuned) == FASTER;
         if (!confirmed && (*chosen = step_towards(&knobs[index], *chosen, initial)) == initial)
             search->tuning->choices[index].remark = "another value won once, but not twice";
     }
@@ -232,8 +237,6 @@ void choose(const job_t *job, struct tuning *tuning, bool quick)
         choice->chosen =
             value_text(&knobs[index], (index == SPLIT ? search.best : settings).of[index]);
         if (!choice->remark)
-            choice->remark = search.best.of[index] != search.defaults.of[index]
-                                 ? "faster, and confirmed"
-                                 : "the default already matches";
+            choice->remark = "faster, and confirmed";
     }
 }

@@ -23,6 +23,7 @@ struct rank_state {
     double clock;
     int64_t counted, handler_end; /* recorded times; the clock holds the program's up to counted */
     double link_free[REACHES];
+    double network_time;  /* for which its link to other hosts has been busy */
     double transfers_end; /* of its puts and gets */
     double *arrivals;     /* of its messages, by event */
     uint32_t collective;  /* the latest that it started */
@@ -96,8 +97,6 @@ static struct price price_of(const struct player *player, int from, const struct
     price.latency =
         one_sided ? costs->compute : fmax(one_way_time(route, event->size) - price.link, 0);
     price.slack = price.reach == WITHIN_HOST ? 0 : RUN_AHEAD * costs->byte;
-    if (player->scenario == ALL_HIDDEN)
-        return (struct price){price.reach, price.processor, price.processor, 0, 0};
     return price;
 }
 
@@ -106,6 +105,9 @@ static void send_off(struct player *player, int from, uint32_t index)
     const struct trace_event *event = &player->trace->ranks[from].events[index];
     struct rank_state *rank = &player->ranks[from];
     struct price price = price_of(player, from, event);
+    rank->network_time += price.reach == BETWEEN_HOSTS ? price.link : 0;
+    if (player->scenario == ALL_HIDDEN)
+        price = (struct price){price.reach, .processor = price.processor, .link = price.processor};
     /* The clock is at a handler's end already, and that includes the processor's part. */
     double to_go = fmax((double)(rank->handler_end - event->start) * SECONDS_PER_NS, 0);
     double *link_free = &rank->link_free[price.reach];
@@ -228,8 +230,9 @@ static double play_all(struct player player, const struct step *steps, size_t co
     for (int rank = 0; rank < trace->size; rank++) {
         const struct trace_rank *recorded = &trace->ranks[rank];
         const struct rank_state *state = &player.ranks[rank];
-        total += state->clock +
-                 (double)(recorded->end - state->counted - recorded->start) * SECONDS_PER_NS;
+        int64_t uncounted = recorded->end - state->counted;
+        double time = state->clock + (double)(uncounted - recorded->start) * SECONDS_PER_NS;
+        total += fmax(time, state->network_time); /* no overlap beats the link itself */
         free(state->arrivals);
     }
     free(player.batches);
