@@ -85,7 +85,7 @@ static const struct setting table[] = {
      "whether am_finalize prints a summary of the job"},
     {"AM_TRACE", FIELD(trace), PATH, .default_value = "",
      .help = "a directory in which each rank records its events, for am-trace"},
-    {"AM_TRACE_LIMIT", FIELD(trace_limit), BYTES, .default_value = "256M", 256 * KIB, TIB / 32,
+    {"AM_TRACE_LIMIT", FIELD(trace_limit), BYTES, .default_value = "64M", 256 * KIB, TIB / 128,
      .help = "a rank stops recording when its trace is this large"},
     {"AM_TUNING", FIELD(tuning), PATH, .default_value = "",
      .help = "a file from am-tune, whose values replace the defaults"},

@@ -41,23 +41,27 @@ static inline void pass_time(struct observer *observer)
     observer->ticks[observer->activity] += read_clock(observer);
 }
 
-static inline uint64_t head(const struct observer *observer, enum record_type type)
+__attribute__((always_inline)) static inline void record(struct observer *observer,
+                                                         enum record_type type, uint64_t first,
+                                                         uint64_t second, const char *text)
 {
-    return type | observer->activity << RECORD_ACTIVITY_SHIFT |
-           observer->since << RECORD_TIME_SHIFT;
+    struct trace_file *file = &observer->trace;
+    if (trace_is_ready(file, observer->since))
+        trace_store(file, type, observer->activity, observer->since - file->last_event, first,
+                    second, text);
+    file->last_event = observer->since;
 }
 
 static inline void turn(struct observer *observer, am_activity_t activity)
 {
     observer->activity = activity;
-    trace_write(&observer->trace, head(observer, RECORD_TURN), 0, 0);
+    record(observer, RECORD_TURN, 0, 0, NULL);
 }
 
 static inline void end_idleness(struct observer *observer)
 {
-    if (observer->idle_ticks)
-        trace_write(&observer->trace, RECORD_IDLE | observer->idle_ticks << RECORD_TIME_SHIFT, 0,
-                    0);
+    if (observer->idle_ticks && trace_is_ready(&observer->trace, 0))
+        trace_store(&observer->trace, RECORD_IDLE, 0, observer->idle_ticks, 0, 0, NULL);
     observer->idle_ticks = 0;
     observer->idle = false;
 }
@@ -126,8 +130,7 @@ void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, 
     if (!in_handler(am))
         observer->sending_to = stats;
     catch_up(am, observer, AM_IN_SENDS);
-    trace_write(&observer->trace, head(observer, type), id,
-                record_operand(peer->link.rank, flags, size));
+    record(observer, type, id, record_operand(peer->link.rank, flags, size), NULL);
     if (type == RECORD_MESSAGE) {
         add(&stats->sent, 1, size);
         observer
@@ -163,9 +166,9 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
     am_activity_t outer = observer->activity;
     uint64_t began = observer->since;
     observer->activity = AM_IN_HANDLERS;
-    trace_write(
-        &observer->trace, head(observer, is_run ? RECORD_RUN : RECORD_HANDLER), tally->name->id,
-        record_operand(msg->source, 0, msg->size | (is_run ? msg->count << RECORD_RUN_SHIFT : 0)));
+    size_t size = msg->size | (is_run ? msg->count << RECORD_RUN_SHIFT : 0);
+    record(observer, is_run ? RECORD_RUN : RECORD_HANDLER, tally->name->id,
+           record_operand(msg->source, 0, size), NULL);
     add(&tally->received, msg->count, msg->count * msg->size);
     add(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
     tally->calls++;
@@ -192,7 +195,9 @@ void ami_observe_binding(am_t *am, struct name *name, struct binding *binding)
         if (!all || !(name->tally = calloc(1, sizeof *name->tally)))
             return; /* the handler still runs, uncounted */
         all[observer->tally_count++] = name->tally;
-        ami_trace_write(&observer->trace, RECORD_NAME, name->id, 0, name->text);
+        if (trace_is_ready(&observer->trace, 0))
+            trace_store(&observer->trace, RECORD_NAME, 0, 0, name->id,
+                        record_operand(0, 0, strlen(name->text)), name->text);
     }
     name->tally->name = name;
     name->tally->binding = *binding;
@@ -212,16 +217,17 @@ void ami_observe_collective_start(am_t *am, struct observed_collective *collecti
     catch_up(am, observer, AM_IN_COLLECTIVES);
     collective->began = observer->since;
     observer->collectives++;
-    ami_trace_write(&observer->trace, head(observer, RECORD_COLLECTIVE), key_of(collective),
-                    record_operand(collective->members - 1, collective->synchronises, 0),
-                    collective->call);
+    record(
+        observer, RECORD_COLLECTIVE, key_of(collective),
+        record_operand(collective->members - 1, collective->synchronises, strlen(collective->call)),
+        collective->call);
 }
 
 void ami_observe_collective_finish(am_t *am, const struct observed_collective *collective)
 {
     struct observer *observer = am->observer;
     catch_up(am, observer, AM_IN_COLLECTIVES);
-    trace_write(&observer->trace, head(observer, RECORD_FINISHED), key_of(collective), 0);
+    record(observer, RECORD_FINISHED, key_of(collective), 0, NULL);
     /* Reservoir sampling, with a hash for chance, so that all ranks keep the same ones. */
     uint64_t number = collective->number;
     uint64_t slot =

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,7 +12,7 @@
 #define CLOCK_TRIES 8
 #define CLOCK_TICKS_MAX 1000                 /* a slower reading was interrupted */
 #define CLOCK_PERIOD_MAX (UINT64_C(1) << 30) /* in ticks */
-#define SPARE_WORDS (RECORD_WORDS_MAX + 9)   /* for one more record, two clocks and the seal */
+#define SPARE_WORDS (RECORD_WORDS_MAX + 21)  /* for one more record, two clocks and the seal */
 
 /* Readings grow rarer, but the reader never extrapolates further than they already span. */
 static void write_clock(struct trace_file *file)
@@ -26,21 +25,21 @@ static void write_clock(struct trace_file *file)
         after = ticks_now();
     } while (after - before > CLOCK_TICKS_MAX && ++tries < CLOCK_TRIES);
     uint64_t now = before + (after - before) / 2 - file->first_tick;
-    trace_store(file, RECORD_CLOCK | now << RECORD_TIME_SHIFT, ns, 0);
+    trace_store(file, RECORD_CLOCK, 0, now, ns, 0, NULL);
     file->next_clock = now + smaller(now, CLOCK_PERIOD_MAX);
 }
 
 static void seal(struct trace_file *file, enum trace_ending ending)
 {
     write_clock(file);
-    trace_store(file, RECORD_SEAL,
+    trace_store(file, RECORD_SEAL, 0, 0,
                 trace_checksum(file->block, (size_t)(file->cursor - file->block)),
-                record_operand(0, ending, 0));
+                record_operand(0, ending, 0), NULL);
     munmap(file->block, TRACE_BLOCK_SIZE);
 }
 
 /* Writing the block first makes a full disk an error here, and not SIGBUS later. */
-static uint64_t *map_block(const struct trace_file *file, size_t offset)
+static uint32_t *map_block(const struct trace_file *file, size_t offset)
 {
     static char zeros[TRACE_BLOCK_SIZE];
     for (ssize_t done = 0, written; (size_t)done < sizeof zeros; done += written)
@@ -52,7 +51,7 @@ static uint64_t *map_block(const struct trace_file *file, size_t offset)
     return block == MAP_FAILED ? NULL : block;
 }
 
-static void use_block(struct trace_file *file, uint64_t *block)
+static void use_block(struct trace_file *file, uint32_t *block)
 {
 #ifdef MADV_POPULATE_WRITE
     madvise(block, TRACE_BLOCK_SIZE, MADV_POPULATE_WRITE); /* cheaper than a fault a page */
@@ -71,7 +70,7 @@ void ami_trace_close(struct trace_file *file, enum trace_ending ending)
     if (!file->cursor)
         return;
     seal(file, ending);
-    size_t size = file->offset + (size_t)(file->cursor - file->block) * sizeof(uint64_t);
+    size_t size = file->offset + (size_t)(file->cursor - file->block) * sizeof *file->block;
     if (ftruncate(file->fd, (off_t)size) < 0 || close(file->fd) < 0)
         tell_of_stop(file, strerror(errno));
     file->cursor = NULL;
@@ -82,7 +81,7 @@ static void turn_block(struct trace_file *file)
 {
     size_t offset = file->offset + TRACE_BLOCK_SIZE;
     bool allowed = offset + TRACE_BLOCK_SIZE <= file->size_limit;
-    uint64_t *block = allowed ? map_block(file, offset) : NULL;
+    uint32_t *block = allowed ? map_block(file, offset) : NULL;
     if (!block) {
         tell_of_stop(file, allowed ? strerror(errno)
                                    : "its file has reached AM_TRACE_LIMIT or ulimit -f");
@@ -94,20 +93,13 @@ static void turn_block(struct trace_file *file)
     use_block(file, block);
 }
 
-void ami_trace_write(struct trace_file *file, uint64_t head, uint64_t first, uint64_t second,
-                     const char *text)
+bool ami_trace_prepare(struct trace_file *file, uint64_t now)
 {
-    if (file->cursor && file->cursor >= file->limit)
+    if (file->cursor >= file->limit)
         turn_block(file);
-    if (!file->cursor)
-        return;
-    if (head >> RECORD_TIME_SHIFT >= file->next_clock)
+    if (file->cursor && now >= file->next_clock)
         write_clock(file);
-    size_t length = text ? strlen(text) : 0;
-    if (text)
-        memcpy(file->cursor + 3, text, length);
-    trace_store(file, head, first, second | length << RECORD_SIZE_SHIFT);
-    file->cursor += pad8(length) / sizeof(uint64_t);
+    return file->cursor;
 }
 
 static int create(const am_t *am, char *path, size_t size)
@@ -134,7 +126,7 @@ int ami_trace_open(const am_t *am, struct trace_file *file)
         return ami_fail(AM_ERR_CONFIG, "AM_TRACE: cannot create %s: %m", path);
     if (file->fd >= 0)
         errno = EFBIG;
-    uint64_t *block =
+    uint32_t *block =
         file->fd >= 0 && file->size_limit >= TRACE_BLOCK_SIZE ? map_block(file, 0) : NULL;
     if (!block) {
         tell_of_stop(file, strerror(errno));
@@ -143,17 +135,17 @@ int ami_trace_open(const am_t *am, struct trace_file *file)
         return AM_OK;
     }
     int host = am->peers[am->rank].host;
-    struct trace_header *header = (struct trace_header *)block;
-    *header = (struct trace_header){TRACE_MAGIC,
-                                    TRACE_VERSION,
-                                    am->job,
-                                    (uint64_t)am->rank,
-                                    (uint64_t)am->size,
-                                    (uint64_t)host,
-                                    .epoch_ns = clock_ns(CLOCK_REALTIME) - now_ns()};
-    snprintf(header->host_name, sizeof header->host_name, "%s", am->hosts[host]);
+    struct trace_header header = {TRACE_MAGIC,
+                                  TRACE_VERSION,
+                                  am->job,
+                                  (uint64_t)am->rank,
+                                  (uint64_t)am->size,
+                                  (uint64_t)host,
+                                  clock_ns(CLOCK_REALTIME),
+                                  .monotonic_ns = now_ns()};
+    snprintf(header.host_name, sizeof header.host_name, "%s", am->hosts[host]);
     use_block(file, block);
-    file->cursor = (uint64_t *)(header + 1);
+    file->cursor = mempcpy(block, &header, sizeof header);
     write_clock(file);
     return AM_OK;
 }

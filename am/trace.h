@@ -6,11 +6,14 @@
 #include "am/trace_format.h"
 #include "transport/base/clock.h"
 
+#include <string.h>
+
 struct trace_file {
-    uint64_t *cursor, *limit; /* NULL once nothing is being recorded */
-    uint64_t next_clock;      /* in ticks */
+    uint32_t *cursor, *limit; /* the cursor is NULL once nothing is being recorded */
     uint64_t first_tick;
-    uint64_t *block;
+    uint64_t last_event, next_clock; /* in ticks since the first */
+    uint64_t operands[RECORD_TYPES][2];
+    uint32_t *block;
     size_t offset, size_limit;
     int fd, rank;
 };
@@ -18,9 +21,8 @@ struct trace_file {
 /* A full disk is not a failure: it only leaves the cursor NULL. */
 int ami_trace_open(const am_t *am, struct trace_file *file);
 void ami_trace_close(struct trace_file *file, enum trace_ending ending);
-/* For what trace_write cannot do: text, a reading of the clock that is due, and a full block. */
-void ami_trace_write(struct trace_file *file, uint64_t head, uint64_t first, uint64_t second,
-                     const char *text);
+/* Begins a new block or notes the clock, if either is due. Returns whether recording goes on. */
+bool ami_trace_prepare(struct trace_file *file, uint64_t now);
 
 /* clock_gettime alone would take most of the time that an event may cost. */
 static inline uint64_t ticks_now(void)
@@ -38,27 +40,44 @@ static inline uint64_t record_operand(int rank, unsigned flags, uint64_t size)
            (size < RECORD_SIZE_MAX ? size : RECORD_SIZE_MAX) << RECORD_SIZE_SHIFT;
 }
 
-static inline void trace_store(struct trace_file *file, uint64_t head, uint64_t first,
-                               uint64_t second)
+static inline uint32_t *put_field(uint32_t *at, uint64_t value)
 {
-    uint64_t *record = file->cursor++;
-    if (record_type(head) >= RECORD_CLOCK) {
-        *file->cursor++ = first;
-        *file->cursor++ = second;
+    memcpy(at, &value, sizeof value);
+    return at + 2;
+}
+
+__attribute__((always_inline)) static inline void
+trace_store(struct trace_file *file, enum record_type type, am_activity_t activity, uint64_t time,
+            uint64_t first, uint64_t second, const char *text)
+{
+    uint32_t *record = file->cursor, *end = record + 1;
+    uint32_t head = type | activity << RECORD_ACTIVITY_SHIFT;
+    uint64_t *last = file->operands[type];
+    bool is_short = time <= UINT32_MAX >> RECORD_TIME_SHIFT;
+    head |= is_short ? (uint32_t)time << RECORD_TIME_SHIFT : RECORD_HAS_TIME;
+    if (unlikely(!is_short))
+        end = put_field(end, time);
+    if (first != last[0]) {
+        head |= RECORD_HAS_FIRST;
+        end = put_field(end, last[0] = first);
     }
+    if (second != last[1]) {
+        head |= RECORD_HAS_SECOND;
+        end = put_field(end, last[1] = second);
+    }
+    size_t length = text ? second >> RECORD_SIZE_SHIFT : 0;
+    if (text)
+        memcpy(end, text, length);
+    file->cursor = end + (length + 3) / 4;
     /* Release, for whoever reads the file: after a kill, a record is whole or has no head. */
     __atomic_store_n(record, head, __ATOMIC_RELEASE);
 }
 
-static inline void trace_write(struct trace_file *file, uint64_t head, uint64_t first,
-                               uint64_t second)
+/* Whether one record may be stored. */
+static inline bool trace_is_ready(struct trace_file *file, uint64_t now)
 {
-    if (!file->cursor)
-        return;
-    if (likely(file->cursor < file->limit && head >> RECORD_TIME_SHIFT < file->next_clock))
-        trace_store(file, head, first, second);
-    else
-        ami_trace_write(file, head, first, second, NULL);
+    return file->cursor && (likely(file->cursor < file->limit && now < file->next_clock) ||
+                            ami_trace_prepare(file, now));
 }
 
 #endif

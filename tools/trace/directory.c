@@ -56,19 +56,13 @@ void file_free(struct trace_bytes *file)
 /* A copy has lost its date, so ask the file. One that cannot say may be the latest. */
 static uint64_t start_of(const char *directory, const char *name, char *error)
 {
-    struct start {
-        struct trace_header header;
-        uint64_t head, ns;
-    };
     struct trace_bytes file;
-    uint64_t ns = UINT64_MAX;
-    if (load_file(directory, name, sizeof(struct start), &file, error) &&
-        file.size == sizeof(struct start)) {
-        const struct start *start = file.data;
-        if (memcmp(start->header.magic, TRACE_MAGIC, sizeof start->header.magic) == 0 &&
-            start->header.version <= TRACE_VERSION)
-            ns = start->header.epoch_ns + start->ns;
-    }
+    bool loaded = load_file(directory, name, sizeof(struct trace_header), &file, error);
+    const struct trace_header *header = file.data;
+    bool known = loaded && file.size == sizeof *header &&
+                 memcmp(header->magic, TRACE_MAGIC, sizeof header->magic) == 0 &&
+                 header->version <= TRACE_VERSION;
+    uint64_t ns = known ? header->real_ns : UINT64_MAX;
     file_free(&file);
     return ns;
 }

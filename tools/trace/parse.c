@@ -14,10 +14,10 @@
 struct record {
     enum record_type type;
     am_activity_t activity;
-    uint64_t ticks, first, size;
+    uint64_t time, first, size;
     uint32_t rank;
     unsigned flags;
-    const char *text;
+    const void *text;
     size_t words;
 };
 
@@ -31,13 +31,14 @@ struct parser {
     } * clocks;
     size_t clock_count;
     uint64_t ticks, idle_ticks;
-    uint32_t call, handler; /* the events that are open */
+    uint64_t operands[1 << RECORD_ACTIVITY_SHIFT][2]; /* the last of each type */
+    uint32_t call, handler;                           /* the events that are open */
 };
 
 static bool damaged(const struct parser *parser, size_t word, const char *cause)
 {
     return refuse(parser->loading->error, parser->file->path, "damaged at byte %zu: %s" ADVICE,
-                  word * sizeof(uint64_t), cause);
+                  word * sizeof(uint32_t), cause);
 }
 
 static bool cut_short(char *error, const struct trace_bytes *file)
@@ -46,22 +47,29 @@ static bool cut_short(char *error, const struct trace_bytes *file)
 }
 
 /* Returns false if the record runs past the words that are left. */
-static bool decode(const uint64_t *words, size_t left, struct record *record)
+static bool decode(struct parser *parser, const uint32_t *words, size_t left, struct record *record)
 {
-    uint64_t head = words[0];
-    *record = (struct record){record_type(head),
-                              (head & ((1U << RECORD_TIME_SHIFT) - 1)) >> RECORD_ACTIVITY_SHIFT,
-                              head >> RECORD_TIME_SHIFT, .words = 1};
-    if (record->type < RECORD_CLOCK)
-        return true;
-    if (left < 3)
-        return false;
-    record->first = words[1];
-    record->rank = words[2] & (RANKS_MAX - 1);
-    record->flags = (words[2] & ((1U << RECORD_SIZE_SHIFT) - 1)) >> RECORD_FLAGS_SHIFT;
-    record->size = words[2] >> RECORD_SIZE_SHIFT;
-    record->text = (const char *)(words + 3);
-    record->words = 3 + (record->type >= RECORD_NAME ? (record->size + 7) / 8 : 0);
+    uint32_t head = words[0];
+    uint64_t *operands = parser->operands[record_type(head)];
+    *record =
+        (struct record){record_type(head), (head & (RECORD_HAS_TIME - 1)) >> RECORD_ACTIVITY_SHIFT,
+                        head >> RECORD_TIME_SHIFT, .words = 1};
+    uint64_t *fields[] = {&record->time, &operands[0], &operands[1]};
+    for (int i = 0; i < 3; i++) {
+        if (!(head & RECORD_HAS_TIME << i))
+            continue;
+        if (record->words + 2 > left)
+            return false;
+        memcpy(fields[i], words + record->words, sizeof(uint64_t));
+        record->words += 2;
+    }
+    record->first = operands[0];
+    record->rank = operands[1] & (RANKS_MAX - 1);
+    record->flags = (operands[1] & ((1U << RECORD_SIZE_SHIFT) - 1)) >> RECORD_FLAGS_SHIFT;
+    record->size = operands[1] >> RECORD_SIZE_SHIFT;
+    record->text = words + record->words;
+    if (record->type == RECORD_NAME || record->type == RECORD_COLLECTIVE)
+        record->words += (record->size + 3) / 4;
     return record->words <= left;
 }
 
@@ -122,17 +130,17 @@ static am_activity_t open_activity(const struct parser *parser)
 
 static void advance(struct parser *parser, const struct record *record)
 {
-    uint64_t gap = record->ticks - parser->ticks;
+    uint64_t gap = record->time;
+    parser->ticks += gap;
     uint32_t idle = TRACE_NONE;
     if (parser->idle_ticks && parser->call == TRACE_NONE && parser->handler == TRACE_NONE) {
         add_instant(parser->track,
-                    record->ticks - (parser->idle_ticks < gap ? parser->idle_ticks : gap),
+                    parser->ticks - (parser->idle_ticks < gap ? parser->idle_ticks : gap),
                     AM_IN_POLLS);
         idle = add_event(parser, TRACE_IDLE_POLLS, (struct trace_event){.activity = AM_IN_POLLS});
     }
     parser->idle_ticks = 0;
-    parser->ticks = record->ticks;
-    add_instant(parser->track, record->ticks, record->activity);
+    add_instant(parser->track, parser->ticks, record->activity);
     end_event(parser, &idle);
     if (record->activity == AM_IN_HANDLERS)
         return;
@@ -151,8 +159,7 @@ static void start_collective(struct parser *parser, const struct record *record)
     struct trace *trace = loading->trace;
     uint32_t *index = map_at(&loading->collectives, record->first);
     if (*index == TRACE_NONE) {
-        uint64_t id =
-            trace_checksum((const uint64_t *)(const void *)record->text, record->words - 3);
+        uint64_t id = trace_checksum(record->text, (record->size + 3) / 4);
         trace->collectives =
             with_room(trace->collectives, trace->collective_count, sizeof *trace->collectives);
         trace->collectives[trace->collective_count] =
@@ -194,11 +201,11 @@ static void add_traffic(struct parser *parser, const struct record *record)
 static void add_clock(struct parser *parser, const struct record *record)
 {
     size_t count = parser->clock_count;
-    if (count && (record->ticks <= parser->clocks[count - 1].ticks ||
+    if (count && (record->time <= parser->clocks[count - 1].ticks ||
                   record->first < parser->clocks[count - 1].ns))
         return;
     parser->clocks = with_room(parser->clocks, count, sizeof *parser->clocks);
-    parser->clocks[parser->clock_count++] = (struct reading){record->ticks, record->first};
+    parser->clocks[parser->clock_count++] = (struct reading){record->time, record->first};
 }
 
 /* Returns what is wrong with it, or NULL. */
@@ -206,21 +213,21 @@ static const char *take_record(struct parser *parser, const struct record *recor
 {
     enum record_type type = record->type;
     bool is_handler = type == RECORD_HANDLER || type == RECORD_RUN;
-    if (type < RECORD_TURN || type > RECORD_COLLECTIVE || record->activity > AM_IN_COLLECTIVES ||
+    if (type >= RECORD_TYPES || !type || record->activity > AM_IN_COLLECTIVES ||
         record->words > RECORD_WORDS_MAX)
         return "a record of no known kind";
     if (record->rank >= (uint32_t)parser->loading->trace->size)
         return "a rank that is not in the job";
+    if (record->time > (uint64_t)TIME_MAX - (type >= RECORD_TURN ? parser->ticks : 0))
+        return "a time beyond any job's end";
     if (is_handler && (parser->handler != TRACE_NONE || record->activity != AM_IN_HANDLERS))
         return "a handler out of place";
     if (type == RECORD_CLOCK) {
         add_clock(parser, record);
     } else if (type == RECORD_IDLE) {
-        parser->idle_ticks = record->ticks;
+        parser->idle_ticks = record->time;
     } else if (type == RECORD_NAME) {
         name_index(parser->loading, record->first, record);
-    } else if (record->ticks < parser->ticks) {
-        return "time runs backwards";
     } else {
         advance(parser, record);
         if (type == RECORD_COLLECTIVE)
@@ -235,7 +242,7 @@ static const char *take_record(struct parser *parser, const struct record *recor
 
 static bool only_zeros(const struct parser *parser, size_t from, size_t to)
 {
-    const uint64_t *words = parser->file->data;
+    const uint32_t *words = parser->file->data;
     for (; from < to; from++)
         if (words[from])
             return damaged(parser, from, "data after the last record");
@@ -247,12 +254,12 @@ static bool parse_blocks(struct parser *parser)
     static const enum trace_state states[] = {[TRACE_FINALIZED] = TRACE_COMPLETE,
                                               [TRACE_AT_LIMIT] = TRACE_TOO_LONG,
                                               [TRACE_WRITE_FAILED] = TRACE_DISK_FULL};
-    const uint64_t *words = parser->file->data;
+    const uint32_t *words = parser->file->data;
     size_t count = parser->file->size / sizeof *words, block = 0;
     struct record record;
     for (size_t at = sizeof(struct trace_header) / sizeof *words;;) {
         size_t block_end = block + TRACE_BLOCK_WORDS, end = count < block_end ? count : block_end;
-        if (at >= end || !decode(words + at, end - at, &record))
+        if (at >= end || !decode(parser, words + at, end - at, &record))
             return end < block_end ? cut_short(parser->loading->error, parser->file)
                                    : damaged(parser, at, "a record runs past its block");
         if (!words[at]) { /* the writer died, perhaps with the operands of one more in place */
@@ -266,11 +273,14 @@ static bool parse_blocks(struct parser *parser)
                 return damaged(parser, at, fault);
             at += record.words;
         } else if (record.first != trace_checksum(words + block, at - block) ||
-                   record.flags > TRACE_WRITE_FAILED) {
+                   record.flags > TRACE_WRITE_FAILED || record.activity || record.time ||
+                   record.rank || record.size) {
             return damaged(parser, block, "the block that starts there fails its checksum");
         } else if (record.flags != TRACE_GOES_ON) {
             parser->rank->state = states[record.flags];
             return only_zeros(parser, at + record.words, count);
+        } else if (!only_zeros(parser, at + record.words, end)) {
+            return false;
         } else {
             at = block = block_end;
         }
@@ -321,7 +331,7 @@ static bool check_header(struct loading *loading, const struct trace_bytes *file
                       header->version, TRACE_VERSION);
     if (file->size < sizeof *header)
         return cut_short(error, file);
-    if (file->size / sizeof(uint64_t) > TRACE_NONE + (size_t)1)
+    if (file->size / sizeof(uint32_t) > TRACE_NONE / 2 + (size_t)1)
         return refuse(error, file->path, "larger than any AM_TRACE_LIMIT" ADVICE);
     if (!header->version || header->size > RANKS_MAX || header->rank >= header->size ||
         header->host >= header->size)
@@ -358,9 +368,9 @@ bool parse_file(struct loading *loading, const struct trace_bytes *file)
     bool sound = parse_blocks(&parser);
     if (sound && parser.clock_count) {
         end_unfinished(&parser);
-        convert_ticks(&parser, header->epoch_ns);
+        convert_ticks(&parser, header->real_ns - header->monotonic_ns);
     } else if (sound) {
-        sound = damaged(&parser, sizeof *header / sizeof(uint64_t), "no reading of the clock");
+        sound = damaged(&parser, sizeof *header / sizeof(uint32_t), "no reading of the clock");
     }
     free(parser.clocks);
     free(loading->running.entries);
