@@ -34,13 +34,13 @@ static bool is_shown(const struct timeline *timeline, const struct trace_event *
     return event->end >= timeline->from && event->start <= timeline->to;
 }
 
-/* Leaves the event open. Perfetto takes thread 0 for the kernel's, so numbers start at 1. */
+/* Leaves the event open. */
 static void begin_event(const struct timeline *timeline, const char *phase, const char *name,
                         const char *category, int rank, int64_t time)
 {
     fprintf(timeline->out,
             ",\n{\"ph\":\"%s\",\"name\":%s,\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":" TIME,
-            phase, name, category, rank, rank + 1, MICROSECONDS(time));
+            phase, name, category, rank, rank, MICROSECONDS(time));
 }
 
 /* Leaves its arguments open. */
@@ -55,7 +55,7 @@ static void write_arrow(struct timeline *timeline, const struct trace_event *mes
 {
     const struct trace_event *handler =
         &timeline->trace->ranks[message->peer].events[message->match];
-    if (!is_shown(timeline, handler))
+    if (!is_shown(timeline, message) || !is_shown(timeline, handler))
         return;
     timeline->arrows++;
     begin_event(timeline, "s", "\"message\"", "message", timeline->rank, message->start);
@@ -64,7 +64,8 @@ static void write_arrow(struct timeline *timeline, const struct trace_event *mes
     fprintf(timeline->out, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", timeline->arrows);
 }
 
-static void write_send(struct timeline *timeline, const struct trace_event *event, int64_t end)
+static void write_send(const struct timeline *timeline, const struct trace_event *event,
+                       int64_t end)
 {
     static const char *const names[] = {[TRACE_MESSAGE] = "\"am_send\"",
                                         [TRACE_PUT] = "\"am_put\"",
@@ -77,8 +78,6 @@ static void write_send(struct timeline *timeline, const struct trace_event *even
                 event->batched ? "\"batched\":true," : "");
     fprintf(timeline->out, "\"peer\":%" PRIu32 ",\"bytes\":%" PRIu64 "}}", event->peer,
             event->size);
-    if (event->match != TRACE_NONE)
-        write_arrow(timeline, event);
 }
 
 /* With a counter, collectives overlap calls and each other, so they lie on a track of their own. */
@@ -110,7 +109,7 @@ static void write_slice(const struct timeline *timeline, const struct trace_even
     fputs(event->unfinished ? "\"unfinished\":true}}" : "}}", timeline->out);
 }
 
-static void write_rank(struct timeline *timeline, const struct trace_rank *rank)
+static void write_rank(const struct timeline *timeline, const struct trace_rank *rank)
 {
     for (size_t i = 0; i < rank->event_count; i++) {
         const struct trace_event *event = &rank->events[i];
@@ -136,7 +135,7 @@ static void write_metadata(FILE *out, const char *separator, const char *name, i
                            json_t *arguments)
 {
     char *text = as_json(json_pack("{ss ss si si so}", "ph", "M", "name", name, "pid", rank, "tid",
-                                   rank + 1, "args", arguments));
+                                   rank, "args", arguments));
     fprintf(out, "%s\n%s", separator, text);
     free(text);
 }
@@ -158,6 +157,14 @@ void write_timeline(FILE *out, const struct trace *trace, int64_t from, int64_t 
                        json_pack("{ss}", "name", rank->host_name ? rank->host_name : "no trace"));
         timeline.rank = i;
         write_rank(&timeline, rank);
+    }
+    /* Last, since Perfetto ties an arrow to a slice of the same instant only if that came first. */
+    for (timeline.rank = 0; timeline.rank < trace->size && !ferror(out); timeline.rank++) {
+        const struct trace_rank *rank = &trace->ranks[timeline.rank];
+        report_progress("writing the arrows of rank %d of %d", timeline.rank, trace->size);
+        for (size_t i = 0; i < rank->event_count; i++)
+            if (rank->events[i].kind == TRACE_MESSAGE && rank->events[i].match != TRACE_NONE)
+                write_arrow(&timeline, &rank->events[i]);
     }
     fputs("\n]}\n", out);
     for (size_t i = 0; i < trace->name_count; i++)
