@@ -27,3 +27,4 @@ include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
 include tests/rdma/Makefile.mk
+include tests/trace/Makefile.mk

@@ -1,0 +1,125 @@
+#include "tests/trace/traced.h"
+
+#include <glob.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEPTH_MAX = 8 };
+
+double number_after(const char *output, const char *key)
+{
+    assert_contains(output, key);
+    return strtod(strstr(output, key) + strlen(key), NULL);
+}
+
+const char *trace_file(int rank)
+{
+    glob_t found;
+    cr_assert(glob(text("%s/*-rank-%d.amtrace", TRACE_DIR, rank), 0, NULL, &found) == 0);
+    cr_assert(found.gl_pathc == 1);
+    const char *path = text("%s", found.gl_pathv[0]);
+    globfree(&found);
+    return path;
+}
+
+const char *text_in(const json_t *object, const char *key)
+{
+    const char *value = json_string_value(json_object_get(object, key));
+    return value ? value : "";
+}
+
+double number_in(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static long long ns_in(const json_t *event, const char *key)
+{
+    return llround(1000 * number_in(event, key));
+}
+
+static bool is(const json_t *event, const char *key, const char *value)
+{
+    return strcmp(text_in(event, key), value) == 0;
+}
+
+static const char *place_of(const json_t *event, char place[64])
+{
+    snprintf(place, 64, "%.0f %lld", number_in(event, "pid"), ns_in(event, "ts"));
+    return place;
+}
+
+/* Returns the innermost slice that starts at each place. A passing cr_assert is slow in a loop. */
+static json_t *check_nesting(const json_t *events)
+{
+    json_t *slices = json_object(), *event;
+    long long ends[DEPTH_MAX], latest = 0;
+    size_t i, depth = 0;
+    char place[64];
+    json_array_foreach (events, i, event) {
+        if (is(event, "ph", "M"))
+            latest = 0, depth = 0;
+        if (!is(event, "ph", "X"))
+            continue;
+        long long start = ns_in(event, "ts"), end = start + ns_in(event, "dur");
+        while (depth && ends[depth - 1] <= start)
+            depth--;
+        if (start < latest || end <= start || depth == DEPTH_MAX ||
+            (depth && end > ends[depth - 1]))
+            cr_assert_fail("out of place: %s", json_dumps(event, 0));
+        latest = start;
+        ends[depth++] = end;
+        json_object_set(slices, place_of(event, place), event);
+    }
+    return slices;
+}
+
+static bool joins_send_to_handler(const json_t *slices, const json_t *tail, const json_t *head)
+{
+    char place[64];
+    const json_t *send = json_object_get(slices, place_of(tail, place));
+    const json_t *handler = json_object_get(slices, place_of(head, place));
+    const json_t *sent = json_object_get(send, "args"), *got = json_object_get(handler, "args");
+    return is(head, "ph", "f") && is(head, "bp", "e") &&
+           number_in(head, "id") == number_in(tail, "id") &&
+           ns_in(tail, "ts") < ns_in(head, "ts") && is(send, "name", "am_send") &&
+           is(handler, "cat", "handler") && is(handler, "name", text_in(sent, "handler")) &&
+           number_in(sent, "bytes") == number_in(got, "bytes") &&
+           number_in(sent, "peer") == number_in(head, "pid") &&
+           number_in(got, "source") == number_in(tail, "pid");
+}
+
+struct timeline checked_timeline(const char *directory)
+{
+    struct timeline timeline = {.outcome =
+                                    AM_TRACE(directory, "--output", in_temp("timeline.json"))};
+    assert_status(timeline.outcome, 0);
+    json_error_t error;
+    json_t *whole = json_load_file(in_temp("timeline.json"), JSON_REJECT_DUPLICATES, &error),
+           *event;
+    cr_assert(whole, "line %d: %s", error.line, error.text);
+    timeline.events = json_object_get(whole, "traceEvents");
+    json_t *slices = check_nesting(timeline.events);
+    size_t i;
+    json_array_foreach (timeline.events, i, event) {
+        timeline.processes += is(event, "name", "process_name");
+        if (!is(event, "ph", "s"))
+            continue;
+        if (!joins_send_to_handler(slices, event, json_array_get(timeline.events, i + 1)) ||
+            number_in(event, "id") != (double)++timeline.arrows)
+            cr_assert_fail("a wrong arrow: %s", json_dumps(event, 0));
+    }
+    json_decref(slices);
+    return timeline;
+}
+
+size_t handler_calls(const struct timeline *timeline, const char *name, int rank)
+{
+    size_t i, calls = 0;
+    json_t *event;
+    json_array_foreach (timeline->events, i, event)
+        calls += is(event, "cat", "handler") && is(event, "name", name) &&
+                 number_in(event, "pid") == rank;
+    return calls;
+}
