@@ -13,6 +13,7 @@ amrun_SOURCES = \
 	tools/amrun/children.c tools/amrun/children.h \
 	tools/amrun/keeper.c tools/amrun/keeper.h \
 	tools/amrun/main.c \
+	tools/amrun/map.c tools/amrun/map.h tools/amrun/map_format.h \
 	tools/amrun/must.h \
 	tools/amrun/options.c tools/amrun/options.h \
 	tools/amrun/output.c tools/amrun/output.h \

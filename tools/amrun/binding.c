@@ -1,5 +1,6 @@
 #include "tools/amrun/binding.h"
 
+#include "tools/amrun/map.h"
 #include "tools/amrun/must.h"
 
 #include <hwloc.h>
@@ -37,7 +38,8 @@ void binding_plan(enum bind_policy policy, int ranks)
     for (unsigned rank = 0; rank < count; rank++) {
         hwloc_cpuset_t set = processors[rank] = hwloc_bitmap_alloc();
         must(set ? 0 : -1, "plan the binding");
-        for (unsigned core = rank * used / count; core < (rank + 1) * used / count; core++)
+        unsigned place = (unsigned)map_position((int)rank);
+        for (unsigned core = place * used / count; core < (place + 1) * used / count; core++)
             must(hwloc_bitmap_or(set, set, hwloc_get_obj_by_depth(topology, depth, core)->cpuset),
                  "plan the binding");
     }

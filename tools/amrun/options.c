@@ -1,6 +1,7 @@
 #include "tools/amrun/options.h"
 
 #include "am/boot/pmi_wire.h"
+#include "tools/amrun/map.h"
 #include "tools/cli/report.h"
 
 #include <err.h>
@@ -19,6 +20,7 @@ static const char help[] =
     "  --bind share       divide the cores among the ranks, if there are enough (default)\n"
     "  --bind core        one core for each rank, side by side, if there are enough\n"
     "  --bind none        do not bind\n"
+    "  --map FILE         order the ranks on the cores as 'am-tune --place' chose; implies -n\n"
     "  --grace SECONDS    time between asking ranks to end and killing them (default 3)\n"
     "  --dry-run          print the processors that each rank would get, and start nothing\n"
     "  --json             print that as JSON; after a run, print each rank's status\n"
@@ -54,16 +56,34 @@ static double parse_grace(const char *text)
     return seconds;
 }
 
+static int ranks_of_map(const char *path, int asked)
+{
+    int ranks = map_load(path);
+    if (asked && ranks != asked)
+        errx(EXIT_BAD_INPUT, "%s: it places %d ranks, but -n asks for %d", path, ranks, asked);
+    if (ranks > RANKS_MAX)
+        errx(EXIT_BAD_INPUT, "%s: it places %d ranks, and amrun starts at most %d", path, ranks,
+             RANKS_MAX);
+    return ranks;
+}
+
 struct options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"np", required_argument, NULL, 'n'},
-        {"keep-going", no_argument, NULL, 'k'},  {"bind", required_argument, NULL, 'b'},
-        {"grace", required_argument, NULL, 'g'}, {"dry-run", no_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'j'},        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},     {0},
+        {"ranks", required_argument, NULL, 'n'},
+        {"np", required_argument, NULL, 'n'},
+        {"keep-going", no_argument, NULL, 'k'},
+        {"bind", required_argument, NULL, 'b'},
+        {"grace", required_argument, NULL, 'g'},
+        {"dry-run", no_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {"map", required_argument, NULL, 'm'},
+        {0},
     };
     struct options options = {.grace_seconds = 3};
+    const char *map = NULL;
     /* The "only" form, so that mpirun's -np works. The plus stops at the program's name. */
     for (int option; (option = getopt_long_only(argc, argv, "+n:h", known, NULL)) != -1;) {
         switch (option) {
@@ -78,6 +98,9 @@ struct options options_parse(int argc, char **argv)
             break;
         case 'g':
             options.grace_seconds = parse_grace(optarg);
+            break;
+        case 'm':
+            map = optarg;
             break;
         case 'd':
             options.dry_run = true;
@@ -96,6 +119,8 @@ struct options options_parse(int argc, char **argv)
         }
     }
     options.command = argv + optind;
+    if (map)
+        options.ranks = ranks_of_map(map, options.ranks);
     if (!options.ranks)
         errx(EXIT_BAD_INPUT, "say how many ranks to start, as in 'amrun -n 2 PROGRAM'");
     if (!*options.command && !options.dry_run)

@@ -1,6 +1,7 @@
 #include "tools/amrun/spawn.h"
 
 #include "tools/amrun/binding.h"
+#include "tools/amrun/map.h"
 #include "tools/amrun/must.h"
 #include "tools/amrun/output.h"
 #include "tools/amrun/server.h"
@@ -82,6 +83,8 @@ static void become_rank(int rank, pid_t keeper, int connection, const int stream
         return;
     binding_apply(rank);
     set_number("PMI_RANK", rank);
+    if (map_host(rank))
+        must(setenv("AMRUN_HOST", map_host(rank), 1), "set a rank's environment");
     sigprocmask(SIG_SETMASK, &launch.signal_mask, NULL);
     execvp(launch.command[0], launch.command);
 }
