@@ -27,6 +27,8 @@ LIBAM_WITH_PMIX
 LIBAM_FOUND([pmix], [Open MPI's mpirun, srun --mpi=pmix], [libpmix-dev])
 LIBAM_BLAS
 LIBAM_FOUND([blas], [am-matmul], [libopenblas-dev])
+LIBAM_SCOTCH
+LIBAM_FOUND([scotch], [am-tune --place], [libscotch-dev])
 LIBAM_BENCH
 LIBAM_FOUND([mpi], [am-bench's twins], [libopenmpi-dev, libmpich-dev])
 LIBAM_FOUND([scalapack], [pdgemm in make bench], [libscalapack-openmpi-dev])

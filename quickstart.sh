@@ -29,6 +29,7 @@ basic_packages=(
     libopenblas-dev
     libopenmpi-dev
     libpmix-dev
+    libscotch-dev
     libtool
     libucx-dev
     liburcu-dev

@@ -73,7 +73,7 @@ bench_pdgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
 bench_pdgemm_LDADD = bench/libsystem.la $(SCALAPACK_LIBS) $(OPENBLAS_LIBS) $(TWIN_OPENMPI_LIBS)
 endif
 
-EXTRA_DIST += bench/compare.py bench/comparison
+EXTRA_DIST += bench/compare.py bench/comparison bench/placement.sh
 CLEANFILES += bench-results.json bench-results.html
 
 # make bench BENCH_FLAGS=--help

@@ -26,5 +26,6 @@ include tests/soak/Makefile.mk
 include tests/launch/Makefile.mk
 include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
+include tests/placement/Makefile.mk
 include tests/rdma/Makefile.mk
 include tests/trace/Makefile.mk

@@ -1,12 +1,13 @@
 """Samples from the example applications and their peers."""
 from __future__ import annotations
 
+import os
 import re
 import statistics
 from collections.abc import Iterator
 
 from . import measures as m
-from .launch import Command, Launcher, script
+from .launch import Command, Launcher, Missing, script
 from .measures import Side
 from .micro import hosts_script, need_ucx, ping_now
 from .results import Series
@@ -96,3 +97,17 @@ def run_slow_link(launcher: Launcher, program: str, setting: str,
         shares = numbers_after(r"round_\d+_hidden:", launcher.output(Command(words)))
         yield Series(program, setting, side.test, side.method, side.size, "%",
                      [100 * max(0, share) for share in shares])
+
+
+def run_placements(launcher: Launcher, program: str, setting: str,
+                   sides: list[Side]) -> Iterator[Series]:
+    need_ucx(launcher)
+    hosts_script(launcher)
+    probe = Command([launcher.built("am-tune"), "--place", "--trace", os.devnull])
+    with launcher.started(probe) as tune:
+        if "needs Scotch" in tune.communicate()[1]:
+            raise Missing("am-tune was built without Scotch")
+    text = launcher.output(Command([script("bench/placement.sh"), str(launcher.build)]))
+    for side in sides:
+        yield Series(program, setting, side.test, side.method, side.size, "ms",
+                     [us / 1e3 for us in numbers_after(f"{side.test}_{side.method}_us:", text)])

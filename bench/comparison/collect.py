@@ -26,6 +26,7 @@ SOURCES: dict[str, tuple[Source, int]] = {
     m.MULTIPLY: (applications.run_multiply, 2),
     m.SOLVER: (applications.run_solver, sys.maxsize),
     m.SLOW_LINK: (applications.run_slow_link, 1),
+    m.TWO_RACKS: (applications.run_placements, 1),
 }
 
 

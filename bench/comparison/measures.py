@@ -36,6 +36,7 @@ BFS = "BFS"
 MULTIPLY = "multiply"
 SOLVER = "solver"
 SLOW_LINK = "slow link"
+TWO_RACKS = "two racks"
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,14 @@ def beside_perftest(name: str, title: str, ours: Side) -> Measure:
     if ours.test == "latency":
         return Measure(name, title, ours, ours.by(PERFTEST), Basis.TIME, at_most=1.2)
     return Measure(name, title, ours, ours.by(PERFTEST), at_least=0.95)
+
+
+def placements(test: str, title: str) -> list[Measure]:
+    mapped = Side(test, 0, "mapped", TWO_RACKS)
+    return [Measure(f"place-{test}", f"{title}, mapped beside round-robin", mapped,
+                    replace(mapped, method="round_robin"), at_least=1.1),
+            Measure(f"place-{test}-blocks", f"{title}, mapped beside blocks", mapped,
+                    replace(mapped, method="block"))]
 
 
 LATENCY = Side("latency", 8, "send")
@@ -226,6 +235,7 @@ GROUPS: dict[str, list[Measure]] = {
         Measure("hidden-bfs", "Hidden on a slow link: top-down BFS",
                 Side("hidden", 0, "bfs", SLOW_LINK), None, Basis.VALUE, at_least=60),
     ],
+    "placement": [*placements("halo", "Halo exchange"), *placements("transpose", "Transpose")],
 }
 MEASURES = {measure.name: measure for group in GROUPS.values() for measure in group}
 QUICK = ["latency-ring", "latency", "rate", "batched", "notify-memcpy", "notify", "barrier",

@@ -24,3 +24,16 @@ am_tune_SOURCES = \
 	tools/tune/verdict.c tools/tune/verdict.h
 am_tune_CPPFLAGS = $(COMMAND_CPPFLAGS)
 am_tune_LDADD = tools/trace/libtrace.la $(APPLICATION_LIBS)
+
+if HAVE_SCOTCH
+am_tune_SOURCES += \
+	tools/tune/place.c tools/tune/place.h \
+	tools/tune/place_files.c tools/tune/place_files.h \
+	tools/tune/place_model.c \
+	tools/tune/place_scotch.c \
+	tools/tune/place_slots.c
+am_tune_CPPFLAGS += $(SCOTCH_CFLAGS)
+am_tune_LDADD += $(SCOTCH_LIBS)
+else
+am_tune_SOURCES += tools/tune/place_absent.c
+endif

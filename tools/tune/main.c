@@ -12,6 +12,7 @@ static const char usage[] =
     "       am-tune --trace DIR [--model FILE]\n"
     "       LAUNCHER am-tune --screen [--output FILE] [--rounds N] [--threshold PERCENT]\n"
     "       am-tune --screen --links FILE [--threshold PERCENT]\n"
+    "       am-tune --place --trace DIR [--links FILE] [--ranks-per-host N] [--output PREFIX]\n"
     "Fits a cost model to this machine, and chooses the settings that measure faster than the\n"
     "defaults. Start it as your program is started, and load its file with AM_TUNING=FILE.\n"
     "\n"
@@ -24,6 +25,8 @@ static const char usage[] =
     "  --rounds N           measure each host's links to at most N others (64)\n"
     "  --threshold PERCENT  slow means under this share of the typical speed\n"
     "                       (75 for computing, 50 for links)\n"
+    "  --place              choose a host for each traced rank, and write the launchers' files\n"
+    "  --ranks-per-host N   each host's room (as many as screening, or else the trace, had there)\n"
     "  --quick              take fewer and shorter samples\n"
     "  --json, --help, --version\n"
     "\n"
@@ -55,6 +58,8 @@ int main(int argc, char **argv)
         {"trace", .path = &request.trace},
         {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
         {"threshold", .number = &request.threshold, .least = 1, .most = 99},
+        {"place", .flag = &request.place},
+        {"ranks-per-host", .number = &request.ranks_per_host, .least = 1, .most = 65536},
         {"quick", .flag = &request.quick},
         {"json", .flag = &request.json},
         {0},
@@ -66,6 +71,18 @@ int main(int argc, char **argv)
     job_t job = job_start();
     options_parse(&job, argc, argv, specs, usage);
 
+    if (request.place) {
+        refuse(&job, request.screen, "--screen", "--place");
+        refuse(&job, request.check, "--check", "--place");
+        refuse(&job, request.model, "--model", "--place");
+        refuse(&job, request.rounds, "--rounds", "--place");
+        refuse(&job, request.threshold, "--threshold", "--place");
+        if (!request.trace)
+            job_fail(&job, EXIT_BAD_INPUT, "--place needs --trace DIR, from a run with AM_TRACE");
+        run_placement(&job, &request);
+    }
+    if (request.ranks_per_host)
+        job_fail(&job, EXIT_BAD_INPUT, "--ranks-per-host goes with --place");
     if (request.model && !request.trace)
         job_fail(&job, EXIT_BAD_INPUT, "--model goes with --trace");
     if (request.screen) {

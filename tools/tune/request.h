@@ -5,14 +5,15 @@
 #include "examples/common/job.h"
 
 struct request {
-    bool screen, quick, json;
+    bool screen, place, quick, json;
     const char *output, *check, *model, *links, *trace;
-    uint64_t rounds, threshold; /* 0 if not given */
+    uint64_t rounds, threshold, ranks_per_host; /* 0 if not given */
 };
 
 _Noreturn void run_tuning(const job_t *job, const struct request *request);
 _Noreturn void run_check(const job_t *job, const struct request *request);
 _Noreturn void run_prediction(const job_t *job, const struct request *request);
 _Noreturn void run_screening(const job_t *job, const struct request *request);
+_Noreturn void run_placement(const job_t *job, const struct request *request);
 
 #endif
