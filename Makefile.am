@@ -6,7 +6,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 noinst_LTLIBRARIES =
-EXTRA_DIST = quickstart.sh
+EXTRA_DIST = CONTRIBUTING.md quickstart.sh
 CLEANFILES =
 
 include am/Makefile.mk
@@ -17,6 +17,8 @@ include examples/Makefile.mk
 include examples/Programs.mk
 include bench/Makefile.mk
 include tests/Makefile.mk
+include tests/docs/Makefile.mk
+include tests/package/Makefile.mk
 include docs/Makefile.mk
 include packaging/Makefile.mk
 

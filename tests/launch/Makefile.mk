@@ -2,11 +2,9 @@ tests_suite_SOURCES += \
 	tests/launch/amrun_test.c \
 	tests/launch/boot_test.c \
 	tests/launch/info_test.c \
-	tests/launch/install_test.c \
 	tests/launch/launch.c tests/launch/launch.h \
 	tests/launch/mpi_test.c \
 	tests/launch/slurm_test.c
-tests_suite_CPPFLAGS += -DINSTALL_BINDIR='"$(bindir)"' -DINSTALL_LIBDIR='"$(libdir)"'
 EXTRA_DIST += tests/launch/slurm.sh tests/launch/with_mpi.c
 
 check_PROGRAMS += tests/launch/joiner tests/launch/gatherer tests/launch/gatherer_without_pmix
