@@ -6,7 +6,8 @@ usage() {
     cat <<'TEXT'
 usage: ./quickstart.sh             build, run BFS and a matrix multiply, and compare with MPI
        ./quickstart.sh test        build and run the tests
-       ./quickstart.sh test --all  the same, with several hosts, Soft-RoCE in a guest, and Slurm
+       ./quickstart.sh test --all  the same, with several hosts, Soft-RoCE, Slurm and AArch64
+       ./quickstart.sh install [PREFIX]  build and install, by default in ~/.local
        ./quickstart.sh build       only build
        ./quickstart.sh packages [--all] [PACKAGE]...  only install what is missing
 
@@ -43,16 +44,23 @@ basic_packages=(
 
 # Only for "test --all".
 extra_packages=(
+    abigail-tools
     busybox-static
+    cmake
     cpio
+    gcc-aarch64-linux-gnu
+    git
     hostname
     ibverbs-providers
     iproute2
     kmod
+    libc6-dev-arm64-cross
     libscalapack-openmpi-dev
+    man-db
     nftables
     python3-matplotlib
     qemu-system-x86
+    qemu-user
     slurm-client
     slurmctld
     slurmd
@@ -115,7 +123,7 @@ provide() {
     else
         say "Going on without some packages. As root: apt-get install ${missing[*]}"
     fi
-    rm -f build/Makefile # configure must look again
+    rm -f build/Makefile build-install/Makefile # configure must look again
 }
 
 logged() {
@@ -125,18 +133,33 @@ logged() {
     }
 }
 
+# build DIRECTORY [PREFIX]
 build() {
-    local log=$PWD/build/quickstart.log
-    say "Building in build/"
+    local directory=$1 prefix=${2-} log=$PWD/$1/quickstart.log
+    say "Building in $directory/"
     [[ ! -e config.status ]] || die "the source tree is configured in place; run 'make distclean'"
-    mkdir -p build
+    mkdir -p "$directory"
     : >"$log"
     [[ -x configure && -e Makefile.in && -e build-aux/ltmain.sh ]] || logged autoreconf -fi
     # A checkout that was moved has a Makefile full of its old path.
-    if ! grep -qsxF "abs_top_builddir = $PWD/build" build/Makefile; then
-        (cd build && logged ../configure && logged make clean)
+    if ! grep -qsxF "abs_top_builddir = $PWD/$directory" "$directory/Makefile" ||
+        { [[ -n $prefix ]] && ! grep -qxF "prefix = $prefix" "$directory/Makefile"; }; then
+        (cd "$directory" && logged ../configure ${prefix:+"--prefix=$prefix"} && logged make clean)
+        sed -n '/Optional parts:$/,$s/^  \([a-z]\)/\1/p' "$log"
     fi
-    logged make -C build -j "$(nproc)"
+    logged make -C "$directory" -j "$(nproc)"
+}
+
+install_in() {
+    local prefix=$1 log=$PWD/build-install/quickstart.log
+    if ! mkdir -p "$prefix" || [[ ! -w $prefix ]]; then
+        die "cannot write in $prefix; name a directory of your own, or run this as root"
+    fi
+    build build-install "$prefix"
+    logged make -C build-install install
+    [[ $prefix != /usr/local && $prefix != /usr ]] || ((EUID != 0)) || ldconfig
+    say "Installed in $prefix. To use it:"
+    echo "export PATH=\"$prefix/bin:\$PATH\" PKG_CONFIG_PATH=\"$prefix/lib/pkgconfig\""
 }
 
 demonstrate() {
@@ -176,22 +199,28 @@ run_tests() {
     summarise "$status"
 }
 
+[[ ${1-} != install ]] || prefix=$(realpath -sm -- "${2:-$HOME/.local}")
 cd "$(dirname "$(readlink -f "$0")")"
 case "$*" in
 "" | build)
     provide "${basic_packages[@]}"
-    build
+    build build
     [[ $* == build ]] || demonstrate
     ;;
 test)
     provide "${basic_packages[@]}"
-    build
+    build build
     run_tests
     ;;
 "test --all")
     provide "${basic_packages[@]}" "${extra_packages[@]}"
-    build
+    build build
     LIBAM_TEST_ALL=1 run_tests
+    ;;
+install | "install "[!-]*)
+    (($# <= 2)) || die "install takes one directory"
+    provide "${basic_packages[@]}"
+    install_in "$prefix"
     ;;
 "packages --all"*) provide "${basic_packages[@]}" "${extra_packages[@]}" "${@:3}" ;;
 packages | "packages "*) provide "${basic_packages[@]}" "${@:2}" ;;
