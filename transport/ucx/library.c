@@ -129,6 +129,7 @@ static char **environment_with_defaults(size_t timeout_s)
         "UCX_TCP_TX_SEG_SIZE=64K",     /* a whole packet in one system call */
         "UCX_TCP_MAX_NUM_EPS=inf",
         "UCX_TCP_BRIDGE_ENABLE=y", /* devices.c has already chosen */
+        "UCX_TLS=^posix",          /* which cannot start without a writable /dev/shm */
         keepalive,
         NULL,
     };
