@@ -61,7 +61,7 @@ static int make_key(am_t *am, am_mem_t *mem)
     size_t size = sizeof head;
     for (int section = 0; section < SECTION_COUNT && mem->size; section++) {
         struct transport *transport = section_transport(am, section);
-        if (!transport)
+        if (!transport || !transport->ops->register_memory)
             continue;
         size_t section_size = 0;
         bool own = section == SECTION_LOCAL && mem->allocation.size;

@@ -39,7 +39,8 @@ static int create(const am_remote_t *model, struct span section, struct remotes 
         return ami_fail_errno("allocating a remote");
     *remote = *model;
     struct transport *via = remote->via;
-    int status = via ? via->ops->import_key(via, &remote->peer->link, section, remote->base,
+    int status = via && via->ops->import_key
+                     ? via->ops->import_key(via, &remote->peer->link, section, remote->base,
                                             remote->size, &remote->imported)
                      : AM_OK;
     if (status < 0) {

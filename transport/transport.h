@@ -1,7 +1,8 @@
 /*
  * A transport moves packets and bytes between ranks. It knows nothing of names, batches or
  * collectives. Packets on a link arrive once, whole and in order. No operation waits for a peer.
- * Operations that return a status set the error text with ami_fail.
+ * Operations that return a status set the error text with ami_fail. docs/transports.md says how to
+ * write one.
  */
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
@@ -16,7 +17,6 @@
 #define KEY_SECTION_MAX 1024 /* a transport's part of a memory key */
 #define RANK_BITS 24 /* a rank's number fits these, which leaves a byte beside it in 32 bits */
 #define RANK_MASK ((1U << RANK_BITS) - 1)
-#define PACKET_MAX_FLOOR 4096 /* every transport takes packets of this size */
 
 struct transport_settings {
     size_t ring_size; /* 0: by the number of ranks on the host */
@@ -98,7 +98,7 @@ struct transport_env {
 struct transport {
     const struct transport_ops *ops;
     struct span address; /* what peers need to reach this rank */
-    size_t packet_max;   /* a multiple of 8, under 1 MiB; join may change it */
+    size_t packet_max;   /* a multiple of 8, from 4 KiB and under 1 MiB; join may change it */
     int fd;              /* readable, after arm, when poll or tick has work; -1 if none */
     bool atomics;        /* start takes 8-byte atomics, also on the link to one's own rank */
     bool passive;        /* transfers finish without the target's help */
@@ -155,11 +155,12 @@ struct transport_ops {
     void (*tick)(struct transport *transport, uint64_t now_ns);
     /* Before a sleep on fd. Returns the longest safe sleep in ms: -1 for any, 0 for none. */
     int (*arm)(struct transport *transport);
-    /* Whether a published packet still needs calls from this rank to reach a live peer. Optional.
-     */
+    /* Optional. Whether a published packet still needs this rank's calls to reach a live peer. */
     bool (*sending)(struct transport *transport);
 
-    /* Zeroed pages that peers can map. Optional. */
+    /* The rest are optional for a network. Without them, one-sided operations go in packets. */
+
+    /* Zeroed pages that peers can map. Only for ranks on one host. */
     int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
     void (*deallocate)(struct transport *transport, const struct allocation *allocation);
     /* size > 0. Writes up to KEY_SECTION_MAX bytes of key. own is set for its own allocation. */
@@ -170,7 +171,7 @@ struct transport_ops {
     /* key is an unaligned section of a key for size bytes at address in link's rank. */
     int (*import_key)(struct transport *transport, struct link *link, struct span key,
                       uint64_t address, size_t size, struct imported *imported);
-    /* Optional. */
+    /* If import_key allocates. */
     void (*drop_key)(struct transport *transport, const struct imported *imported, size_t size);
     /*
      * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),

@@ -42,7 +42,7 @@ void ami_ucx_condemn(struct peer *peer, const char *cause)
     snprintf(why, sizeof why,
              "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
              "AM_UCX_DEVICES to a device that joins all hosts, or raise AM_TIMEOUT",
-             ip_text(&card_of(ucx, peer->rank)->anchor, ip), cause);
+             ip_text(&peer->card->anchor, ip), cause);
     peer->health = PEER_FAILED;
     peer->failed_ns = coarse_now_ns();
     if (!ucx->closing)
@@ -91,13 +91,19 @@ static void tie_lifeline(struct peer *peer, const struct card *card)
 
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
 {
-    struct peer *peer = malloc(sizeof *peer);
+    struct span address;
+    int status = ucx->env->locate(ucx->env->core, rank, &address);
+    if (status == AM_OK && address.size <= sizeof(struct card))
+        status = ami_fail(AM_ERR_CONFIG, "it has no ucx address");
+    struct peer *peer = status == AM_OK ? malloc(sizeof *peer) : NULL;
     if (!peer) {
-        ucx->env->lost(ucx->env->core, rank, "this rank ran out of memory while connecting to it");
+        ucx->env->lost(ucx->env->core, rank,
+                       status < 0 ? am_last_error()
+                                  : "this rank ran out of memory while connecting to it");
         return NULL;
     }
-    struct card *card = card_of(ucx, rank);
-    *peer = (struct peer){.ucx = ucx, .rank = rank, .lifeline = -1, .next = ucx->all};
+    const struct card *card = address.data;
+    *peer = (struct peer){ucx, card, .rank = rank, .lifeline = -1, .next = ucx->all};
     peer->rdma = ucx->card->rdma && card->rdma;
     ucx->all = ucx->peers[rank] = peer;
 

@@ -95,7 +95,6 @@ static void close_ucx(struct transport *transport)
     if (ucx->base.fd >= 0)
         close(ucx->base.fd);
     free(ucx->card);
-    free(ucx->cards);
     free(ucx->peers);
     free(ucx);
 }
@@ -120,21 +119,10 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
 
 static int join(struct transport *transport, const struct span *addresses, struct link **links)
 {
+    (void)addresses, (void)links;
     struct ucx *ucx = ucx_of(transport);
-    size_t ranks = (size_t)ucx->env->size;
-    for (size_t rank = 0; rank < ranks; rank++) {
-        if (links[rank]->via == transport && addresses[rank].size <= sizeof(struct card))
-            return ami_fail(AM_ERR_CONFIG, "rank %zu has no ucx address", rank);
-        while (ucx->card_size < addresses[rank].size)
-            ucx->card_size += _Alignof(struct card);
-    }
-    ucx->cards = calloc(ranks, ucx->card_size);
-    ucx->peers = calloc(ranks, sizeof(struct peer *));
-    if (!ucx->cards || !ucx->peers)
-        return ami_fail(AM_ERR_NOMEM, "ucx: no memory for the addresses of %zu ranks", ranks);
-    for (size_t rank = 0; rank < ranks; rank++)
-        memcpy(card_of(ucx, rank), addresses[rank].data, addresses[rank].size);
-    return AM_OK;
+    ucx->peers = calloc((size_t)ucx->env->size, sizeof(struct peer *));
+    return ucx->peers ? AM_OK : ami_fail_errno("ucx: allocating the table of peers");
 }
 
 static bool poll_ucx(struct transport *transport)

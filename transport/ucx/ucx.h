@@ -32,6 +32,7 @@ struct card {
 /* A rank that this one has sent to or heard from. */
 struct peer {
     struct ucx *ucx;
+    const struct card *card;
     ucp_ep_h ep;
     int rank;
     enum { PEER_LIVE, PEER_FAILED, PEER_CLOSED } health;
@@ -61,9 +62,7 @@ struct ucx {
     struct card *card;
     bool closing; /* tell the core nothing more */
 
-    char *cards; /* these two are indexed by rank */
-    struct peer **peers;
-    size_t card_size;
+    struct peer **peers; /* by rank */
     struct peer *all, *unfenced, *to_flush;
 
     unsigned requests; /* of all peers that are not closed */
@@ -82,7 +81,7 @@ typedef ucs_status_t arrival_t(void *ucx, const void *header, size_t header_size
                                size_t size, const ucp_am_recv_param_t *how);
 
 /* peers.c */
-/* NULL if memory ran out, and then the core has lost the rank. */
+/* NULL on failure, and then the core has lost the rank. */
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank);
 void ami_ucx_condemn(struct peer *peer, const char *cause) __attribute__((cold));
 void ami_ucx_check_lifelines(struct ucx *ucx);
@@ -120,11 +119,6 @@ void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer);
 static inline struct ucx *ucx_of(struct transport *transport)
 {
     return (struct ucx *)transport;
-}
-
-static inline struct card *card_of(const struct ucx *ucx, size_t rank)
-{
-    return (struct card *)(void *)(ucx->cards + rank * ucx->card_size);
 }
 
 /* Connects on first use. NULL if the link is over, as the core then knows. */

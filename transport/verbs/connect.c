@@ -100,6 +100,26 @@ static int create_qp(struct verbs *verbs, struct peer *peer)
     return errno ? ami_fail_errno("verbs: initialising a queue pair") : AM_OK;
 }
 
+int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address **address)
+{
+    struct span found;
+    int status = verbs->env->locate(verbs->env->core, rank, &found);
+    if (status < 0)
+        return status;
+    *address = found.data;
+    if (found.size != sizeof **address)
+        return ami_fail(AM_ERR_CONFIG,
+                        "rank %d has a different kind of verbs address; run one version of libam",
+                        rank);
+    if ((*address)->is_roce != verbs->address.is_roce)
+        return ami_fail(AM_ERR_CONFIG,
+                        "verbs: rank %d uses %s, but this rank uses %s; choose ports on one "
+                        "network with AM_VERBS_DEVICE",
+                        rank, verbs->address.is_roce ? "InfiniBand" : "RoCE",
+                        verbs->transport.detail);
+    return AM_OK;
+}
+
 /* NULL if memory is short. A peer that can have no queue pair comes back failed. */
 static struct peer *find_peer(struct verbs *verbs, int rank)
 {
@@ -112,7 +132,7 @@ static struct peer *find_peer(struct verbs *verbs, int rank)
     }
     *peer = (struct peer){.verbs = verbs, .rank = rank, .next = verbs->all};
     verbs->all = verbs->peers[rank] = peer;
-    if (create_qp(verbs, peer) != AM_OK)
+    if (ami_verbs_locate(verbs, rank, &peer->address) < 0 || create_qp(verbs, peer) < 0)
         ami_verbs_fail(peer, "%s", am_last_error());
     return peer;
 }
@@ -121,7 +141,7 @@ static struct peer *find_peer(struct verbs *verbs, int rank)
 static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
 {
     const struct verbs *verbs = peer->verbs;
-    const struct address *to = &verbs->addresses[peer->rank];
+    const struct address *to = peer->address;
     /* Starting the sequence numbers from the job's keeps out the late packets of an earlier job. */
     struct ibv_qp_attr receive = {
         .qp_state = IBV_QPS_RTR,
@@ -158,20 +178,21 @@ static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
 static bool greet(struct peer *peer, enum peer_state state)
 {
     struct verbs *verbs = peer->verbs;
-    const struct address *to = &verbs->addresses[peer->rank];
-    struct ibv_ah_attr route = route_to(verbs, to);
+    if (peer->state >= PEER_FAILED)
+        return false;
+    struct ibv_ah_attr route = route_to(verbs, peer->address);
     if (!peer->route)
         peer->route = ami_ibv.create_ah(verbs->domain, &route);
-    char *buffer = peer->route && peer->state < PEER_FAILED ? take_buffer(verbs, 0) : NULL;
+    char *buffer = peer->route ? take_buffer(verbs, 0) : NULL;
     if (!buffer)
         return false;
     const struct greeting greeting = {
         verbs->env->job, verbs->env->rank, peer->rank, peer->qp->qp_num, state, verbs->window};
     struct ibv_sge span =
         pool_span(verbs, memcpy(buffer, &greeting, sizeof greeting), sizeof greeting);
-    struct ibv_send_wr request = {(uintptr_t)buffer + ID_DATAGRAM, .sg_list = &span, .num_sge = 1,
-                                  .opcode = IBV_WR_SEND,
-                                  .wr.ud = {peer->route, to->datagram_qpn, DATAGRAM_KEY}};
+    struct ibv_send_wr request = {
+        (uintptr_t)buffer + ID_DATAGRAM, .sg_list = &span, .num_sge = 1, .opcode = IBV_WR_SEND,
+        .wr.ud = {peer->route, peer->address->datagram_qpn, DATAGRAM_KEY}};
     struct ibv_send_wr *refused;
     if (ibv_post_send(verbs->datagram_qp, &request, &refused) == 0)
         return true;

@@ -53,6 +53,7 @@ enum peer_state {
 /* Allocated on a link's first use. */
 struct peer {
     struct verbs *verbs;
+    const struct address *address;
     struct ibv_qp *qp;
     enum peer_state state;
     int rank;
@@ -106,8 +107,7 @@ struct verbs {
     unsigned window;                 /* the credits that each peer gets */
     uint32_t inline_request;
 
-    struct address *addresses; /* these two are indexed by rank */
-    struct peer **peers;
+    struct peer **peers; /* by rank */
     struct peer *all;
     struct peer_queue busy; /* peers with something to post */
     size_t packets_unconfirmed;
@@ -128,6 +128,8 @@ int ami_verbs_pinning_error(const char *what);
 void ami_verbs_post_receive(struct verbs *verbs, char *buffer);
 
 /* connect.c */
+/* Fails if the rank is on another kind of network. */
+int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address **address);
 /* Starts connecting if need be. NULL if memory is short. */
 struct peer *ami_verbs_want_peer(struct verbs *verbs, int rank);
 void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t size);

@@ -4,7 +4,6 @@
 
 #include <endian.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define INLINE_REQUEST 220 /* with its headers, one 256-byte write to a ConnectX */
 
@@ -13,7 +12,6 @@ static void verbs_close(struct transport *transport)
     struct verbs *verbs = as_verbs(transport);
     ami_verbs_disconnect_all(verbs);
     ami_verbs_close_device(verbs);
-    free(verbs->addresses);
     free(verbs->peers);
     free(verbs);
 }
@@ -45,41 +43,18 @@ static int verbs_open(const struct transport_env *env, struct transport **transp
     return AM_OK;
 }
 
-static int take_address(struct verbs *verbs, int rank, struct span address)
-{
-    if (address.size != sizeof(struct address))
-        return ami_fail(AM_ERR_CONFIG,
-                        "rank %d has a different kind of verbs address; run one version of libam",
-                        rank);
-    memcpy(&verbs->addresses[rank], address.data, address.size);
-    if (verbs->addresses[rank].is_roce != verbs->address.is_roce)
-        return ami_fail(AM_ERR_CONFIG,
-                        "verbs: rank %d uses %s, but this rank uses %s; choose ports on one "
-                        "network with AM_VERBS_DEVICE",
-                        rank, verbs->address.is_roce ? "InfiniBand" : "RoCE",
-                        verbs->transport.detail);
-    return AM_OK;
-}
-
 static int verbs_join(struct transport *transport, const struct span *addresses,
                       struct link **links)
 {
     struct verbs *verbs = as_verbs(transport);
     int size = verbs->env->size;
-    verbs->addresses = calloc(size, sizeof *verbs->addresses);
+    (void)addresses;
     verbs->peers = calloc(size, sizeof(struct peer *));
-    if (!verbs->addresses || !verbs->peers)
-        return ami_fail(AM_ERR_NOMEM, "verbs: no memory for the addresses of %d ranks", size);
-    verbs->addresses[verbs->env->rank] = verbs->address;
+    if (!verbs->peers)
+        return ami_fail_errno("verbs: allocating the table of peers");
     unsigned senders = 0;
-    for (int rank = 0; rank < size; rank++) {
-        if (links[rank]->via != transport)
-            continue;
-        int status = take_address(verbs, rank, addresses[rank]);
-        if (status != AM_OK)
-            return status;
-        senders++;
-    }
+    for (int rank = 0; rank < size; rank++)
+        senders += links[rank]->via == transport;
     /*
      * A share also covers two credit messages. Among many senders the windows add up to more than
      * there is; should all send at once, their NICs try again until buffers are free.
@@ -87,7 +62,9 @@ static int verbs_join(struct transport *transport, const struct span *addresses,
     unsigned share = verbs->receive_buffer_count / (senders ? senders : 1);
     verbs->window = clamped(share, 16 + 2, SEND_DEPTH + 2) - 2;
     verbs->last_tick_ns = coarse_now_ns();
-    return AM_OK;
+    /* If the job mixes InfiniBand and RoCE, some rank differs from the next. */
+    const struct address *next;
+    return ami_verbs_locate(verbs, (verbs->env->rank + 1) % size, &next);
 }
 
 static void receive(struct verbs *verbs, const struct ibv_wc *completion, const char *packet)
