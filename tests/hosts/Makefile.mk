@@ -1,8 +1,10 @@
-EXTRA_DIST += tests/hosts/hosts.sh
+EXTRA_DIST += tests/hosts/hosts.sh tests/hosts/two-jobs.sh
 
 if HAVE_UCX
 tests_suite_SOURCES += tests/hosts/hosts_test.c tests/hosts/loopback_test.c
-check_PROGRAMS += tests/hosts/ranks
-tests_hosts_ranks_SOURCES = tests/hosts/ranks.c
-tests_hosts_ranks_LDADD = libam.la -ldl
 endif
+
+check_PROGRAMS += tests/hosts/ranks
+tests_hosts_ranks_SOURCES = tests/hosts/ranks.c $(CONFORMANCE_CHECKS)
+tests_hosts_ranks_LDADD = libam.la -ldl
+tests_hosts_ranks_LDFLAGS = -no-install

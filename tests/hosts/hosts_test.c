@@ -9,13 +9,10 @@
 #define RANKS built("tests/hosts/ranks")
 #define AMRUN(ranks, per_host) built("amrun"), "--keep-going", "-n", ranks, HOSTS, "place", per_host
 #define TWO_BY_TWO HOSTS, "up", "2", AMRUN("4", "2")
-#define TWO_BY_ONE HOSTS, "up", "2", AMRUN("2", "1")
+#define THREE_BY_ONE HOSTS, "up", "3", AMRUN("3", "1")
 /* The script finds hosts.sh in $0. */
 #define TWO_BY_ONE_AFTER(script)                                                                   \
     HOSTS, "up", "2", "sh", "-ec", text("%s\nexec \"$@\"", script), HOSTS, AMRUN("2", "1")
-
-/* Room for a machine that is busy with other things. */
-enum { SLACK_SECONDS = 5 };
 
 static void need_hosts(void)
 {
@@ -69,43 +66,121 @@ Test(hosts, matmul_checks_out)
     assert_status(RUN(.argv = LIST(TWO_BY_TWO, built("am-matmul"), "--size", "700")), 0);
 }
 
-Test(hosts, a_rank_is_killed_at_a_hundred_moments)
+/* Runs a job that loses a rank on two hosts, once for each $seed in the arguments. */
+static int count_survivors(int seeds, const char *ranks, const char *per_host, const char *program,
+                           const char *arguments)
 {
-    need_hosts();
-    for (unsigned seed = 0; seed < 100; seed++) {
-        const char *microseconds = text("%u", seed * 2654435761U % 20000);
-        struct outcome outcome = RUN(.argv = LIST(TWO_BY_ONE, RANKS, "kill", microseconds));
-        assert_status(outcome, 128 + SIGKILL);
-        cr_assert_str_eq(outcome.out, "survived\n", "%s\n%s", outcome.line, outcome.err);
-    }
+    const char *script = text("for seed in $(seq %d); do \"$@\" %s; [ $? = %d ] || exit 1; done",
+                              seeds, arguments, 128 + SIGKILL);
+    struct outcome outcome = RUN(.argv = LIST(HOSTS, "up", "2", "sh", "-c", script, "sh",
+                                              AMRUN(ranks, per_host), program),
+                                 .limit = 500);
+    assert_status(outcome, 0);
+    cr_assert(!strstr(outcome.err, "FAILED"), "%s", outcome.err);
+    int survivors = 0;
+    for (const char *at = outcome.out; (at = strstr(at, "survived")); at++)
+        survivors++;
+    return survivors;
 }
 
-static void assert_cut_is_noticed(const char *mode)
+/* One test, so that the minute is not spent idle. */
+Test(hosts, a_hundred_kills_beside_a_minute_of_silence)
 {
     need_hosts();
-    struct outcome outcome =
-        RUN(.argv = LIST(TWO_BY_ONE, RANKS, mode, HOSTS, "cut", "1"), .env = LIST("AM_TIMEOUT=3"));
+    struct process silent = START(.argv = LIST(THREE_BY_ONE, RANKS, "silence", "60"),
+                                  .env = LIST("AM_TIMEOUT=2"), .limit = 590);
+    /* Ranks 0 and 1 share a host, and rank 2 dies on the other. */
+    cr_assert_eq(count_survivors(100, "3", "2", built("tests/conformance/ranks"),
+                                 "--seed $seed death_at_a_random_moment"),
+                 200);
+    cr_assert_eq(count_survivors(20, "2", "1", RANKS, "killed_with_a_child $seed"), 20);
+    assert_status(finish_command(&silent), 0);
+}
+
+static void assert_cut_is_noticed(const char *name)
+{
+    need_hosts();
+    struct outcome outcome = RUN(.argv = LIST(THREE_BY_ONE, RANKS, name, HOSTS, "cut", "1"),
+                                 .env = LIST("AM_TIMEOUT=3"));
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "rank 1");
     assert_contains(outcome.out, "AM_TIMEOUT");
-    cr_assert(strtod(outcome.out + strlen("after "), NULL) < 3 + SLACK_SECONDS, "%s", outcome.out);
 }
 
 Test(hosts, a_cut_is_noticed_on_an_idle_link)
 {
-    assert_cut_is_noticed("cut-idle");
+    assert_cut_is_noticed("cut_while_idle");
 }
 
 Test(hosts, a_cut_is_noticed_with_data_in_flight)
 {
-    assert_cut_is_noticed("cut-busy");
+    assert_cut_is_noticed("cut_while_busy");
 }
 
-Test(hosts, a_stopped_rank_with_full_buffers_is_not_dead)
+/* UCX splits a packet over both links, so one that follows on the fast link overtakes it. */
+Test(hosts, order_holds_on_two_links_of_unequal_speed)
 {
     need_hosts();
-    assert_status(RUN(.argv = LIST(TWO_BY_ONE, RANKS, "stop", "6"), .env = LIST("AM_TIMEOUT=2")),
+    const char *second_link =
+        "PATH=$PATH:/usr/sbin:/sbin\n"
+        "ip link add eth1 netns host0 type veth peer name eth1 netns host1\n"
+        "for host in 0 1; do\n"
+        "    ip -n host$host address add 10.78.0.$((host + 1))/24 dev eth1\n"
+        "    ip -n host$host link set eth1 up\n"
+        "    tc -n host$host qdisc add dev eth$host root tbf rate 200mbit burst 16k limit 4m\n"
+        "done\n"
+        "for host in 0 1; do\n"
+        "    until ip -n host$host link show eth1 | grep -q 'state UP'; do sleep 0.02; done\n"
+        "done";
+    CONFORMS(.launcher = LIST(TWO_BY_ONE_AFTER(second_link)),
+             .arguments = LIST("--scale", "50", "small_never_overtakes_large", "random_traffic"),
+             .env = LIST("AM_UCX_DEVICES=eth0,eth1", "UCX_MAX_EAGER_RAILS=2",
+                         "UCX_TCP_TX_SEG_SIZE=8K", "UCX_ZCOPY_THRESH=inf"));
+}
+
+Test(hosts, a_job_ignores_packets_for_the_last_owner_of_its_port)
+{
+    need_hosts();
+    /* Refusing the first job's lifeline would warn it off before it has sent anything. */
+    const char *hide_the_loss =
+        text("%s on 2 nft 'add table ip quiet; add chain ip quiet out { type filter hook output "
+             "priority 0; }; add rule ip quiet out tcp flags & rst == rst drop'",
+             HOSTS);
+    assert_status(RUN(.argv = LIST(HOSTS, "up", "4", in_source("tests/hosts/two-jobs.sh"),
+                                   hide_the_loss, AMRUN("4", "1"), RANKS),
+                      .env = LIST("UCX_TCP_PORT_RANGE=5000-5001"), .directory = in_temp("")),
                   0);
+}
+
+#define FEW_DESCRIPTORS "prlimit", "--nofile=1024"
+
+Test(hosts, thirty_two_pass_the_core_cases)
+{
+    need_hosts();
+    CONFORMS(.launcher = LIST(HOSTS, "up", "32", FEW_DESCRIPTORS, AMRUN("32", "1")),
+             .arguments = LIST("--scale", "200", "core"), .limit = 580);
+}
+
+static long figure(struct outcome outcome, const char *label)
+{
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, label);
+    return strtol(strstr(outcome.out, label) + strlen(label), NULL, 10);
+}
+
+Test(hosts, a_silent_peer_costs_no_descriptor_and_under_a_kibibyte)
+{
+    need_hosts();
+    struct outcome few = RUN(.argv = LIST(HOSTS, "up", "8", AMRUN("8", "1"), RANKS, "footprint"));
+    struct outcome many =
+        RUN(.argv = LIST(HOSTS, "up", "32", AMRUN("32", "1"), RANKS, "footprint"), .limit = 200);
+    const char *const *labels =
+        LIST("silent descriptors:", "silent bytes:", "linked descriptors:", "linked bytes:");
+    const long most_for_a_peer[] = {0, 1023, 3, 64 << 10};
+    for (int i = 0; labels[i]; i++) {
+        long before = figure(few, labels[i]), after = figure(many, labels[i]);
+        cr_log_info("%s %ld on 8 hosts, %ld on 32", labels[i], before, after);
+        cr_assert((after - before) / 24 <= most_for_a_peer[i], "%s\n%s", few.out, many.out);
+    }
 }
 
 Test(hosts, an_unreachable_rank_fails_init_and_names_the_setting)

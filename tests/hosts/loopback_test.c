@@ -79,3 +79,63 @@ Test(ucx, survivors_carry_on_over_shared_memory)
     heavy();
     conformance_survives(&(struct launch){.ranks = 3, .env = LIST(OVER_MEMORY)});
 }
+
+Test(ucx, a_stale_key_is_refused_and_touches_nothing)
+{
+    assert_status(RUN(.argv = LIST(RANKS, "stale_keys"), .ranks = 2, .env = LIST(OVER_TCP)), 0);
+    assert_status(RUN(.argv = LIST(RANKS, "stale_keys"), .ranks = 2, .env = LIST(OVER_MEMORY)), 0);
+}
+
+Test(ucx, runs_without_process_vm_readv)
+{
+    CONFORMS(.ranks = 2, .env = LIST(OVER_MEMORY),
+             .arguments = LIST("--forbid", "process_vm", "--scale", "50", "buffers"));
+}
+
+/* Mounts and System V segments of its own, and no privilege over the host. */
+#define CONTAINER "unshare", "--user", "--map-root-user", "--mount", "--ipc"
+
+static void need_containers(void)
+{
+    need(RUN(.argv = LIST(CONTAINER, "mount", "-t", "tmpfs", "none", "/dev/shm")).status == 0,
+         "user namespaces");
+}
+
+Test(ucx, runs_with_a_tiny_dev_shm_and_little_locked_memory)
+{
+    need_containers();
+    for (const char *const *mode = LIST("ro", "rw"); *mode; mode++)
+        CONFORMS(.launcher = LIST(CONTAINER, "sh", "-c",
+                                  "mount -t tmpfs -o $0,size=4k none /dev/shm && exec \"$@\"",
+                                  *mode, "prlimit", "--memlock=65536", built("amrun"), "-n", "2"),
+                 .arguments = LIST("--scale", "50", "random_traffic"), .env = LIST(OVER_MEMORY));
+}
+
+Test(ucx, sigkill_leaves_no_file_or_segment)
+{
+    need_containers();
+    const char *script = "mount -t tmpfs none /dev/shm && cd /dev/shm || exit\n"
+                         "\"$@\" | { read -r _ ranks; kill -KILL $ranks && echo killed; cat; }\n"
+                         "echo left: $(ls -A; tail -q -n +2 /proc/sysvipc/*) end";
+    struct outcome outcome =
+        RUN(.argv = LIST(CONTAINER, "sh", "-c", script, "sh", built("amrun"), "-n", "2",
+                         built("tests/conformance/ranks"), "work_until_killed"),
+            .env = LIST(OVER_MEMORY, "TMPDIR=/dev/shm", "HOME=/dev/shm"));
+    assert_contains(outcome.out, "killed\nleft: end");
+}
+
+Test(ucx, too_few_descriptors_are_named)
+{
+    int refusals = 0;
+    for (int limit = 10; limit <= 20; limit++) {
+        struct outcome outcome =
+            RUN(.argv = LIST("prlimit", text("--nofile=%d", limit), RANKS, "guest"), .ranks = 2,
+                .env = LIST(OVER_TCP));
+        if (outcome.status == 0)
+            break;
+        assert_status(outcome, 1);
+        assert_contains(outcome.err, "ulimit -n");
+        refusals++;
+    }
+    cr_assert(refusals > 0);
+}

@@ -1,87 +1,66 @@
-/* Ranks for what only a network can do to a job. Rank 0 prints what it saw. */
-#include <am/am.h>
+/* A rank program for what only a network can do to a job, on ucx and on verbs: ranks CASE. */
+#include "tests/conformance/check.h"
+
+#include <dirent.h>
 #include <dlfcn.h>
+#include <malloc.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { BLOCK = 1 << 20, CODE_BYTES = 16 };
+enum { CODE_BYTES = 16, SLACK_SECONDS = 5 /* for a machine that is busy with other things */ };
 
-#define CHECK(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
-
-static _Noreturn void fail(const char *what, int line)
-{
-    fprintf(stderr, "line %d: %s (%s)\n", line, what, am_last_error());
-    exit(1);
-}
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static void count(am_t *am, const am_msg_t *msg, void *arrived)
-{
-    (void)am, (void)msg;
-    ++*(long *)arrived;
-}
+static char **arguments; /* after the case's name */
 
 struct job {
     am_t *am;
     am_id_t id;
     long arrived;
-    int last;
-    char *block;
-    am_remote_t **blocks;
+    struct segment segment;
 };
 
-static void join(struct job *job)
+static am_t *join(struct job *job, const char *settings)
 {
-    am_mem_t *mem;
-    CHECK(am_init(&job->am, NULL) == AM_OK);
-    job->last = am_size(job->am) - 1;
-    job->blocks = calloc((size_t)job->last + 1, sizeof(am_remote_t *));
-    CHECK(job->blocks);
-    CHECK(am_register(job->am, "count", count, &job->arrived, &job->id) == AM_OK);
-    CHECK(am_mem_alloc(job->am, 2 * BLOCK, (void **)&job->block, &mem) == AM_OK);
-    CHECK(am_mem_share(job->am, mem, job->blocks) == AM_OK);
-    CHECK(am_quiesce(job->am) == AM_OK);
+    am_t *am = job->am = join_job(settings);
+    job->arrived = 0;
+    job->id = serve(am, "count", count_message, &job->arrived);
+    segment_open(am, &job->segment, 2 * MIB, ALLOCATED);
+    OK(am_quiesce(am));
+    OK(am_flush(am));
+    return am;
 }
 
-static int leave(struct job *job)
+static double number_in(const char *text)
 {
-    free(job->blocks);
-    return am_finalize(job->am);
+    CHECK(text);
+    return strtod(text, NULL);
+}
+
+static void wait_past_the_news(am_t *am)
+{
+    int status = am_wait(am, 10);
+    CHECK(status >= 0 || status == AM_ERR_PEER);
 }
 
 /* One round of every kind of traffic, of a size that depends on the round. */
 static int work(struct job *job, int rank, unsigned round)
 {
     am_t *am = job->am;
+    am_remote_t *remote = job->segment.of[rank];
+    unsigned char *block = job->segment.base;
     am_counter_t done = AM_COUNTER_INIT;
-    size_t size = (size_t)BLOCK >> round % 18;
+    size_t size = MIB >> round % 18;
     uint64_t old;
-    int status = am_send(am, rank, job->id, job->block, size, 0);
+    int status = am_send(am, rank, job->id, block, size, 0);
     if (status == AM_OK)
-        status = am_put(am, job->blocks[rank], BLOCK, job->block, size, 0, &done);
+        status = am_put(am, remote, MIB, block, size, 0, &done);
     if (status == AM_OK)
-        status = am_get(am, job->block + BLOCK, job->blocks[rank], 0, size, 0, &done);
+        status = am_get(am, block + MIB, remote, 0, size, 0, &done);
     if (status == AM_OK)
-        status = am_atomic(am, job->blocks[rank], 0, 8, AM_ATOMIC_ADD, 1, 0, &old, 0, &done);
-    while (done.pending) {
-        int waited = am_wait(am, -1);
-        CHECK(waited >= 0 || waited == AM_ERR_PEER);
-    }
+        status = am_atomic(am, remote, 0, 8, AM_ATOMIC_ADD, 1, 0, &old, 0, &done);
+    while (done.pending)
+        wait_past_the_news(am);
     return status == AM_OK ? done.status : status;
 }
 
@@ -89,79 +68,250 @@ static void run(char **command)
 {
     pid_t child;
     int status;
-    CHECK(posix_spawn(&child, command[0], NULL, NULL, command, environ) == 0);
+    CHECK(command[0] && posix_spawnp(&child, command[0], NULL, NULL, command, environ) == 0);
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
-/* Two ranks. The command parts them, and each learns of it, whether it sends or only waits. */
-static void be_cut_off(bool busy, char **command)
+/* Three ranks. The arguments are a command that cuts rank 1 off from the other two. */
+static void be_cut_off(bool busy)
 {
-    struct job job = {0};
-    join(&job);
-    int other = job.last - am_rank(job.am), status = AM_OK;
-    if (am_rank(job.am) == 0)
-        run(command);
-    double start = now();
-    for (unsigned round = 0; status >= 0; round++)
-        status = busy ? work(&job, other, round) : am_wait(job.am, -1);
-    CHECK(status == AM_ERR_PEER && am_rank_status(job.am, other) == AM_ERR_PEER);
-    CHECK(am_send(job.am, other, job.id, NULL, 0, 0) == AM_ERR_PEER);
-    if (am_rank(job.am) == 0)
-        printf("after %.1f s: %s\n", now() - start, am_last_error());
-    CHECK(leave(&job) == AM_ERR_PEER);
+    enum { READY, CUT_AT_MS };
+    struct job job;
+    am_t *am = join(&job, NULL);
+    long greetings = 0;
+    am_id_t greeting = serve(am, "greeting", count_message, &greetings);
+    struct board *board = board_open(am);
+    int rank = am_rank(am), lost = rank == 1 ? 0 : 1, status = AM_OK;
+    board_add(board, READY);
+    board_await(board, READY, 3, am);
+    if (rank == 0) {
+        run(arguments);
+        board->slot[CUT_AT_MS] = (long)(now() * 1e3);
+    }
+    for (unsigned round = 0; am_rank_status(am, lost) == AM_OK; round++) {
+        status = busy ? work(&job, lost, round) : am_wait(am, -1);
+        CHECK(status >= 0 || status == AM_ERR_PEER);
+    }
+    ERROR_SAYS("rank %d", lost);
+    printf("%s\n", am_last_error());
+    board_await(board, CUT_AT_MS, 1, NULL);
+    double seconds = now() - (double)board->slot[CUT_AT_MS] * 1e-3;
+    printf("rank %d learnt after %.1f s\n", rank, seconds);
+    BELOW(seconds, number_in(getenv("AM_TIMEOUT")) + SLACK_SECONDS);
+    FAILS(am_send(am, lost, job.id, NULL, 0, 0), AM_ERR_PEER);
+    if (rank != 1)
+        OK(am_send(am, 2 - rank, greeting, NULL, 0, 0));
+    while (rank != 1 && !greetings)
+        wait_past_the_news(am);
+    FAILS(am_finalize(am), AM_ERR_PEER);
 }
 
-/* The last rank is stopped while the others fill every buffer on the way to it. */
-static void be_stopped(unsigned seconds)
+static void cut_while_idle(void)
 {
-    enum { MESSAGES = 2000, SIZE = 32 * 1024 };
-    struct job job = {0};
-    join(&job);
-    bool last = am_rank(job.am) == job.last;
-    if (last) {
-        pid_t waker = fork();
-        CHECK(waker >= 0);
-        if (waker == 0) {
-            sleep(seconds);
-            while (kill(getppid(), SIGCONT) == 0)
-                usleep(10000);
-            _exit(1);
-        }
-        raise(SIGSTOP);
-        CHECK(kill(waker, SIGKILL) == 0 && waitpid(waker, NULL, 0) == waker);
-    }
-    for (int i = 0; i < MESSAGES && !last; i++)
-        CHECK(am_send(job.am, job.last, job.id, job.block, SIZE, 0) == AM_OK);
-    CHECK(am_quiesce(job.am) == AM_OK);
-    CHECK(job.arrived == (last ? MESSAGES * job.last : 0));
-    CHECK(leave(&job) == AM_OK);
+    be_cut_off(false);
 }
 
-/* The last rank is killed amid traffic. It leaves a child behind, which holds all its sockets. */
-static void be_killed(long microseconds)
+static void cut_while_busy(void)
 {
-    struct job job = {0};
-    join(&job);
-    int rank = am_rank(job.am), status = AM_OK;
-    pid_t survivor = getpid();
-    CHECK(am_broadcast(job.am, NULL, &survivor, sizeof survivor, 0, NULL) == AM_OK);
-    CHECK(am_quiesce(job.am) == AM_OK);
-    CHECK(am_flush(job.am) == AM_OK);
-    if (rank == job.last) {
-        pid_t victim = getpid();
-        if (fork() == 0) {
-            usleep((useconds_t)microseconds);
-            kill(victim, SIGKILL);
-            while (kill(survivor, 0) == 0)
-                usleep(2000);
-            _exit(0);
-        }
+    be_cut_off(true);
+}
+
+static void stop_for(int seconds)
+{
+    pid_t waker = fork();
+    CHECK(waker >= 0);
+    if (waker == 0) {
+        sleep((unsigned)seconds);
+        while (kill(getppid(), SIGCONT) == 0)
+            usleep(10000);
+        _exit(1);
     }
+    raise(SIGSTOP);
+    CHECK(kill(waker, SIGKILL) == 0 && waitpid(waker, NULL, 0) == waker);
+}
+
+/* For the argument's seconds, rank 1 makes no call and rank 2 is stopped. Rank 0 floods both. */
+static void silence(void)
+{
+    struct job job;
+    am_t *am = join(&job, NULL);
+    int seconds = (int)number_in(arguments[0]);
+    int64_t sent[3] = {0};
+    if (am_rank(am) == 1)
+        pause_ms(seconds * 1000); /* to the library this is computing */
+    if (am_rank(am) == 2)
+        stop_for(seconds);
+    for (int rank = 1; rank < 3 && am_rank(am) == 0; rank++) {
+        int status;
+        while ((status = am_send(am, rank, job.id, job.segment.base, 4 * KIB, AM_TRY)) == AM_OK)
+            sent[rank]++;
+        EQUAL(status, AM_AGAIN);
+    }
+    OK(am_quiesce(am));
+    OK(am_broadcast(am, NULL, sent, sizeof sent, 0, NULL));
+    EQUAL(job.arrived, sent[am_rank(am)]);
+    OK(am_finalize(am));
+}
+
+/* Rank 1 is killed amid traffic. It leaves a child behind, which has all its sockets. */
+static void killed_with_a_child(void)
+{
+    struct job job;
+    am_t *am = join(&job, NULL);
+    pid_t survivor = getpid(), victim = getpid();
+    OK(am_broadcast(am, NULL, &survivor, sizeof survivor, 0, NULL));
+    OK(am_quiesce(am));
+    OK(am_flush(am));
+    if (am_rank(am) == 1 && fork() == 0) {
+        usleep((useconds_t)(mix((uint64_t)number_in(arguments[0])) % 20000));
+        kill(victim, SIGKILL);
+        while (kill(survivor, 0) == 0)
+            usleep(2000);
+        _exit(0);
+    }
+    int status = AM_OK;
     for (unsigned round = 0; status >= 0; round++)
-        status = work(&job, rank == job.last ? 0 : job.last, round);
-    CHECK(status == AM_ERR_PEER && am_rank_status(job.am, job.last) == AM_ERR_PEER);
-    CHECK(leave(&job) == AM_ERR_PEER);
+        status = work(&job, next_rank(am), round);
+    FAILS(status, AM_ERR_PEER);
+    FAILS(am_rank_status(am, 1), AM_ERR_PEER);
+    FAILS(am_finalize(am), AM_ERR_PEER);
     puts("survived");
+}
+
+/* Rank 1 releases its memory and registers it anew, and rank 0 goes on with the old key. */
+static void use_a_stale_key(bool put, size_t size)
+{
+    am_t *am = join_job(NULL);
+    bool by_adapter = arguments[0];
+    struct segment segment;
+    segment_open(am, &segment, MIB, REGISTERED);
+    struct board *board = board_open(am);
+    if (am_rank(am) == 1) {
+        OK(am_mem_release(am, segment.mem));
+        OK(am_mem_register(am, segment.base, MIB, &segment.mem));
+        board_add(board, 0);
+        while (board->slot[0] < 2)
+            wait_past_the_news(am);
+        CHECK(all_bytes_are(segment.base, MIB, 0));
+    } else {
+        board_await(board, 0, 1, am);
+        memset(segment.base, 1, MIB);
+        am_counter_t done = AM_COUNTER_INIT;
+        OK(put ? am_put(am, segment.of[1], 0, segment.base, size, 0, &done)
+               : am_get(am, segment.base, segment.of[1], 0, size, 0, &done));
+        FAILS(am_counter_wait(am, &done), by_adapter ? AM_ERR_PEER : AM_ERR_ARG);
+        ERROR_SAYS("released");
+        CHECK(all_bytes_are(segment.base, MIB, 1));
+        board_add(board, 0);
+    }
+    EQUAL(am_finalize(am), by_adapter ? AM_ERR_PEER : AM_OK);
+    board_close(board);
+    free(segment.base);
+}
+
+/* With an argument, an RDMA adapter checks the key, and a refusal costs the link. */
+static void stale_keys(void)
+{
+    use_a_stale_key(true, MIB);
+    use_a_stale_key(false, 8);
+    if (arguments[0])
+        return;
+    use_a_stale_key(false, MIB);
+    use_a_stale_key(true, 8);
+}
+
+static void leave_mark(const char *name)
+{
+    FILE *file = fopen(name, "w");
+    CHECK(file && fclose(file) == 0);
+}
+
+static void await_mark(const char *name)
+{
+    while (access(name, F_OK) != 0)
+        pause_ms(10);
+}
+
+/*
+ * The two jobs of two-jobs.sh, of four ranks each, in which 0 and 2 have not met. The first loses
+ * its rank 2. The second's rank 2 gets the same address, and then the first sends to it.
+ */
+static void lose_an_address(void)
+{
+    am_t *am = join_job("connect_limit=0");
+    am_id_t id;
+    OK(am_lookup(am, "count", &id));
+    if (am_rank(am) == 2) {
+        await_mark("started");
+        char pid[16];
+        snprintf(pid, sizeof pid, "%d", getpid());
+        CHECK(symlink(pid, "lost") == 0);
+        _exit(0);
+    }
+    if (am_rank(am) == 0) {
+        leave_mark("started");
+        await_mark("taken");
+        for (double end = now() + 1.5; now() < end;) {
+            int status = am_send(am, 2, id, NULL, 0, AM_TRY);
+            CHECK(status == AM_OK || status == AM_AGAIN || status == AM_ERR_PEER);
+            wait_past_the_news(am);
+        }
+        leave_mark("sent");
+    }
+    await_mark("sent");
+    _exit(0);
+}
+
+static void take_over_an_address(void)
+{
+    am_t *am = join_job("connect_limit=0");
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    if (am_rank(am) == 2)
+        leave_mark("taken");
+    while (access("sent", F_OK) != 0)
+        OK(am_wait(am, 10));
+    if (am_rank(am) == 0)
+        OK(am_send(am, 2, id, NULL, 0, 0));
+    OK(am_quiesce(am));
+    EQUAL(arrived, am_rank(am) == 2);
+    OK(am_finalize(am));
+}
+
+static int64_t count_descriptors(void)
+{
+    int64_t count = 0;
+    DIR *directory = opendir("/proc/self/fd");
+    CHECK(directory);
+    while (readdir(directory))
+        count++;
+    closedir(directory);
+    return count - 3; /* the dots, and the directory's own */
+}
+
+static void report_footprint(am_t *am, const char *when)
+{
+    struct mallinfo2 heap = mallinfo2();
+    int64_t used[] = {count_descriptors(), (int64_t)(heap.uordblks + heap.hblkhd)};
+    /* The least, since a rank that is ahead may already have linked to another. */
+    OK(am_allreduce(am, NULL, used, used, 2, AM_INT64, AM_MIN, NULL));
+    if (am_rank(am) == 0)
+        printf("%s descriptors: %ld\n%s bytes: %ld\n", when, (long)used[0], when, (long)used[1]);
+}
+
+/* What a rank holds when only its two neighbours are linked, and when all are. */
+static void footprint(void)
+{
+    am_t *am = join_job("connect_limit=0");
+    report_footprint(am, "silent");
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    for (int rank = 0; rank < am_size(am); rank++)
+        OK(am_send(am, rank, id, NULL, 0, 0));
+    OK(am_quiesce(am));
+    EQUAL(arrived, am_size(am));
+    report_footprint(am, "linked");
+    OK(am_finalize(am));
 }
 
 struct habits {
@@ -199,37 +349,49 @@ static void await_own_signal(void)
     CHECK(sigwait(&wanted, &got) == 0);
 }
 
-static void be_a_guest(void)
+static void guest(void)
 {
     struct habits before = {0}, after = {0};
-    struct job job = {0};
+    struct job job;
     observe(&before);
-    join(&job);
-    CHECK(work(&job, job.last - am_rank(job.am), 0) == AM_OK);
+    am_t *am = join(&job, NULL);
+    OK(work(&job, next_rank(am), 0));
     observe(&after);
     CHECK(memcmp(before.handlers, after.handlers, sizeof before.handlers) == 0);
     CHECK(before.signal_stack.ss_sp == after.signal_stack.ss_sp);
     CHECK(before.environment == after.environment && before.variables == after.variables);
     CHECK(memcmp(before.code, after.code, sizeof before.code) == 0);
     await_own_signal();
-    if (am_rank(job.am) == 0)
+    if (am_rank(am) == 0)
         puts(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD) ? "with UCX" : "without UCX");
-    CHECK(leave(&job) == AM_OK);
+    OK(am_finalize(am));
 }
 
 int main(int argc, char **argv)
 {
-    const char *mode = argc > 1 ? argv[1] : "";
-    if (strcmp(mode, "guest") == 0)
-        be_a_guest();
-    else if (argc > 2 && (strcmp(mode, "cut-idle") == 0 || strcmp(mode, "cut-busy") == 0))
-        be_cut_off(strcmp(mode, "cut-busy") == 0, argv + 2);
-    else if (argc == 3 && strcmp(mode, "stop") == 0)
-        be_stopped((unsigned)strtoul(argv[2], NULL, 10));
-    else if (argc == 3 && strcmp(mode, "kill") == 0)
-        be_killed(strtol(argv[2], NULL, 10));
-    else
-        fail("usage: ranks guest | cut-idle COMMAND... | cut-busy COMMAND... | stop S | kill US",
-             0);
-    return 0;
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {
+        {"cut_while_idle", cut_while_idle},
+        {"cut_while_busy", cut_while_busy},
+        {"silence", silence},
+        {"killed_with_a_child", killed_with_a_child},
+        {"stale_keys", stale_keys},
+        {"lose_an_address", lose_an_address},
+        {"take_over_an_address", take_over_an_address},
+        {"footprint", footprint},
+        {"guest", guest},
+    };
+    for (size_t i = 0; argc > 1 && i < LENGTH(cases); i++) {
+        if (strcmp(argv[1], cases[i].name) != 0)
+            continue;
+        options.running = cases[i].name;
+        arguments = argv + 2;
+        set_time_limit(200);
+        cases[i].run();
+        return 0;
+    }
+    fputs("usage: ranks CASE [ARGUMENT...]\n", stderr);
+    return 2;
 }

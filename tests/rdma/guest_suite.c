@@ -4,6 +4,7 @@
  */
 #include "tests/conformance/launch.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -92,6 +93,7 @@ static void run_case(const char *const *words, const char *const *env)
 }
 
 #define RANKS built("tests/rdma/ranks")
+#define NETWORK_RANKS built("tests/hosts/ranks")
 
 Test(traffic, a_small_send_is_one_work_request)
 {
@@ -120,11 +122,11 @@ Test(traffic, matrix_multiply)
     assert_packets_crossed(50);
 }
 
-static void drop_packets(const char *which)
+static const char *dropping(const char *which)
 {
-    shell(text("nft 'add table ip wire; add chain ip wire in { type filter hook input priority 0; "
-               "}; add rule ip wire in udp dport 4791 %s drop'",
-               which));
+    return text("PATH=$PATH:/usr/sbin:/sbin; nft 'add table ip wire; add chain ip wire in { type "
+                "filter hook input priority 0; }; add rule ip wire in udp dport 4791 %s drop'",
+                which);
 }
 
 static void mend_wire(void)
@@ -141,23 +143,86 @@ Test(faults, killed_ranks_are_reported)
                          .arguments = LIST("--scale", "100")});
 }
 
-Test(faults, a_stopped_rank_is_not_dead)
+/* One test, so that the minute is not spent idle. */
+Test(faults, twenty_kills_beside_a_minute_of_silence)
 {
-    CONFORMS(.launcher = LIST(PLACED(2, 1)), .env = LIST(VERBS), .arguments = LIST("patience"));
+    enum { KILLS = 20, AT_ONCE = 4 };
+    struct process silent = START(.argv = LIST(PLACED(3, 1), NETWORK_RANKS, "silence", "60"),
+                                  .env = LIST(VERBS, "AM_TIMEOUT=10"), .limit = 590);
+    struct process jobs[KILLS];
+    for (int i = 0; i < KILLS + AT_ONCE; i++) {
+        if (i >= AT_ONCE) {
+            struct outcome outcome = finish_command(&jobs[i - AT_ONCE]);
+            assert_status(outcome, 128 + SIGKILL);
+            assert_contains(outcome.out, "survived ");
+        }
+        if (i < KILLS)
+            jobs[i] = START(.argv = LIST(built("amrun"), "--keep-going", ON_HOSTS(2, 1),
+                                         built("tests/conformance/ranks"), "--scale", "5", "--seed",
+                                         text("%d", i + 1), "death_at_a_random_moment"),
+                            .env = LIST(VERBS, "AM_TIMEOUT=6"), .limit = 400);
+    }
+    assert_status(finish_command(&silent), 0);
+}
+
+/* Rank 1 is alone on its end of the wire. */
+static void assert_cut_is_noticed(const char *name)
+{
+    const char *cut =
+        dropping("ip saddr . ip daddr { 192.0.2.1 . 192.0.2.2, 192.0.2.2 . 192.0.2.1 }");
+    struct outcome outcome = RUN(.argv = LIST(PLACED(3, 1), NETWORK_RANKS, name, "sh", "-c", cut),
+                                 .env = LIST(VERBS, "AM_TIMEOUT=4"), .limit = 240);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "AM_TIMEOUT");
+    cr_log_info("%s", outcome.out);
 }
 
 Test(faults, a_cut_is_noticed_on_an_idle_link, .fini = mend_wire)
 {
-    struct process job = START(.argv = LIST(PLACED(2, 1), RANKS, "idle_until_cut_off"),
-                               .env = LIST(VERBS, "AM_TIMEOUT=4"));
-    cr_assert(await_output(&job, "rank 0 waits") && await_output(&job, "rank 1 waits"));
-    drop_packets("");
-    assert_status(finish_command(&job), 0);
+    assert_cut_is_noticed("cut_while_idle");
+}
+
+Test(faults, a_cut_is_noticed_with_data_in_flight, .fini = mend_wire)
+{
+    assert_cut_is_noticed("cut_while_busy");
+}
+
+Test(faults, a_stale_key_ends_the_link_and_touches_nothing)
+{
+    run_case(LIST(PLACED(2, 1), NETWORK_RANKS, "stale_keys", "by-adapter"),
+             LIST(VERBS, "AM_TIMEOUT=4"));
+}
+
+/* A new device numbers its queue pairs from the start again. */
+Test(faults, a_job_ignores_greetings_for_the_last_owner_of_its_queue_pair)
+{
+    const char *renew = "PATH=$PATH:/usr/sbin:/sbin; rdma link delete rxe1; "
+                        "rdma link add rxe1 type rxe netdev rdma1";
+    const char *place = "AM_VERBS_DEVICE=rxe$((PMI_RANK == 2)) exec \"$@\"";
+    shell(renew);
+    assert_status(RUN(.argv = LIST(in_source("tests/hosts/two-jobs.sh"), renew, built("amrun"),
+                                   "-n", "4", "sh", "-c", place, "sh", NETWORK_RANKS),
+                      .env = LIST(VERBS), .directory = in_temp(""), .limit = 240),
+                  0);
+}
+
+Test(faults, sigkill_leaves_no_queue_pair_and_dev_shm_is_not_needed)
+{
+    const char *script =
+        "mount -t tmpfs -o ro,size=4k none /dev/shm; PATH=$PATH:/usr/sbin:/sbin\n"
+        "pairs() { rdma resource show qp | grep -c 'type RC'; }\n"
+        "\"$@\" | { read -r _ ranks; echo with $(pairs); kill -KILL $ranks; cat; }\n"
+        "echo left $(pairs)";
+    struct outcome outcome =
+        RUN(.argv = LIST("unshare", "--mount", "sh", "-c", script, "sh", PLACED(2, 1),
+                         built("tests/conformance/ranks"), "work_until_killed"),
+            .env = LIST(VERBS), .limit = 240);
+    assert_contains(outcome.out, "with 4\nleft 0\n");
 }
 
 Test(faults, an_unreachable_rank_fails_start_up, .fini = mend_wire)
 {
-    drop_packets("");
+    shell(dropping(""));
     struct outcome outcome =
         RUN(.argv = LIST(PLACED(2, 1), RANKS, "small_sends"), .env = LIST(VERBS, "AM_TIMEOUT=2"));
     assert_status(outcome, 1);
@@ -168,7 +233,7 @@ Test(faults, an_unreachable_rank_fails_start_up, .fini = mend_wire)
 Test(faults, lost_greetings_are_repeated, .fini = mend_wire)
 {
     /* Two in five of the packets whose opcode is that of a datagram. */
-    drop_packets("@th,64,8 0x64 numgen inc mod 5 < 2");
+    shell(dropping("@th,64,8 0x64 numgen inc mod 5 < 2"));
     CONFORMS(.launcher = LIST(PLACED(4, 1)), .env = LIST(VERBS),
              .arguments = LIST("--scale", "200", "every_pair_and_self"));
 }

@@ -172,20 +172,6 @@ static void strangers_wait_for_a_busy_rank(am_t *am)
     EQUAL(arrived, am_rank(am) == 0 ? am_size(am) - 1 : 0);
 }
 
-/* The test cuts the wire while both ranks only wait. */
-static void idle_until_cut_off(am_t *am)
-{
-    OK(am_quiesce(am));
-    OK(am_flush(am));
-    printf("rank %d waits\n", am_rank(am));
-    fflush(stdout);
-    FAILS(am_wait(am, -1), AM_ERR_PEER);
-    ERROR_SAYS("rank %d", next_rank(am));
-    ERROR_SAYS("AM_TIMEOUT");
-    FAILS(am_finalize(am), AM_ERR_PEER);
-    exit(0);
-}
-
 /* What am-info shows, without starting the other transports, which is slow under emulation. */
 static void describe(am_t *am)
 {
@@ -206,7 +192,6 @@ int main(int argc, char **argv)
         CASE(memory_beyond_the_limit),
         CASE(a_crowd_waits_for_a_busy_rank),
         CASE(strangers_wait_for_a_busy_rank),
-        CASE(idle_until_cut_off),
     };
     for (size_t i = 0; argc == 2 && i < LENGTH(cases); i++) {
         if (strcmp(argv[1], cases[i].name) != 0)
