@@ -5,11 +5,51 @@
 
 #define BATCH_PREFETCH 512 /* the reader's cache still has those lines from the last lap */
 
+__attribute__((noinline)) static int alert(struct ring_writer *writer)
+{
+    writer->alert(writer);
+    return AM_OK;
+}
+
+/* These two are for at most one line. This one needs the fast path to be open. */
+__attribute__((always_inline)) static inline int write_line(am_t *am, struct peer *peer, am_id_t id,
+                                                            const void *data, size_t size)
+{
+    struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
+    uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
+    am->sent++;
+    copy_small(packet->body, data, size);
+    packet->id = id;
+    return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
+               ? alert(&peer->link.ring)
+               : AM_OK;
+}
+
+/* Returns false unless the open batch ends in a run of such messages, with room for one more. */
+__attribute__((always_inline)) static inline bool join_run(am_t *am, struct peer *peer, am_id_t id,
+                                                           const void *data, size_t size)
+{
+    struct batch *batch = &peer->batch;
+    char *place = batch->cursor;
+    if (unlikely((uintptr_t)place >= (uintptr_t)batch->limit) || unlikely(batch->id != id) ||
+        unlikely(batch->key != (am->origin | size)))
+        return false;
+    copy_small(place, data, size);
+    batch->cursor = place + run_stride(size);
+    prefetch_for_write(place + BATCH_PREFETCH);
+    return true;
+}
+
 static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
                 unsigned flags)
 {
     bool waits = may_wait(am, flags);
     observe_message(am, peer, id, size, flags);
+    /* With threads or an observer, every message comes this way. */
+    if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
+        return AM_OK;
+    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer))
+        return write_line(am, peer, id, data, size);
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_pace(am, peer, flags, PACE_WINDOW, NULL);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};
@@ -43,38 +83,16 @@ __attribute__((noinline)) static int send_packet(am_t *am, int rank, am_id_t id,
     return AM_OK;
 }
 
-__attribute__((noinline)) static int alert(struct ring_writer *writer)
-{
-    writer->alert(writer);
-    return AM_OK;
-}
-
 /* For at most one line. */
 __attribute__((always_inline)) static inline int
 send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
     struct peer *peer = &am->peers[(unsigned)rank];
     if (!(flags & ~AM_TRY)) {
-        struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
-        if (likely(fast_path_is_open(peer)) && likely(id)) {
-            uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
-            am->sent++;
-            copy_small(packet->body, data, size);
-            packet->id = id;
-            return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
-                       ? alert(&peer->link.ring)
-                       : AM_OK;
-        }
-    } else if (likely((flags & ~AM_TRY) == AM_BATCH)) {
-        struct batch *batch = &peer->batch;
-        char *place = batch->cursor;
-        if (likely((uintptr_t)place < (uintptr_t)batch->limit) && likely(batch->id == id) &&
-            likely(batch->key == (am->origin | size))) {
-            copy_small(place, data, size);
-            batch->cursor = place + run_stride(size);
-            prefetch_for_write(place + BATCH_PREFETCH);
-            return AM_OK;
-        }
+        if (likely(fast_path_is_open(peer)) && likely(id))
+            return write_line(am, peer, id, data, size);
+    } else if (likely((flags & ~AM_TRY) == AM_BATCH) && join_run(am, peer, id, data, size)) {
+        return AM_OK;
     }
     return send_packet(am, rank, id, data, size, flags);
 }
