@@ -5,9 +5,12 @@
 #include "am/observe.h"
 #include "am/progress.h"
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <urcu/urcu-bp.h>
 
 #ifdef __SANITIZE_THREAD__ /* it cannot see into liburcu, so tell it what a grace period orders */
@@ -21,7 +24,8 @@
 #define FIRST_CAPACITY 64
 
 struct table {
-    size_t capacity; /* a power of two, at least twice the count */
+    size_t capacity;       /* a power of two, at least twice the count */
+    struct table *smaller; /* readers may still be in it; together these take less than this one */
     struct name *slots[];
 };
 
@@ -37,10 +41,17 @@ struct names {
 #define PUBLISH(pointer, value) __atomic_store_n(&(pointer), value, __ATOMIC_RELEASE)
 #define READ(pointer) __atomic_load_n(&(pointer), __ATOMIC_ACQUIRE)
 
-static void wait_for_readers(struct names *names)
+static bool has_membarrier(void)
 {
-    urcu_bp_synchronize_rcu();
-    __tsan_acquire(&names->count); /* not the lock's address, whose unlocking would erase it */
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) > 0;
+}
+
+/* liburcu decides at load whether to use membarrier, and aborts if a filter forbids it later. */
+static bool had_membarrier;
+
+__attribute__((constructor)) static void note_membarrier(void)
+{
+    had_membarrier = has_membarrier();
 }
 
 static struct name **slot_for(struct table *table, am_id_t id, struct name **found)
@@ -61,14 +72,12 @@ static bool grow(struct names *names)
     if (!table)
         return false;
     table->capacity = capacity;
+    table->smaller = old;
     struct name *none;
     for (size_t i = 0; old && i < old->capacity; i++)
         if (old->slots[i])
             *slot_for(table, old->slots[i]->id, &none) = old->slots[i];
     PUBLISH(names->table, table);
-    if (old)
-        wait_for_readers(names);
-    free(old);
     return true;
 }
 
@@ -116,7 +125,10 @@ void ami_names_destroy(am_t *am)
             free(table->slots[i]);
         }
     }
-    free(table);
+    for (struct table *smaller; table; table = smaller) {
+        smaller = table->smaller;
+        free(table);
+    }
     free(am->names);
 }
 
@@ -172,8 +184,14 @@ static int bind_name(am_t *am, struct name *name, const struct binding *wanted)
     if (!wanted->handler) {
         if (!old)
             return ami_fail(AM_ERR_HANDLER, "am_register: '%s' is not registered", name->text);
+        if (had_membarrier && !has_membarrier())
+            return ami_fail(AM_ERR_SYSTEM,
+                            "am_register: cannot unregister '%s', since membarrier was forbidden "
+                            "after libam was loaded; allow it, or forbid it from the start",
+                            name->text);
         PUBLISH(name->binding, NULL);
-        wait_for_readers(am->names);
+        urcu_bp_synchronize_rcu();
+        __tsan_acquire(&am->names->count); /* not the lock's address: unlocking would erase it */
         evict(am, name->id);
         free(old);
         return AM_OK;

@@ -1,3 +1,9 @@
 tests_suite_SOURCES += \
 	tests/faults/deaths_test.c \
+	tests/faults/host_test.c \
 	tests/faults/side_by_side.c tests/faults/side_by_side.h
+
+check_PROGRAMS += tests/faults/tenant
+tests_faults_tenant_SOURCES = tests/faults/tenant.c tests/conformance/check.c
+tests_faults_tenant_LDADD = libam.la
+tests_faults_tenant_LDFLAGS = -no-install

@@ -149,6 +149,17 @@ static void other_version(void)
     check(am_finalize(join(config)));
 }
 
+static void list_hosts(void)
+{
+    am_t *am = join(NULL);
+    am_rank_info_t info;
+    printf("hosts:");
+    for (int rank = 0; am_rank_info(am, rank, &info) == 1; rank++)
+        printf(" %s=%d", info.host, info.host_index);
+    printf("\n");
+    check(am_finalize(am));
+}
+
 static void list_libraries(void)
 {
     once();
@@ -173,6 +184,7 @@ int main(int argc, char **argv)
                 {"own-allgather", own_allgather},
                 {"failing-allgather", failing_allgather},
                 {"other-version", other_version},
+                {"list-hosts", list_hosts},
                 {"list-libraries", list_libraries}};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         if (strcmp(argc > 1 ? argv[1] : "once", ways[i].name) == 0) {

@@ -1,0 +1,155 @@
+/* A rank on a host that it shares with other jobs and users. usage: tenant ROLE [ARGUMENT]... */
+#include "tests/conformance/check.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static void await_file(am_t *am, const char *name)
+{
+    while (access(name, F_OK) != 0)
+        OK(am_wait(am, 5));
+}
+
+/* Runs as that user, with memory allocated, until the file "done" appears. */
+static void serve_as(uid_t user)
+{
+    CHECK(setgid(user) == 0 && setuid(user) == 0);
+    CHECK(prctl(PR_SET_DUMPABLE, 1) == 0); /* as if that user had started it */
+    am_t *am = join_job("transport=shm");
+    void *base;
+    am_mem_t *mem;
+    OK(am_mem_alloc(am, MIB, &base, &mem));
+    OK(am_barrier(am));
+    if (am_rank(am) == 0)
+        dprintf(STDOUT_FILENO, "serving %d\n", getpid());
+    await_file(am, "done");
+    OK(am_finalize(am));
+}
+
+static void publish(const char *job, const char *kind, const void *bytes, size_t size)
+{
+    char draft[64], name[64];
+    snprintf(draft, sizeof draft, "%s.draft", job);
+    snprintf(name, sizeof name, "%s.%s", job, kind);
+    FILE *file = fopen(draft, "w");
+    CHECK(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+    CHECK(rename(draft, name) == 0);
+}
+
+struct inbox {
+    const char *job;
+    long arrived;
+};
+
+static void check_job(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)am;
+    struct inbox *inbox = user;
+    CHECK(strcmp(msg->data, inbox->job) == 0);
+    inbox->arrived++;
+}
+
+/* Both jobs have the same ranks and names, and each is alive all through the other's traffic. */
+static void run_beside(const char *job, const char *other)
+{
+    enum { MESSAGES = 20000 };
+    am_t *am = join_job(NULL);
+    struct inbox inbox = {job, 0};
+    am_id_t id = serve(am, "job", check_job, &inbox);
+    void *base;
+    am_mem_t *mem;
+    const void *key;
+    size_t size;
+    OK(am_mem_alloc(am, KIB, &base, &mem));
+    OK(am_mem_export(mem, &key, &size));
+    if (am_rank(am) == 0)
+        publish(job, "key", key, size);
+
+    char name[64], foreign[4096];
+    snprintf(name, sizeof name, "%s.key", other);
+    await_file(am, name);
+    FILE *file = fopen(name, "r");
+    CHECK(file);
+    size = fread(foreign, 1, sizeof foreign, file);
+    fclose(file);
+    am_remote_t *remote;
+    FAILS(am_mem_import(am, foreign, size, &remote), AM_ERR_ARG);
+    ERROR_SAYS("job");
+
+    for (int i = 0; i < MESSAGES; i++)
+        OK(am_send(am, next_rank(am), id, job, strlen(job) + 1, 0));
+    OK(am_quiesce(am));
+    if (am_rank(am) == 0)
+        publish(job, "end", "", 0);
+    snprintf(name, sizeof name, "%s.end", other);
+    await_file(am, name);
+    OK(am_finalize(am));
+    EQUAL(inbox.arrived, MESSAGES);
+}
+
+/* A rank that kept the core while it waited would use a time slice, milliseconds, for each. */
+static void share_one_core(void)
+{
+    enum { BARRIERS = 300 };
+    cpu_set_t cpus;
+    CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0);
+    for (int cpu = CPU_SETSIZE - 1; CPU_COUNT(&cpus) > 1; cpu--)
+        CPU_CLR(cpu, &cpus);
+    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+    am_t *am = join_job("spin_us=1000000");
+    clock_t start = clock();
+    for (int i = 0; i < BARRIERS; i++)
+        OK(am_barrier(am));
+    double processor_us = (double)(clock() - start) * 1e6 / CLOCKS_PER_SEC / BARRIERS;
+    BELOW(processor_us, 200);
+    OK(am_finalize(am));
+}
+
+/* As a program does that confines itself once it has started. */
+static void forbid_membarrier_late(void)
+{
+    am_t *am = join_job("spin_us=0");
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) ==
+          0);
+    long arrived = 0;
+    char name[16];
+    for (int i = 0; i < 200; i++) { /* the table of names grows, and the ranks sleep */
+        snprintf(name, sizeof name, "%d", i);
+        OK(am_send(am, next_rank(am), serve(am, name, count_message, &arrived), NULL, 0, 0));
+        WAIT_UNTIL(am, arrived > i);
+    }
+    FAILS(am_register(am, name, NULL, NULL, NULL), AM_ERR_SYSTEM);
+    ERROR_SAYS("membarrier");
+    OK(am_finalize(am));
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc > 1);
+    options.running = argv[1];
+    set_time_limit(100);
+    if (strcmp(argv[1], "serve-as") == 0 && argc == 3)
+        serve_as((uid_t)strtoul(argv[2], NULL, 10));
+    else if (strcmp(argv[1], "run-beside") == 0 && argc == 4)
+        run_beside(argv[2], argv[3]);
+    else if (strcmp(argv[1], "share-one-core") == 0)
+        share_one_core();
+    else if (strcmp(argv[1], "forbid-membarrier-late") == 0)
+        forbid_membarrier_late();
+    else
+        fail(HERE, "there is no such role");
+    return 0;
+}
