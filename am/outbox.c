@@ -182,9 +182,11 @@ static bool pump(am_t *am, struct peer *peer)
     int status = AM_OK;
     while (peer->outbox && (status = emit(am, peer, peer->outbox)) == AM_OK)
         retire_first(am, peer, AM_OK);
-    if (status < 0 &&
-        status != AM_AGAIN) /* nothing behind it may overtake it, so the link is over */
+    /* Nothing behind it may overtake it, so after a failure the link is over. */
+    if (status == AM_ERR_PEER)
         ami_peer_lost(am, peer->link.rank, am_last_error());
+    else if (status < 0 && status != AM_AGAIN)
+        ami_resign(am, status);
     return peer->outbox;
 }
 
@@ -265,5 +267,5 @@ void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id)
     int status =
         ami_post(am, &am->peers[rank], &(struct letter){kind, .id = id}, POST_URGENT, NULL);
     if (status < 0 && status != AM_ERR_PEER)
-        ami_defer_failure(am, status);
+        ami_resign(am, status);
 }

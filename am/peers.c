@@ -15,7 +15,11 @@ enum { GOODBYE_AFTER_FAILURE, GOODBYE_QUIET, GOODBYE_HEARD };
 
 void ami_describe_gone(const am_t *am, const struct peer *peer)
 {
-    if (state_of(peer) == PEER_DEAD)
+    const struct peer *self = &am->peers[am->rank];
+    if (self->died)
+        ami_set_error("rank %d had to leave the job: %s", am->rank,
+                      self->cause_of_death ? self->cause_of_death : "it is out of memory");
+    else if (state_of(peer) == PEER_DEAD)
         ami_set_error("rank %d on %s is dead: %s", peer->link.rank, am->hosts[peer->host],
                       peer->cause_of_death ? peer->cause_of_death : "no memory to keep the cause");
     else
@@ -35,6 +39,18 @@ void ami_peer_lost(void *core, int rank, const char *why)
     peer->next_lost = am->losses;
     am->losses = peer;
     am->attention |= ATTEND_LOSSES;
+}
+
+void ami_resign(am_t *am, int status)
+{
+    struct peer *self = &am->peers[am->rank];
+    ami_defer_failure(am, status);
+    if (!self->died)
+        self->cause_of_death = strdup(am_last_error());
+    self->died = true;
+    for (int rank = 0; rank < am->size; rank++)
+        if (rank != am->rank)
+            ami_peer_lost(am, rank, "");
 }
 
 bool ami_peer_vouches(void *core, int rank)

@@ -14,6 +14,11 @@ static inline int ami_fail_gone(const am_t *am, const struct peer *peer)
 
 /* Notes the loss; ami_settle_losses acts on it, once the rank's last packets are in. */
 void ami_peer_lost(void *core, int rank, const char *why);
+/*
+ * For a packet that is lost although a peer may be waiting for it; the last error says why. This
+ * rank gives up all its links, which needs no memory, and the others see it as dead.
+ */
+void ami_resign(am_t *am, int status) __attribute__((cold));
 bool ami_peer_vouches(void *core, int rank);
 void ami_settle_losses(am_t *am);
 

@@ -2,6 +2,7 @@
 #include "am/receive.h"
 
 #include "am/outbox.h"
+#include "am/peers.h"
 
 #include <stdlib.h>
 
@@ -76,6 +77,7 @@ static void keep_for_later(am_t *am, struct peer *peer, const struct packet *pac
     struct waiting_packet *waiting = malloc(weight(packet));
     if (!waiting) {
         ami_lose_message(am, peer->link.rank, header_size(packet->header));
+        ami_resign(am, AM_ERR_NOMEM);
         return;
     }
     *waiting = (struct waiting_packet){NULL, peer->received_phase};

@@ -118,7 +118,7 @@ int ami_choose_routes(struct group *group, const struct transport_ops *const *ki
             continue;
         int status = needed ? start_transport(group, kinds, kind, only_route)
                             : verify_transport(group, kinds, kind);
-        if (status < 0 && (asked || status != AM_ERR_CONFIG))
+        if (status < 0 && (asked || status != AM_ERR_CONFIG || group->boot.broken))
             return status;
         size_t used = strlen(reasons);
         if (status < 0) {

@@ -32,7 +32,9 @@ void ami_tell_abort(am_t *am, int rank, uint64_t team, int status)
     struct collective_head head = {.team = team};
     const char *why = am_last_error();
     struct letter letter = {KIND_ABORT, (uint64_t)-status, &head, sizeof head, why, strlen(why)};
-    ami_post(am, &am->peers[rank], &letter, POST_URGENT, NULL);
+    int sent = ami_post(am, &am->peers[rank], &letter, POST_URGENT, NULL);
+    if (sent < 0 && sent != AM_ERR_PEER)
+        ami_resign(am, sent);
 }
 
 int ami_team_abort(am_t *am, am_team_t *team, int status)

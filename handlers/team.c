@@ -162,8 +162,16 @@ int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **
         return ami_team_abort(am, parent, ami_fail_errno(__func__));
     int status =
         ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, applicants, sizeof self, NULL, NULL);
-    if (status == AM_OK && colour != AM_NO_TEAM)
-        status = form_team(am, parent, applicants, team);
+    if (status == AM_OK && colour != AM_NO_TEAM &&
+        (status = form_team(am, parent, applicants, team)) < 0)
+        ami_team_abort(am, parent, status);
+    /* Nobody may use a team that one of its members could not make. */
+    if (status == AM_OK)
+        status = ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, applicants, 1, NULL, NULL);
+    if (status < 0 && *team) {
+        am_team_release(am, *team);
+        *team = NULL;
+    }
     free(applicants);
     return status;
 }

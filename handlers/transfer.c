@@ -1,6 +1,7 @@
 /* am_put and am_get. */
 #include "handlers/onesided.h"
 
+#include "am/peers.h"
 #include "am/receive.h"
 
 #define REPLY_COPY_MAX 256 /* beyond this, a reply that must wait borrows the region */
@@ -144,10 +145,13 @@ void ami_reply(am_t *am, int rank, uint64_t token, int status, const void *data,
 {
     struct letter letter = {
         KIND_REPLY, token, &(struct reply_head){status}, sizeof(struct reply_head), data, size};
-    int sent = token ? ami_post(am, &am->peers[rank], &letter, 0, NULL) : status;
-    if (sent < 0 && sent != AM_ERR_PEER)
-        ami_defer_failure(am, token ? sent
-                                    : ami_fail(status, "rank %d wrote to released memory", rank));
+    int sent = token ? ami_post(am, &am->peers[rank], &letter, 0, NULL) : AM_OK;
+    if (!token && status < 0)
+        ami_defer_failure(am, ami_fail(status, "rank %d wrote to released memory", rank));
+    else if (sent < 0 && size) /* the bare news may still fit */
+        ami_reply(am, rank, token, sent, NULL, 0);
+    else if (sent < 0 && sent != AM_ERR_PEER)
+        ami_resign(am, sent);
 }
 
 void ami_put_arrive(am_t *am, const struct piece *piece)

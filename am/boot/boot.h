@@ -15,6 +15,7 @@ struct caller_boot {
 struct boot {
     int rank, size;   /* of processes */
     size_t timeout_s; /* for the others to come to an exchange; 0 is for ever */
+    bool broken;      /* an exchange itself failed, so the processes may be out of step */
 
     /* A launcher stores the notes for good, and each process fetches only those that it needs. */
     bool by_launcher;

@@ -139,7 +139,8 @@ int ami_exchange(struct boot *boot, int status, const void *note, size_t size)
     struct verdict verdict = {0};
     int outcome = boot->by_launcher ? exchange_by_launcher(boot, &card, note, &verdict)
                                     : exchange_by_allgather(boot, &card, note, &verdict);
-    if (outcome < 0)
+    boot->broken = outcome < 0;
+    if (boot->broken)
         return outcome;
     /* A process that failed in the same way keeps its own words. */
     if (verdict.card.status >= 0 || verdict.card.status == status)

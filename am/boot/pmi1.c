@@ -133,6 +133,8 @@ __attribute__((format(printf, 2, 3))) static int request(const char *reply, cons
 {
     pmi.deadline_ns = now_ns() + pmi.timeout_s * NS_PER_S;
     if (socket_inode(pmi.fd) != pmi.inode)
+        pmi.fd = -1;
+    if (pmi.fd < 0)
         return ami_fail(AM_ERR_CONFIG,
                         "the launcher's connection (PMI_FD) was lost or closed earlier; "
                         "MPI_Finalize closes it, so beside MPI use am_init_mpi");

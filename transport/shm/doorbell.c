@@ -63,13 +63,28 @@ void ami_shm_alert_reader(struct ring_writer *writer)
     const struct neighbour *neighbour = ((struct link *)writer)->state;
     size_t index = neighbour->shm->index;
     atomic_store(&writer->control->watched, 1);
-    atomic_fetch_or(&neighbour->mailbox->callers[index / 64], UINT64_C(1) << index % 64);
+    atomic_fetch_or(&neighbour->mailbox->bits[index / 64].callers, UINT64_C(1) << index % 64);
+    ring_bell(neighbour);
+}
+
+void ami_shm_disconnect(struct link *link)
+{
+    const struct neighbour *neighbour = link->state;
+    size_t index = neighbour->shm->index;
+    if (neighbour->gone)
+        return;
+    atomic_fetch_or(&neighbour->mailbox->bits[index / 64].quitters, UINT64_C(1) << index % 64);
     ring_bell(neighbour);
 }
 
 void ami_shm_wake_writer(struct ring_reader *reader)
 {
     ring_bell((struct neighbour *)reader);
+}
+
+static uint64_t take_bits(_Atomic uint64_t *word)
+{
+    return atomic_load(word) ? atomic_exchange(word, 0) : 0;
 }
 
 bool ami_shm_poll(struct transport *transport)
@@ -83,11 +98,13 @@ bool ami_shm_poll(struct transport *transport)
         return false;
     atomic_store(&mailbox->bell, 0);
     for (size_t first = 0; first < shm->count; first += 64) {
-        _Atomic uint64_t *word = &mailbox->callers[first / 64];
-        uint64_t callers = atomic_load(word) ? atomic_exchange(word, 0) : 0;
-        for (; callers; callers &= callers - 1)
-            ami_ring_activate(shm->env->rings,
-                              &shm->neighbours[first + (size_t)__builtin_ctzll(callers)].reader);
+        struct neighbour *these = &shm->neighbours[first];
+        uint64_t quitters = take_bits(&mailbox->bits[first / 64].quitters);
+        for (uint64_t bits = take_bits(&mailbox->bits[first / 64].callers); bits; bits &= bits - 1)
+            ami_ring_activate(shm->env->rings, &these[__builtin_ctzll(bits)].reader);
+        for (; quitters; quitters &= quitters - 1)
+            shm->env->lost(shm->env->core, these[__builtin_ctzll(quitters)].link->rank,
+                           "it has given up its link to this rank; its own error says why");
     }
     return true;
 }

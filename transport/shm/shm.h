@@ -16,14 +16,17 @@ struct shared_file {
 };
 
 struct mailbox {
-    _Atomic uint32_t bell;     /* callers has bits, or a full ring has room again */
+    _Atomic uint32_t bell;     /* bits has news, or a full ring has room again */
     _Atomic uint32_t sleeping; /* whoever clears it sends a datagram */
     _Atomic uint32_t closed;
     _Atomic uint32_t unfenced; /* in the first mailbox: some rank cannot use membarrier */
     /* The owner writes these two in join, and others read them once all have joined. */
     struct shared_file heap;
-    char socket_name[8];                            /* abstract, as the kernel chose it */
-    _Alignas(RING_LINE) _Atomic uint64_t callers[]; /* a bit for each ring that is not watched */
+    char socket_name[8]; /* abstract, as the kernel chose it */
+    _Alignas(RING_LINE) struct {
+        _Atomic uint64_t callers;  /* their rings are not watched, and have packets */
+        _Atomic uint64_t quitters; /* they have given up their links to this rank */
+    } bits[];                      /* one for each neighbour */
 };
 
 struct neighbour {
@@ -67,6 +70,7 @@ int ami_shm_doorbell_open(struct shm *shm);
 void ami_shm_doorbell_drain(struct shm *shm);
 void ami_shm_alert_reader(struct ring_writer *writer);
 void ami_shm_wake_writer(struct ring_reader *reader);
+void ami_shm_disconnect(struct link *link);
 void ami_shm_park_idle_rings(struct shm *shm);
 bool ami_shm_poll(struct transport *transport);
 int ami_shm_arm(struct transport *transport);
