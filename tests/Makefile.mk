@@ -24,6 +24,7 @@ include tests/fuzz/Makefile.mk
 include tests/models/Makefile.mk
 include tests/soak/Makefile.mk
 include tests/launch/Makefile.mk
+include tests/tune/Makefile.mk
 include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
 include tests/placement/Makefile.mk

@@ -28,10 +28,10 @@ static double evaluate(double x)
 
 struct computing time_computing(double seconds)
 {
-    static volatile double argument = 0.5, result; /* so that the work is really done */
+    volatile double argument = 0.5; /* so that the work is really done */
     double cpu_start = cpu_seconds(), start = job_seconds(), elapsed, operations = 0;
     do {
-        result += evaluate(argument);
+        argument = 1 / evaluate(argument); /* 0.5 again */
         operations += 2 * TERMS;
         elapsed = job_seconds() - start;
     } while (elapsed < seconds);

@@ -13,7 +13,7 @@ struct load {
     enum work work;
     struct burst burst; /* of a collective, only the size counts: the total, or alltoall's block */
     enum reach reach;
-    struct outcome outcome;
+    struct comparison outcome;
 };
 
 struct loads {

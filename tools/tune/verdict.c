@@ -8,7 +8,7 @@
 #define WINNING_SHARE 0.85
 #define LOSING_SHARE 0.75
 
-struct outcome weigh(double *holder, double *challenger, size_t pairs)
+struct comparison weigh(double *holder, double *challenger, size_t pairs)
 {
     double speedups[PAIRS_MAX], won = 0;
     for (size_t i = 0; i < pairs; i++) {
@@ -21,5 +21,5 @@ struct outcome weigh(double *holder, double *challenger, size_t pairs)
         verdict = FASTER;
     else if (1 / speedup >= LOSING_MARGIN && 1 - share >= LOSING_SHARE)
         verdict = SLOWER;
-    return (struct outcome){median(holder, pairs), median(challenger, pairs), speedup, verdict};
+    return (struct comparison){median(holder, pairs), median(challenger, pairs), speedup, verdict};
 }

@@ -13,13 +13,13 @@ enum verdict {
     VERDICTS
 };
 
-struct outcome {
+struct comparison {
     double holder, challenger; /* median seconds */
     double speedup;            /* the median over the pairs */
     enum verdict verdict;
 };
 
 /* Sample i of one was taken next to sample i of the other. Sorts both. */
-struct outcome weigh(double *holder, double *challenger, size_t pairs);
+struct comparison weigh(double *holder, double *challenger, size_t pairs);
 
 #endif
