@@ -6,7 +6,7 @@ usage() {
     cat <<'TEXT'
 usage: slow-link.sh [BUILD_DIRECTORY [matmul | bfs]...]
 Runs two ranks in two network namespaces, over UCX and TCP, on a link limited by tc tbf.
-The environment may set SIZE (4096), SCALE (20), ROOTS (5) and ROUNDS (3 for matmul, 1 for bfs).
+The environment may set SIZE (4096), SCALE (20), ROOTS (5) and ROUNDS (2 for matmul, 1 for bfs).
 TEXT
 }
 
@@ -24,6 +24,8 @@ for application; do
 done
 [ -n "${TEST_HOSTS-}" ] || exec "$hosts" up 2 "$0" "$build" "$@"
 export AM_TRANSPORT=ucx AM_UCX_DEVICES=eth0 UCX_TLS=tcp,self LC_ALL=C
+newline='
+'
 
 # The bucket holds one of the kernel's 64 KiB segments. What an idle link saves up in it would pass
 # for speed in the separate phases.
@@ -57,7 +59,8 @@ bytes_sent() {
     "$hosts" on 0 tc -s qdisc show dev eth0 | awk '$1 == "Sent" { print $2 }'
 }
 
-# These print the link's rate, and the times of computation, of communication and of both together.
+# These print the link's rate, the times of computation, of communication and of both together, and
+# whether the machine kept its speed.
 
 # Communication time is nearly inverse to the rate, so one correction is enough.
 time_bfs() {
@@ -66,7 +69,7 @@ time_bfs() {
     rate=$(awk "BEGIN { print 1 + int(500 * $(result communication_time) / $(result compute_time)) }")
     limit_link "$rate"
     search --roots "${ROOTS-5}"
-    echo "$rate $(result compute_time) $(result communication_time) $(result overlapped_time)"
+    echo "$rate $(result compute_time) $(result communication_time) $(result overlapped_time) steady"
 }
 
 # Neither phase gets credit for being slow. Communication is the time that its bytes need on the
@@ -80,7 +83,8 @@ time_matmul() {
     limit_link "$rate"
     multiply
     echo "$rate $alone $(result compute_time) $mbits $(result time)" |
-        awk '{ print $1, ($2 < $3 ? $2 : $3), $4 / $1, $5 }'
+        awk '{ print $1, ($2 < $3 ? $2 : $3), $4 / $1, $5,
+            ($3 > $2 * 0.9 && $3 < $2 * 1.1 ? "steady" : "unsteady") }'
 }
 
 median() {
@@ -88,18 +92,30 @@ median() {
         awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
 }
 
-measure() {
-    samples='' rounds=3
-    [ "$application" = matmul ] || rounds=1 # a search repeats itself
-    for round in $(seq "${ROUNDS-$rounds}"); do
+# A virtual machine's dgemm can halve its speed from one run to the next. Such a round is replaced,
+# and counts only if no round was steady.
+take_rounds() {
+    samples='' unsteady='' round=0 steady=0
+    while [ "$steady" -lt "$1" ] && [ "$round" -lt $(($1 * 2)) ]; do
+        round=$((round + 1))
         progress "$application: round $round"
         times=$("time_$application")
-        share=$(echo "$times" | awk '{ printf "%.3f", ($2 + $3 - $4) / ($2 < $3 ? $2 : $3) }')
-        progress ""
-        echo "${application}_round_${round}_hidden: $share"
-        samples="$samples$times $share
-"
+        sample=$(echo "$times" | awk '{ print $1, $2, $3, $4, ($2 + $3 - $4) / ($2 < $3 ? $2 : $3) }')
+        case $times in
+        *unsteady) unsteady="$unsteady$sample$newline" ;;
+        *) samples="$samples$sample$newline" steady=$((steady + 1)) ;;
+        esac
     done
+    samples=${samples:-$unsteady}
+    progress ""
+}
+
+measure() {
+    rounds=2
+    [ "$application" = matmul ] || rounds=1 # a search repeats itself
+    take_rounds "${ROUNDS-$rounds}"
+    echo "${application}_steady_rounds: $steady of $round"
+    printf %s "$samples" | awk -v name="$application" '{ printf "%s_round_%d_hidden: %.3f\n", name, NR, $5 }'
     echo "$application $(median 1) $(median 2) $(median 3) $(median 4) $(median 5)" | awk '{
         printf "%s_link_mbit: %d\n", $1, $2
         printf "%s_compute_time: %.4g\n%s_communication_time: %.4g\n", $1, $3, $1, $4

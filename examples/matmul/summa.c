@@ -57,11 +57,25 @@ static const double *fetch_lines(summa_t *summa, panel_t panel, size_t from, siz
     return buffer;
 }
 
+/*
+ * Panels go round the owners, and this rank takes each of its own one turn early. The others then
+ * have a step longer to arrive, which on a link as slow as the computation is what they need.
+ */
+static size_t panel_of_step(const summa_t *summa, size_t step)
+{
+    const matrix_t *c = &summa->product->c;
+    size_t owners = c->columns.parts > 1 ? c->columns.parts : c->rows.parts;
+    size_t next_own = (step + owners - 1) / owners * owners, ahead = step;
+    if (step > 0 && next_own < summa->steps)
+        ahead = (step - 1) % owners == 0 ? next_own : step - 1;
+    return (summa->first_panel + ahead) % summa->steps;
+}
+
 static void fetch_piece(summa_t *summa, size_t step, size_t piece)
 {
     const product_t *product = summa->product;
     const matrix_t *a = &product->a, *b = &product->b;
-    size_t inner = (summa->first_panel + step) % summa->steps * product->panel;
+    size_t inner = panel_of_step(summa, step) * product->panel;
     panel_t of_a = {&product->shared_a, matrix_rank(a, a->rows.mine, axis_part(&a->columns, inner)),
                     axis_local(&a->columns, inner), a->local_rows};
     panel_t of_b = {&product->shared_b, matrix_rank(b, axis_part(&b->rows, inner), b->columns.mine),
