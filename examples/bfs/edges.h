@@ -10,6 +10,8 @@ typedef uint64_t label_t; /* a vertex's number in the input */
 
 /* The most that an input edge costs at any time: here, in the graph and in the validator. */
 #define BYTES_PER_EDGE 32.0
+/* The same for a vertex, most of it in a directory that has just doubled. */
+#define BYTES_PER_VERTEX 80.0
 
 typedef struct edge {
     label_t from, to;

@@ -1,16 +1,31 @@
 /* Graph500's first kernel: count degrees, number the vertices, fill the rows, tidy them. */
 #include "examples/bfs/graph.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "examples/bfs/bitmap.h"
 
 /* ---- Count ---- */
 
-static void on_labels(am_t *am, const am_msg_t *msg, void *directory)
+typedef struct counting {
+    directory_t *directory;
+    double most_vertices; /* that this rank has memory for, beside its edges */
+} counting_t;
+
+static bool is_overfull(const counting_t *counting)
+{
+    return (double)counting->directory->count > counting->most_vertices;
+}
+
+static void on_labels(am_t *am, const am_msg_t *msg, void *user)
 {
     (void)am;
+    const counting_t *counting = user;
+    directory_t *directory = counting->directory;
     const label_t *labels = msg->data;
+    if (is_overfull(counting))
+        return;
     for (size_t i = 0; i < msg->count; i++) {
         if (i + PREFETCH_DISTANCE < msg->count)
             directory_prefetch(directory, labels[i + PREFETCH_DISTANCE]);
@@ -23,7 +38,9 @@ static void count_degrees(graph_t *graph, const edge_list_t *list)
 {
     const job_t *job = graph->job;
     graph->directory = directory_create(1024);
-    am_id_t id = job_serve(job, "bfs.count", on_labels, &graph->directory);
+    double spare = job_memory_per_rank(job) - (double)list->count * BYTES_PER_EDGE;
+    counting_t counting = {&graph->directory, spare / BYTES_PER_VERTEX};
+    am_id_t id = job_serve(job, "bfs.count", on_labels, &counting);
     must(am_barrier(job->am));
     for (size_t i = 0; i < list->count; i++) {
         edge_t edge = edge_list_at(list, i);
@@ -34,6 +51,12 @@ static void count_degrees(graph_t *graph, const edge_list_t *list)
     }
     must(am_quiesce(job->am));
     job_unserve(job, "bfs.count");
+    uint64_t seen = job_reduce(job, graph->directory.count, AM_SUM);
+    if (job_reduce(job, is_overfull(&counting), AM_MAX))
+        job_fail(job, EXIT_BAD_INPUT,
+                 "the graph cannot fit in memory: beside its edges, it has at least %" PRIu64
+                 " vertices, of %.0f bytes each; use more hosts",
+                 seen, BYTES_PER_VERTEX);
 }
 
 /* ---- Number ---- */

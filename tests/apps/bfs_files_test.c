@@ -166,3 +166,15 @@ Test(bfs_files, the_output_keeps_its_link_and_its_mode)
     struct stat after;
     cr_assert(stat(target, &after) == 0 && (after.st_mode & 0777) == 0640);
 }
+
+/* Its edges alone would take 64 MB. */
+Test(bfs_files, a_sparse_graph_is_refused_for_its_vertices)
+{
+    const char *script =
+        "ulimit -v 150000 && awk -v step=$1 'BEGIN {"
+        "for (i = 0; i < 2000000; i++) print i * step % 4000000, i * step % 4000000 + 1"
+        "}' | $0 --input /dev/stdin";
+    assert_refused(RUN(.argv = LIST("sh", "-c", script, built("am-bfs"), "2")), 2,
+                   "cannot fit in memory", "vertices");
+    assert_status(RUN(.argv = LIST("sh", "-c", script, built("am-bfs"), "1000")), 0);
+}
