@@ -1,5 +1,5 @@
 # The harnesses link only in the build of their own that fuzz.sh makes, with clang.
-FUZZ = graph keys matrix pmi_client pmi_server records settings
+FUZZ = graph keys matrix pmi_client pmi_server records settings trace tune
 FUZZ_FLAGS = -max_total_time=600
 FUZZ_DIR = fuzz
 .PHONY: fuzz
@@ -46,3 +46,22 @@ EXTRA_PROGRAMS += tests/fuzz/records
 tests_fuzz_records_SOURCES = tests/fuzz/records.c $(FUZZ_PAIR)
 tests_fuzz_records_LDADD = libam.la
 tests_fuzz_records_LDFLAGS = $(LIBFUZZER)
+
+EXTRA_PROGRAMS += tests/fuzz/malformed
+tests_fuzz_malformed_SOURCES = tests/fuzz/malformed.c $(FUZZ_PAIR)
+tests_fuzz_malformed_LDADD = libam.la
+
+EXTRA_PROGRAMS += tests/fuzz/trace
+tests_fuzz_trace_SOURCES = tests/fuzz/trace.c tools/trace/charts.c tools/trace/findings.c \
+	tools/trace/page.c tools/trace/timeline.c
+tests_fuzz_trace_CPPFLAGS = $(COMMAND_CPPFLAGS)
+tests_fuzz_trace_LDADD = tools/cli/libcli.la tools/trace/libtrace.la
+tests_fuzz_trace_LDFLAGS = $(LIBFUZZER)
+
+EXTRA_PROGRAMS += tests/fuzz/tune
+tests_fuzz_tune_SOURCES = tests/fuzz/tune.c tools/tune/fit.c tools/tune/knobs.c tools/tune/links.c \
+	tools/tune/loads.c tools/tune/model.c tools/tune/probe.c tools/tune/tuning_file.c \
+	tools/tune/verdict.c
+tests_fuzz_tune_CPPFLAGS = $(COMMAND_CPPFLAGS)
+tests_fuzz_tune_LDADD = $(APPLICATION_LIBS)
+tests_fuzz_tune_LDFLAGS = $(LIBFUZZER)

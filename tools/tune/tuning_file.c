@@ -1,13 +1,12 @@
 #include "tools/tune/tuning_file.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GAP " \t=:"
 #define SECONDS_MAX 1e3
-enum { MODEL_FIELDS = 8, PROBLEM_SIZE = PATH_MAX + 256 };
+enum { MODEL_FIELDS = 8 };
 
 static void write_range(const struct range_name *name, const struct range *range, void *file)
 {
@@ -112,8 +111,7 @@ static bool is_whole(const struct model *model, const char *path, char *problem)
     return has_route(&model->routes[WITHIN_HOST]) || has_route(&model->routes[BETWEEN_HOSTS]);
 }
 
-/* The library has accepted the file, so it is short, whole and of a known version. */
-static bool read_model(const char *path, struct model *model, char *problem)
+bool tuning_file_parse_model(const char *path, struct model *model, char problem[PROBLEM_SIZE])
 {
     FILE *file = fopen(path, "r");
     char *text = NULL;
@@ -143,6 +141,7 @@ struct model tuning_file_read_model(const job_t *job, const char *path)
     am_config_destroy(tuning_file_load(job, path));
     struct model model = {0};
     char problem[PROBLEM_SIZE] = "";
-    job_require(job, job->rank != 0 || read_model(path, &model, problem), EXIT_BAD_INPUT, problem);
+    job_require(job, job->rank != 0 || tuning_file_parse_model(path, &model, problem),
+                EXIT_BAD_INPUT, problem);
     return model;
 }
