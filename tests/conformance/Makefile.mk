@@ -45,3 +45,8 @@ tests_suite_SOURCES += tests/conformance/launch.h tests/conformance/launch.c \
 	tests/conformance/sanitizer_test.c
 
 tests_suite_SOURCES += tests/conformance/collective_test.c
+
+check_PROGRAMS += tests/conformance/faulty
+tests_conformance_faulty_SOURCES = tests/conformance/faulty.c $(CONFORMANCE_CHECKS)
+tests_conformance_faulty_LDADD = libam.la
+tests_conformance_faulty_LDFLAGS = -no-install
