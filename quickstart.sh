@@ -47,6 +47,7 @@ extra_packages=(
     abigail-tools
     busybox-static
     cmake
+    clang
     cpio
     gcc-aarch64-linux-gnu
     git
@@ -55,6 +56,7 @@ extra_packages=(
     iproute2
     kmod
     libc6-dev-arm64-cross
+    libclang-rt-dev
     libscalapack-openmpi-dev
     man-db
     nftables
@@ -64,6 +66,7 @@ extra_packages=(
     slurm-client
     slurmctld
     slurmd
+    spin
     ucx-utils
     valgrind
     xz-utils
