@@ -126,16 +126,11 @@ Test(ucx, sigkill_leaves_no_file_or_segment)
 
 Test(ucx, too_few_descriptors_are_named)
 {
-    int refusals = 0;
-    for (int limit = 10; limit <= 20; limit++) {
+    for (const char *const *limit = LIST("10", "12", "16", "32"); *limit; limit++) {
         struct outcome outcome =
-            RUN(.argv = LIST("prlimit", text("--nofile=%d", limit), RANKS, "guest"), .ranks = 2,
+            RUN(.argv = LIST("prlimit", text("--nofile=%s", *limit), RANKS, "guest"), .ranks = 2,
                 .env = LIST(OVER_TCP));
-        if (outcome.status == 0)
-            break;
         assert_status(outcome, 1);
         assert_contains(outcome.err, "ulimit -n");
-        refusals++;
     }
-    cr_assert(refusals > 0);
 }

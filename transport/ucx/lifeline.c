@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define SPARE_DESCRIPTORS 32
 #define KEEPALIVE_INTERVAL_MAX_S 32767 /* the kernel's limit */
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
@@ -48,9 +49,15 @@ static void add_fork_handlers(void)
     pthread_atfork(lock_anchors, unlock_anchors, drop_anchors_in_child);
 }
 
+/* UCX can abort when it gets no descriptor, so this fails a little before it would. */
 static int open_socket(const union ip_address *ip)
 {
-    return socket(ip->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket(ip->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || fd + SPARE_DESCRIPTORS < getdtablesize())
+        return fd;
+    close(fd);
+    errno = EMFILE;
+    return -1;
 }
 
 int ami_anchor_open(struct anchor *anchor, union ip_address *ip)
