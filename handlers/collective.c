@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define SPARE_STEPS_MAX 256
+#define SPARE_SCRATCH_MAX ((size_t)64 << 10)
 #define LEAVING_NS NS_PER_S
 
 const char *const ami_call_names[CALL_COUNT] = {
@@ -37,37 +38,42 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     int status = am->death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
     if (unlikely(status < 0))
         return ami_fail(status, "%s: %s", name, am_last_error());
-    struct collective *collective = all->spare ? all->spare : calloc(1, sizeof *collective);
-    if (!collective) {
-        ami_team_abort(am, team, ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank));
-        return ami_fail(AM_ERR_NOMEM, "%s: %s", name, am_last_error());
+    status = ami_note_caller(team, (struct caller){signature, ++team->started, am->rank});
+    if (status == AM_OK && !all->spare && !(all->spare = calloc(1, sizeof *all->spare)))
+        status = ami_fail_short(am);
+    if (unlikely(status < 0)) {
+        ami_team_abort(am, team, status);
+        return ami_fail(status, "%s: %s", name, am_last_error());
     }
+    struct collective *collective = *result = all->spare;
     all->spare = NULL;
     collective->team = team;
+    collective->number = team->started;
     collective->head = (struct collective_head){team->id, signature};
     collective->step_count = collective->fence = collective->begun = collective->retired = 0;
-    collective->stalled_ns = 0;
+    collective->stalled_at = SIZE_MAX;
     collective->counter = NULL;
-    *result = collective;
+    if (unlikely(am->observer)) {
+        collective->observed =
+            (struct observed_collective){.call = name,
+                                         .team = team->id,
+                                         .number = collective->number - 1,
+                                         .members = team->members.count,
+                                         .synchronises = synchronises(collective),
+                                         .of_world = team == &am->collectives->world};
+        ami_observe_collective_start(am, &collective->observed);
+    }
     return AM_OK;
 }
 
 void *ami_scratch(struct collective *collective, size_t size)
 {
-    collective->scratch = malloc(size ? size : 1);
-    collective->short_of_memory |= !collective->scratch;
-    return collective->scratch;
-}
-
-void ami_steps_grow(struct collective *collective)
-{
-    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 16;
-    struct step *steps = realloc(collective->steps, capacity * sizeof *steps);
-    collective->short_of_memory |= !steps;
-    if (steps) {
-        collective->steps = steps;
-        collective->step_capacity = capacity;
+    if (size >= collective->scratch_size) {
+        free(collective->scratch);
+        collective->scratch = malloc(collective->scratch_size = size + 1);
+        collective->short_of_memory |= !collective->scratch;
     }
+    return collective->scratch;
 }
 
 bool ami_collectives_use(const am_t *am, struct span memory)
@@ -101,27 +107,13 @@ void ami_collective_start(am_t *am, struct collective *collective, struct failur
         team->unsynchronised = 0;
         ami_add_barrier(collective);
     }
-    collective->number = ++team->started;
     collective->outcome = outcome;
     if (outcome)
         outcome->status = RUNNING;
     TAILQ_INSERT_TAIL(&am->collectives->running, collective, siblings);
     am->needs_ticks = true;
-    if (unlikely(am->observer)) {
-        collective->observed =
-            (struct observed_collective){.call = ami_call_names[collective->head.signature.call],
-                                         .team = team->id,
-                                         .number = collective->number - 1,
-                                         .members = team->members.count,
-                                         .synchronises = synchronises(collective),
-                                         .of_world = team == &am->collectives->world};
-        ami_observe_collective_start(am, &collective->observed);
-    }
-    int status = unlikely(collective->short_of_memory)
-                     ? ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank)
-                     : ami_note_caller(team, own_call(collective));
-    if (unlikely(status < 0))
-        ami_team_abort(am, team, status);
+    if (unlikely(collective->short_of_memory))
+        ami_team_abort(am, team, ami_fail_short(am));
     else
         ami_advance(am, collective);
 }
@@ -148,8 +140,8 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
         am->events++;
         ami_counter_lower(am, collective->counter, status);
     }
-    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX || collective->scratch ||
-        collective->short_of_memory)
+    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX ||
+        collective->scratch_size > SPARE_SCRATCH_MAX || collective->short_of_memory)
         ami_collective_destroy(collective);
     else
         all->spare = collective;
@@ -179,15 +171,14 @@ static void wait_for_network(am_t *am, struct wait *wait)
         ami_wait_step(am, wait);
 }
 
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome, struct wait *wait)
 {
-    struct wait wait = {.open_ended = true};
     am->synchronising += team != NULL;
     while (outcome->status == RUNNING)
-        ami_wait_step(am, &wait);
+        ami_wait_step(am, wait);
     if (am->network)
-        wait_for_network(am, &wait);
-    ami_wait_end(am, &wait);
+        wait_for_network(am, wait);
+    ami_wait_end(am, wait);
     am->synchronising -= team != NULL;
     if (team)
         ami_end_phase(am, team);
@@ -204,6 +195,8 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
     }
     const am_team_t *team = synchronises(collective) ? collective->team : NULL;
     struct failure outcome;
+    struct wait wait = {.open_ended =
+                            true}; /* clearing it after a send would wait for that store */
     ami_collective_start(am, collective, &outcome);
-    return ami_await(am, team, &outcome);
+    return ami_await(am, team, &outcome, &wait);
 }

@@ -61,8 +61,9 @@ struct step {
     char *into;
 
     struct collective *collective;
-    struct operation *queued;
-    size_t combined; /* bytes; the rest waits in staging until the step retires */
+    struct bucket *bucket;    /* while it is posted */
+    struct operation *queued; /* while its message waits to leave */
+    size_t combined;          /* bytes; the rest waits in staging until the step retires */
     char *staging;
 };
 
@@ -72,11 +73,13 @@ struct collective {
     struct collective_head head;
     struct reduction reduction;
     char *scratch;
+    size_t scratch_size;
     bool short_of_memory;
 
     struct step *steps;
     size_t step_count, step_capacity, fence, begun, retired;
-    uint64_t stalled_ns, remind_ns; /* 0 until a tick finds it where the last one did */
+    size_t stalled_at; /* the steps that had retired at the last tick */
+    uint64_t stalled_ns, remind_ns;
 
     am_counter_t *counter;
     struct failure *outcome; /* in place of a counter */
@@ -116,13 +119,12 @@ struct collectives {
 
 /* collective.c: from the call to its end. */
 extern const char *const ami_call_names[CALL_COUNT];
-/* Fails if the call cannot be made now. */
+/* Takes its place in the team's order, unless the call cannot be made now. */
 int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
                           struct collective **collective);
 /* Freed with the collective. On failure the collective fails when it is started. */
 void *ami_scratch(struct collective *collective, size_t size);
-void ami_steps_grow(struct collective *collective);
-/* Takes its place in the team's order. It frees itself when it has finished. */
+/* Once all its steps are listed. It frees itself when it has finished. */
 void ami_collective_start(am_t *am, struct collective *collective, struct failure *outcome);
 /* Starts it, and waits for it unless there is a counter. */
 int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter);
@@ -131,12 +133,15 @@ void ami_collective_destroy(struct collective *collective);
 /* Whether one that has not finished will still read or write the memory. */
 bool ami_collectives_use(const am_t *am, struct span memory);
 /* With a team, the wait ends a phase: its members are then known to have all arrived. */
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome);
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome, struct wait *wait);
 void ami_end_phase(am_t *am, const am_team_t *team);
 
 /* engine.c: runs the steps. */
 int ami_engine_create(am_t *am);
 void ami_engine_destroy(am_t *am);
+/* The tag tells apart the messages between two ranks that may be under way together. */
+void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
+                  const char *from, char *into, size_t size);
 void ami_advance(am_t *am, struct collective *collective);
 /* Takes back the steps that have begun, so that nothing uses their buffers any more. */
 void ami_withdraw(am_t *am, struct collective *collective);
@@ -185,6 +190,12 @@ void ami_quiesce_advance(am_t *am);
 static inline am_team_t *team_or_world(const am_t *am, am_team_t *team)
 {
     return team ? team : &am->collectives->world;
+}
+
+/* Other members get this text too. */
+static inline int ami_fail_short(const am_t *am)
+{
+    return ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank);
 }
 
 static inline bool is_same_call(union signature a, union signature b)

@@ -41,9 +41,9 @@ static void append(struct match **at, struct match *entry)
     *at = entry;
 }
 
-static void unpost(am_t *am, struct step *step)
+static void unpost(struct step *step)
 {
-    struct match **at = &bucket_of(am, &step->match)->posted;
+    struct match **at = &step->bucket->posted;
     while (*at != &step->match)
         at = &(*at)->next;
     *at = step->match.next;
@@ -68,32 +68,89 @@ static void send_left(am_t *am, struct operation *operation, int status)
         ami_advance(am, step->collective);
 }
 
+static inline void count_part(am_t *am, const struct peer *peer, size_t size)
+{
+    am->collectives->sent++;
+    observe_transfer(am, peer, RECORD_PART, size);
+}
+
+static bool send_at_once(am_t *am, const struct collective *collective, int rank, uint64_t id,
+                         const char *data, size_t size)
+{
+    struct letter letter = {KIND_COLLECTIVE,         id,   &collective->head,
+                            sizeof collective->head, data, size};
+    if (unlikely(!post_at_once(am, &am->peers[rank], &letter)))
+        return false;
+    count_part(am, &am->peers[rank], size);
+    return true;
+}
+
 static int send(am_t *am, struct step *step)
 {
     const struct collective_head *head = &step->collective->head;
+    int rank = step->match.rank;
+    if (likely(send_at_once(am, step->collective, rank, step->match.id, step->from, step->size)))
+        return AM_OK;
+    struct operation *operation = ami_operation_create(am, rank);
+    if (!operation)
+        return AM_ERR_NOMEM;
     struct letter letter = {KIND_COLLECTIVE, step->match.id, head,
                             sizeof *head,    step->from,     step->size};
-    struct peer *peer = &am->peers[step->match.rank];
-    observe_transfer(am, peer, RECORD_PART, step->size);
-    if (unlikely(!post_at_once(am, peer, &letter))) {
-        struct operation *operation = ami_operation_create(am, step->match.rank);
-        if (!operation)
-            return AM_ERR_NOMEM;
-        int status = ami_post(am, peer, &letter, POST_BORROW, operation);
-        if (status == POST_QUEUED) {
-            operation->finish = send_left;
-            operation->context = step;
-            ami_operation_start(am, operation);
-            step->queued = operation;
-            step->state = STEP_QUEUED;
-        } else {
-            ami_operation_discard(am, operation);
-        }
-        if (status < 0)
-            return status;
+    int status = ami_post(am, &am->peers[rank], &letter, POST_BORROW, operation);
+    if (status >= 0)
+        count_part(am, &am->peers[rank], step->size);
+    if (status != POST_QUEUED) {
+        ami_operation_discard(am, operation);
+        return status;
     }
-    am->collectives->sent++;
+    operation->finish = send_left;
+    operation->context = step;
+    ami_operation_start(am, operation);
+    step->queued = operation;
+    step->state = STEP_QUEUED;
     return AM_OK;
+}
+
+static bool grow(struct collective *collective)
+{
+    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 16;
+    struct step *steps = realloc(collective->steps, capacity * sizeof *steps);
+    collective->short_of_memory |= !steps;
+    if (steps) {
+        collective->steps = steps;
+        collective->step_capacity = capacity;
+    }
+    return steps;
+}
+
+/* What can be done before anything has to wait needs no step, and others hear of it sooner. */
+void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
+                  const char *from, char *into, size_t size)
+{
+    am_t *am = collective->team->am;
+    uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
+    if (unlikely(collective->short_of_memory))
+        return;
+    if (collective->step_count == 0 && action == COPY) {
+        copy_bytes(into, from, size);
+        return;
+    }
+    if (collective->step_count == 0 && action == SEND && size <= am->settings.eager_size &&
+        send_at_once(am, collective, rank, id, from, size))
+        return;
+    if (unlikely(collective->step_count == collective->step_capacity) && !grow(collective))
+        return;
+    struct step *step = &collective->steps[collective->step_count++];
+    step->match.rank = rank;
+    step->match.id = id;
+    step->action = action;
+    step->state = STEP_DONE; /* unless it has to wait when it begins */
+    step->after = collective->fence;
+    step->size = size;
+    step->from = from;
+    step->into = into;
+    step->collective = collective;
+    step->staging = NULL;
 }
 
 /* The lower rank's operand goes first, so that two ranks which swap theirs get the same bits. */
@@ -108,8 +165,14 @@ static void combine(const am_t *am, struct step *step, const char *arrived, size
     step->combined += size;
 }
 
+static void combine_staged(const am_t *am, struct step *step)
+{
+    combine(am, step, step->staging + step->combined, step->size - step->combined);
+    free(step->staging);
+}
+
 /* Operands combine in the order of their steps, however they arrive, so that sums repeat. */
-static int absorb(am_t *am, struct step *step, const struct piece *piece)
+static inline int absorb(am_t *am, struct step *step, const struct piece *piece)
 {
     const struct collective *collective = step->collective;
     if (unlikely(piece->total != step->size))
@@ -122,14 +185,14 @@ static int absorb(am_t *am, struct step *step, const struct piece *piece)
         combine(am, step, piece->data, piece->size);
     } else {
         if (!step->staging && !(step->staging = malloc(step->size)))
-            return ami_fail(AM_ERR_NOMEM, "rank %d ran out of memory", am->rank);
+            return ami_fail_short(am);
         memcpy(step->staging + piece->offset, piece->data, piece->size);
     }
     return AM_OK;
 }
 
-/* Gives a posted step what it waits for, or a piece of that. */
-static int deliver(am_t *am, struct step *step, const struct piece *piece)
+/* Gives a step what it waits for, or a piece of that. */
+static inline int deliver(am_t *am, struct step *step, const struct piece *piece)
 {
     union signature *own = &step->collective->head.signature, theirs = call_in(piece).signature;
     if (unlikely(own->bits != theirs.bits)) {
@@ -138,18 +201,14 @@ static int deliver(am_t *am, struct step *step, const struct piece *piece)
         own->waits = true;
     }
     if (piece_is_last(piece) || step->action == SEND)
-        unpost(am, step);
+        unpost(step);
     return step->action == SEND ? send(am, step) : absorb(am, step, piece);
 }
 
-static int post(am_t *am, struct step *step, enum kind awaited)
+static int deliver_early_pieces(am_t *am, struct step *step)
 {
-    struct bucket *bucket = bucket_of(am, &step->match);
-    step->match.kind = awaited;
-    step->state = STEP_POSTED;
-    append(&bucket->posted, &step->match);
     int status = AM_OK;
-    for (struct match **at = &bucket->early;
+    for (struct match **at = &step->bucket->early;
          status == AM_OK && step->state == STEP_POSTED && *(at = find(at, &step->match));) {
         struct early_piece *early = (struct early_piece *)*at;
         *at = early->match.next;
@@ -159,58 +218,53 @@ static int post(am_t *am, struct step *step, enum kind awaited)
     return status;
 }
 
-static int begin(am_t *am, struct collective *collective, struct step *step)
+static int say_ready(am_t *am, const struct step *step)
 {
-    step->match.team = collective->head.team;
-    step->match.id |= (uint64_t)collective->number << 32;
-    step->state = STEP_DONE;
-    step->collective = collective;
-    step->combined = 0;
-    step->staging = NULL;
+    const struct collective_head *head = &step->collective->head;
+    struct letter letter = {KIND_READY, step->match.id, head, sizeof *head, NULL, 0};
+    int status = ami_post(am, &am->peers[step->match.rank], &letter, POST_URGENT, NULL);
+    am->collectives->sent += status >= 0;
+    return status < 0 ? status : AM_OK;
+}
+
+static inline int begin(am_t *am, struct step *step)
+{
     if (step->action == COPY) {
         copy_bytes(step->into, step->from, step->size);
         return AM_OK;
     }
     bool large = step->size > am->settings.eager_size;
-    if (step->action == SEND)
-        return large ? post(am, step, KIND_READY) : send(am, step);
-    if (large) {
-        struct letter letter = {
-            KIND_READY, step->match.id, &collective->head, sizeof collective->head, NULL, 0};
-        int status = ami_post(am, &am->peers[step->match.rank], &letter, POST_URGENT, NULL);
-        if (status < 0)
-            return status;
-        am->collectives->sent++;
-    }
-    return post(am, step, KIND_COLLECTIVE);
-}
-
-static void retire(const am_t *am, struct collective *collective, struct step *step)
-{
-    if (unlikely(step->staging)) {
-        combine(am, step, step->staging + step->combined, step->size - step->combined);
-        free(step->staging);
-    }
-    collective->retired++;
-    collective->stalled_ns = 0;
+    if (step->action == SEND && likely(!large))
+        return send(am, step);
+    step->match.team = step->collective->head.team;
+    step->match.kind = step->action == SEND ? KIND_READY : KIND_COLLECTIVE;
+    step->state = STEP_POSTED;
+    step->combined = 0;
+    step->bucket = bucket_of(am, &step->match);
+    append(&step->bucket->posted, &step->match);
+    int status = unlikely(large) && step->action == RECEIVE ? say_ready(am, step) : AM_OK;
+    return status == AM_OK && step->bucket->early ? deliver_early_pieces(am, step) : status;
 }
 
 void ami_advance(am_t *am, struct collective *collective)
 {
     struct step *steps = collective->steps;
-    int status = AM_OK;
-    while (likely(status == AM_OK) && collective->retired < collective->step_count) {
-        size_t retired = collective->retired, begun = collective->begun;
-        if (retired < begun && steps[retired].state == STEP_DONE)
-            retire(am, collective, &steps[retired]);
-        else if (begun < collective->step_count && steps[begun].after <= retired)
-            status = begin(am, collective, &steps[collective->begun++]);
-        else
+    size_t retired = collective->retired, begun = collective->begun, count = collective->step_count;
+    for (;;) {
+        for (; retired < begun && steps[retired].state == STEP_DONE; retired++)
+            if (unlikely(steps[retired].staging))
+                combine_staged(am, &steps[retired]);
+        collective->retired = retired;
+        if (begun == count || steps[begun].after > retired)
+            break;
+        collective->begun = ++begun;
+        int status = begin(am, &steps[begun - 1]);
+        if (unlikely(status < 0)) {
+            ami_collective_fail(am, collective, status);
             return;
+        }
     }
-    if (unlikely(status < 0))
-        ami_collective_fail(am, collective, status);
-    else
+    if (retired == count)
         ami_collective_finish(am, collective, AM_OK);
 }
 
@@ -219,7 +273,7 @@ void ami_withdraw(am_t *am, struct collective *collective)
     for (size_t i = collective->retired; i < collective->begun; i++) {
         struct step *step = &collective->steps[i];
         if (step->state == STEP_POSTED)
-            unpost(am, step);
+            unpost(step);
         if (step->state == STEP_QUEUED) {
             step->queued->parcel->cancelled = true;
             step->queued->context = NULL;
@@ -230,7 +284,8 @@ void ami_withdraw(am_t *am, struct collective *collective)
 }
 
 /* The team is not known yet if this rank is still in the am_team_split that makes it. */
-static void keep_early(am_t *am, const struct piece *piece, enum kind kind)
+__attribute__((noinline)) static void keep_early(am_t *am, const struct piece *piece,
+                                                 enum kind kind)
 {
     const struct collective_head *head = piece->head;
     am_team_t *team = ami_team_find(am, head->team);
@@ -240,8 +295,7 @@ static void keep_early(am_t *am, const struct piece *piece, enum kind kind)
         return;
     struct early_piece *early = malloc(sizeof *early + piece->size);
     if (!early) {
-        ami_set_error("rank %d ran out of memory", am->rank);
-        ami_team_abort(am, team_or_world(am, team), AM_ERR_NOMEM);
+        ami_team_abort(am, team_or_world(am, team), ami_fail_short(am));
         return;
     }
     early->match = match_of(piece, kind);
@@ -252,10 +306,11 @@ static void keep_early(am_t *am, const struct piece *piece, enum kind kind)
     append(&bucket_of(am, &early->match)->early, &early->match);
 }
 
-static void arrive(am_t *am, const struct piece *piece, enum kind kind)
+static inline void arrive(am_t *am, const struct piece *piece, enum kind kind)
 {
     am->collectives->received += piece_is_last(piece);
-    struct step *step = ami_find_posted(am, piece, kind);
+    struct match key = match_of(piece, kind);
+    struct step *step = (struct step *)*find(&bucket_of(am, &key)->posted, &key);
     if (!step) {
         keep_early(am, piece, kind);
         return;

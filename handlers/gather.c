@@ -146,8 +146,8 @@ static char *add_blocks(struct collective *collective, enum action action,
         char *block = blocks->base + offset;
         if (member == circle->index)
             return block;
-        add_step(collective, action, circle->ranks[member], 0, action == SEND ? block : NULL, block,
-                 size_at(blocks, member));
+        ami_add_step(collective, action, circle->ranks[member], 0, action == SEND ? block : NULL,
+                     block, size_at(blocks, member));
     }
 }
 
@@ -172,9 +172,8 @@ static int alltoall(am_t *am, am_team_t *team, enum call call, struct blocks in,
     if (!in.sizes && in.size <= am->settings.bruck_size && team->members.count >= BRUCK_RANKS_MIN) {
         add_bruck(collective, in.base, out.base, in.size);
     } else {
-        char *own_out = add_blocks(collective, RECEIVE, &out);
-        const char *own_in = add_blocks(collective, SEND, &in);
-        add_copy(collective, own_out, own_in, own_size);
+        const char *own = add_blocks(collective, SEND, &in);
+        add_copy(collective, add_blocks(collective, RECEIVE, &out), own, own_size);
     }
     return ami_collective_run(am, collective, done);
 }

@@ -209,12 +209,13 @@ void ami_watch_stalls(am_t *am)
     uint64_t now = coarse_now_ns();
     struct collective *running;
     TAILQ_FOREACH (running, &am->collectives->running, siblings) {
-        if (running->stalled_ns && now < running->remind_ns)
-            continue;
-        if (running->stalled_ns)
+        if (running->stalled_at != running->retired)
+            running->stalled_ns = now;
+        else if (now >= running->remind_ns)
             remind(am, running, false);
         else
-            running->stalled_ns = now;
+            continue;
+        running->stalled_at = running->retired;
         running->remind_ns = now + PATIENCE_NS + 3 * (now - running->stalled_ns);
     }
     if (am->size > 1)

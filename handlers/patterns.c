@@ -31,7 +31,8 @@ const char *ami_add_tree_reduce(struct collective *collective, const struct circ
 {
     int position = wrap(circle, circle->index - root), reach = tree_reach(position, circle->count);
     for (int apart = 1; apart < reach && position + apart < circle->count; apart *= 2, own = out)
-        add_step(collective, RECEIVE, rank_at(circle, circle->index + apart), 0, own, out, size);
+        ami_add_step(collective, RECEIVE, rank_at(circle, circle->index + apart), 0, own, out,
+                     size);
     add_fence(collective);
     if (position)
         add_send(collective, rank_at(circle, circle->index - reach), own, size);
@@ -70,13 +71,13 @@ void ami_add_doubling_allreduce(struct collective *collective, const struct circ
     }
     int guest = index + core < circle->count ? rank_at(circle, index + core) : NOBODY;
     if (guest != NOBODY) {
-        add_step(collective, RECEIVE, guest, 0, own, out, size);
+        ami_add_step(collective, RECEIVE, guest, 0, own, out, size);
         add_fence(collective);
         own = out;
     }
     for (int apart = 1; apart < core; apart *= 2, own = out) {
         add_send(collective, rank_at(circle, index ^ apart), own, size);
-        add_step(collective, RECEIVE, rank_at(circle, index ^ apart), 0, own, out, size);
+        ami_add_step(collective, RECEIVE, rank_at(circle, index ^ apart), 0, own, out, size);
         add_fence(collective);
     }
     add_copy(collective, out, own, size);
@@ -90,8 +91,8 @@ static void add_range(struct collective *collective, enum action action, int ran
                       const struct circle *circle, const struct parts *parts, int first, int end)
 {
     size_t offset = part_offset(circle, parts, first);
-    add_step(collective, action, rank, first, action == SEND ? data + offset : NULL, data + offset,
-             part_offset(circle, parts, end) - offset);
+    ami_add_step(collective, action, rank, first, action == SEND ? data + offset : NULL,
+                 data + offset, part_offset(circle, parts, end) - offset);
 }
 
 /* Before the round of a given distance, each rank has that many parts, starting with its own. */
@@ -159,8 +160,8 @@ static void add_share(struct collective *collective, enum action action, int oth
     int span = round.stride * round.radix;
     for (int part = owner % span; part < circle->count; part += span) {
         size_t offset = part_offset(circle, parts, part);
-        add_step(collective, action, rank_at(circle, other), part, from ? from + offset : NULL,
-                 into + offset, part_offset(circle, parts, part + 1) - offset);
+        ami_add_step(collective, action, rank_at(circle, other), part, from ? from + offset : NULL,
+                     into + offset, part_offset(circle, parts, part + 1) - offset);
     }
 }
 

@@ -4,38 +4,20 @@
 
 #include "handlers/collective.h"
 
-/* The tag tells apart the messages between two ranks that may be under way together. */
-static inline void add_step(struct collective *collective, enum action action, int rank, int tag,
-                            const char *from, char *into, size_t size)
-{
-    if (unlikely(collective->step_count == collective->step_capacity))
-        ami_steps_grow(collective);
-    if (unlikely(collective->short_of_memory))
-        return;
-    struct step *step = &collective->steps[collective->step_count++];
-    step->match.rank = rank;
-    step->match.id = (uint64_t)tag;
-    step->action = action;
-    step->after = collective->fence;
-    step->from = from;
-    step->into = into;
-    step->size = size;
-}
-
 static inline void add_send(struct collective *collective, int to, const char *data, size_t size)
 {
-    add_step(collective, SEND, to, 0, data, NULL, size);
+    ami_add_step(collective, SEND, to, 0, data, NULL, size);
 }
 
 static inline void add_receive(struct collective *collective, int from, char *into, size_t size)
 {
-    add_step(collective, RECEIVE, from, 0, NULL, into, size);
+    ami_add_step(collective, RECEIVE, from, 0, NULL, into, size);
 }
 
 static inline void add_copy(struct collective *collective, char *to, const char *from, size_t size)
 {
     if (to != from && size)
-        add_step(collective, COPY, NOBODY, 0, from, to, size);
+        ami_add_step(collective, COPY, NOBODY, 0, from, to, size);
 }
 
 /* Later steps begin only when all those so far have retired. */
