@@ -17,8 +17,6 @@ include examples/Makefile.mk
 include examples/Programs.mk
 include bench/Makefile.mk
 include tests/Makefile.mk
-include tests/docs/Makefile.mk
-include tests/package/Makefile.mk
 include docs/Makefile.mk
 include packaging/Makefile.mk
 

@@ -35,6 +35,7 @@ basic_packages=(
     libucx-dev
     liburcu-dev
     make
+    man-db
     mpich
     openmpi-bin
     pkg-config
@@ -58,7 +59,6 @@ extra_packages=(
     libc6-dev-arm64-cross
     libclang-rt-dev
     libscalapack-openmpi-dev
-    man-db
     nftables
     python3-matplotlib
     qemu-system-x86

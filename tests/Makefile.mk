@@ -30,3 +30,5 @@ include tests/bench/Makefile.mk
 include tests/placement/Makefile.mk
 include tests/rdma/Makefile.mk
 include tests/trace/Makefile.mk
+include tests/docs/Makefile.mk
+include tests/package/Makefile.mk

@@ -87,6 +87,16 @@ Test(install, uninstall_leaves_no_file)
     cr_assert_str_empty(as_user("find \"$ROOT\" ! -type d").out);
 }
 
+Test(install, the_manual_and_the_recipe_follow_configure)
+{
+    const char *recipe = read_file(in_source("packaging/spack/package.py"));
+    assert_contains(recipe, "version(\"" PACKAGE_VERSION "\")");
+    as_user("\"$SOURCE/configure\" --help | grep -o -- '^  --with-[a-z-]*' |"
+            "    grep -vE 'with-(pic|aix-soname|gnu-ld|sysroot|)$' >switches\n"
+            "grep -q ucx switches\n"
+            "for switch in $(<switches); do grep -e \"$switch\" \"$SOURCE/docs/install.md\"; done");
+}
+
 Test(install, configure_explains_what_it_refuses)
 {
     heavy();
