@@ -69,6 +69,13 @@ typedef struct am_counter { /* starts zeroed, or as AM_COUNTER_INIT */
 #define AM_COUNTER_INIT {0, 0, NULL, NULL, {NULL, NULL, NULL, NULL}}
 /* clang-format on */
 
+/* A detour through the PLT would add a sixth to the cost of a batched message. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define AM_DIRECT_CALL __attribute__((noplt))
+#else
+#define AM_DIRECT_CALL
+#endif
+
 /* ---- The calls that most programs need ---- */
 
 /* Joins the job. A program started without a launcher is rank 0 of 1. */
@@ -80,6 +87,7 @@ int am_size(const am_t *am);
 /* Any thread may register, at any time. A NULL handler unregisters. id may be NULL. */
 int am_register(am_t *am, const char *name, am_handler_t *handler, void *user, am_id_t *id);
 /* Any size. data is the caller's again on return. */
+AM_DIRECT_CALL
 int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags);
 /* Never waits. Returns how many handlers ran and operations finished. */
 int am_poll(am_t *am);
