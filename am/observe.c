@@ -52,7 +52,8 @@ __attribute__((always_inline)) static inline void record(struct observer *observ
     file->last_event = observer->since;
 }
 
-static inline void turn(struct observer *observer, am_activity_t activity)
+__attribute__((always_inline)) static inline void turn(struct observer *observer,
+                                                       am_activity_t activity)
 {
     observer->activity = activity;
     record(observer, RECORD_TURN, 0, 0, NULL);
@@ -66,9 +67,9 @@ static inline void end_idleness(struct observer *observer)
     observer->idle = false;
 }
 
-/* Before a record. The first thing that a call does, unless it polled for it, gives its activity.
- */
-static inline void catch_up(const am_t *am, struct observer *observer, am_activity_t activity)
+/* Before a record. What a call does first gives its activity, unless a poll led to that. */
+__attribute__((always_inline)) static inline void
+catch_up(const am_t *am, struct observer *observer, am_activity_t activity)
 {
     if (observer->idle) {
         end_idleness(observer);
@@ -133,8 +134,8 @@ void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, 
     record(observer, type, id, record_operand(peer->link.rank, flags, size), NULL);
     if (type == RECORD_MESSAGE) {
         add(&stats->sent, 1, size);
-        observer
-            ->sizes[size ? smaller(64 - (size_t)__builtin_clzl(size), AM_SIZE_CLASSES - 1) : 0]++;
+        size_t bits = size ? 64 - (size_t)__builtin_clzl(size) : 0;
+        observer->sizes[smaller(bits, AM_SIZE_CLASSES - 1)]++;
     } else {
         add(type == RECORD_PART ? &stats->collective : &stats->one_sided, 1, size);
     }
@@ -161,14 +162,16 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
 {
     struct observer *observer = am->observer;
     struct tally *tally = user;
-    bool is_run = msg->count > 1;
     catch_up(am, observer, AM_IN_POLLS);
     am_activity_t outer = observer->activity;
     uint64_t began = observer->since;
     observer->activity = AM_IN_HANDLERS;
-    size_t size = msg->size | (is_run ? msg->count << RECORD_RUN_SHIFT : 0);
-    record(observer, is_run ? RECORD_RUN : RECORD_HANDLER, tally->name->id,
-           record_operand(msg->source, 0, size), NULL);
+    if (likely(msg->count == 1))
+        record(observer, RECORD_HANDLER, tally->name->id, record_operand(msg->source, 0, msg->size),
+               NULL);
+    else
+        record(observer, RECORD_RUN, tally->name->id,
+               record_operand(msg->source, 0, msg->count << RECORD_RUN_SHIFT | msg->size), NULL);
     add(&tally->received, msg->count, msg->count * msg->size);
     add(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
     tally->calls++;

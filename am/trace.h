@@ -53,15 +53,17 @@ trace_store(struct trace_file *file, enum record_type type, am_activity_t activi
     uint32_t *record = file->cursor, *end = record + 1;
     uint32_t head = type | activity << RECORD_ACTIVITY_SHIFT;
     uint64_t *last = file->operands[type];
-    bool is_short = time <= UINT32_MAX >> RECORD_TIME_SHIFT;
-    head |= is_short ? (uint32_t)time << RECORD_TIME_SHIFT : RECORD_HAS_TIME;
-    if (unlikely(!is_short))
+    if (likely(time <= UINT32_MAX >> RECORD_TIME_SHIFT)) {
+        head |= (uint32_t)time << RECORD_TIME_SHIFT;
+    } else {
+        head |= RECORD_HAS_TIME;
         end = put_field(end, time);
-    if (first != last[0]) {
+    }
+    if (type != RECORD_TURN && first != last[0]) {
         head |= RECORD_HAS_FIRST;
         end = put_field(end, last[0] = first);
     }
-    if (second != last[1]) {
+    if (type != RECORD_TURN && second != last[1]) {
         head |= RECORD_HAS_SECOND;
         end = put_field(end, last[1] = second);
     }
