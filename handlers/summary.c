@@ -155,37 +155,29 @@ static void print_messages(const struct summary *summary)
 }
 
 /* All leave together, so the rank that stays least came last. That needs no common clock. */
-static void print_late_ranks(struct spread *stays)
+static void print_late_ranks(const struct spread *stays, int size)
 {
+    struct lateness {
+        int count;
+        double seconds;
+    } *ranks = calloc((size_t)size, sizeof *ranks);
     int sampled = 0;
-    for (const struct spread *stay = stays; stay < stays + STAY_SAMPLES; stay++)
+    for (const struct spread *stay = stays; ranks && stay < stays + STAY_SAMPLES; stay++) {
         sampled += stay->most > 0;
-    fputc('\n', stderr);
-    for (int shown = 0, named[LATE_RANKS_SHOWN]; shown < LATE_RANKS_SHOWN; shown++) {
-        int worst_count = 0;
-        double worst_delay = 0;
-        for (const struct spread *one = stays; one < stays + STAY_SAMPLES; one++) {
-            int count = 0;
-            double delay = 0;
-            for (const struct spread *stay = stays; stay < stays + STAY_SAMPLES; stay++) {
-                bool same = stay->most > 0 && stay->least_rank == one->least_rank;
-                count += same;
-                delay += same ? stay->most - stay->least : 0;
-            }
-            if (delay > worst_delay) {
-                worst_delay = delay;
-                worst_count = count;
-                named[shown] = one->least_rank;
-            }
-        }
-        if (!worst_count)
-            return;
-        fprintf(stderr, "last to arrive: rank %d, at %d of %d collectives, %.6f s late in all\n",
-                named[shown], worst_count, sampled, worst_delay);
-        for (struct spread *stay = stays; stay < stays + STAY_SAMPLES; stay++)
-            if (stay->least_rank == named[shown])
-                stay->most = 0;
+        ranks[stay->least_rank].count += stay->most > 0;
+        ranks[stay->least_rank].seconds += stay->most - stay->least;
     }
+    for (int shown = 0; ranks && shown < LATE_RANKS_SHOWN; shown++) {
+        int worst = 0;
+        for (int rank = 1; rank < size; rank++)
+            worst = ranks[rank].seconds > ranks[worst].seconds ? rank : worst;
+        if (ranks[worst].seconds > 0)
+            fprintf(stderr,
+                    "%slast to arrive: rank %d, at %d of %d sampled collectives, %.6f s late\n",
+                    shown ? "" : "\n", worst, ranks[worst].count, sampled, ranks[worst].seconds);
+        ranks[worst].seconds = 0;
+    }
+    free(ranks);
 }
 
 void ami_print_summary(am_t *am, bool quiesced)
@@ -203,5 +195,5 @@ void ami_print_summary(am_t *am, bool quiesced)
     }
     print_rows(summary.rows, am->size);
     print_messages(&summary);
-    print_late_ranks(summary.stays);
+    print_late_ranks(summary.stays, am->size);
 }
