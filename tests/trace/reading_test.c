@@ -49,7 +49,7 @@ static void is_refused(const char *path, const char *cause)
 Test(reading, a_trace_of_version_1_opens)
 {
     struct timeline timeline = checked_timeline(VERSION_1);
-    cr_assert(timeline.processes == 2 && timeline.arrows == 432);
+    cr_assert(timeline.processes == 2 && timeline.arrows == 234);
     cr_assert(handler_calls(&timeline, "plain", 1) == 112);
     cr_assert(number_after(timeline.outcome.out, "complete_ranks:") == 2);
     cr_assert(number_after(timeline.outcome.out, "message_bytes:") == 1417294);

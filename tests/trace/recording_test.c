@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { KINDS_SENT = 216, BLOCK = 256 << 10 };
+enum { SENT_OUTSIDE_RUNS = 116, BLOCK = 256 << 10 };
 
 TestSuite(recording, .timeout = 300);
 
@@ -20,10 +20,14 @@ static void every_message_has_its_arrow(int ranks, const char *unmapped, const c
                   0);
     struct timeline timeline = checked_timeline(TRACE_DIR);
     cr_assert_str_empty(timeline.outcome.err);
-    cr_assert(timeline.processes == (size_t)ranks && timeline.arrows == (size_t)ranks * KINDS_SENT);
-    for (int rank = 0; rank < ranks; rank++)
+    size_t arrows = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        size_t runs = handler_calls(&timeline, "runs", rank);
         cr_assert(handler_calls(&timeline, "plain", rank) == 112 &&
-                  handler_calls(&timeline, "held", rank) == 2);
+                  handler_calls(&timeline, "held", rank) == 2 && runs > 0);
+        arrows += SENT_OUTSIDE_RUNS + runs;
+    }
+    cr_assert(timeline.processes == (size_t)ranks && timeline.arrows == arrows);
 }
 
 Test(recording, on_shared_memory)
@@ -62,6 +66,18 @@ Test(recording, the_conformance_suite_passes_and_its_traces_open)
         assert_status(AM_TRACE(TRACE_DIR, "--job", job), 0);
     }
     globfree(&found);
+}
+
+/* Its handlers take runs, and send batches of their own. */
+Test(recording, batches_keep_the_timeline_of_a_search_small)
+{
+    assert_status(RUN(.argv = LIST(built("am-bfs"), "--scale", "10", "--roots", "2"), .ranks = 2,
+                      .env = LIST(TRACING)),
+                  0);
+    struct timeline timeline = checked_timeline(TRACE_DIR);
+    assert_contains(timeline.outcome.out, "unmatched_messages: 0\n");
+    cr_assert(timeline.arrows > 0 && 2 * (double)json_array_size(timeline.events) <
+                                         number_after(timeline.outcome.out, "\nmessages:"));
 }
 
 Test(recording, names_stay_text)

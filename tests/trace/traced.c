@@ -102,7 +102,11 @@ struct timeline checked_timeline(const char *directory)
     timeline.events = json_object_get(whole, "traceEvents");
     json_t *slices = check_nesting(timeline.events);
     size_t i;
+    double sent = 0;
     json_array_foreach (timeline.events, i, event) {
+        sent += is(event, "name", "batched sends")
+                    ? number_in(json_object_get(event, "args"), "messages")
+                    : is(event, "name", "am_send");
         timeline.processes += is(event, "name", "process_name");
         if (!is(event, "ph", "s"))
             continue;
@@ -110,6 +114,7 @@ struct timeline checked_timeline(const char *directory)
             number_in(event, "id") != (double)++timeline.arrows)
             cr_assert_fail("a wrong arrow: %s", json_dumps(event, 0));
     }
+    cr_assert(sent == number_after(timeline.outcome.out, "\nmessages:"));
     json_decref(slices);
     return timeline;
 }

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define GAPS_SHOWN 8
+#define TIMELINE_BYTES_EASY (1L << 30)
 #define SECONDS_MAX 1e9
 
 static const char help[] =
@@ -178,6 +179,9 @@ int main(int argc, char **argv)
     if (options.timeline) {
         FILE *out = open_output(options.timeline);
         write_timeline(out, trace, options.from, options.to);
+        if (ftell(out) > TIMELINE_BYTES_EASY)
+            warnx("%s may be too large for a browser; cut it with --from and --to",
+                  options.timeline);
         close_output(out, options.timeline);
     }
     if (options.page) {

@@ -12,6 +12,8 @@
 #define TIME "%" PRId64 ".%03" PRId64
 #define MICROSECONDS(ns) (ns) / 1000, (ns) % 1000
 
+#define CROWD_GAP_NS 10000 /* sends that are further apart stay apart */
+
 struct timeline {
     FILE *out;
     const struct trace *trace;
@@ -109,26 +111,63 @@ static void write_slice(const struct timeline *timeline, const struct trace_even
     fputs(event->unfinished ? "\"unfinished\":true}}" : "}}", timeline->out);
 }
 
+/* A run of messages has one handler call and one arrow, which starts at its last message. */
+static bool is_within_run(const struct timeline *timeline, const struct trace_event *event)
+{
+    const struct trace_rank *ranks = timeline->trace->ranks;
+    return event->kind == TRACE_MESSAGE && event->match != TRACE_NONE &&
+           ranks[event->peer].events[event->match].match != event - ranks[timeline->rank].events;
+}
+
+/* Such messages come in millions, so those that follow each other closely share a slice. */
+struct crowd {
+    int64_t start, end;
+    uint64_t messages, bytes;
+    bool of_calls; /* otherwise they are sent within one handler, or between two */
+};
+
+static void end_crowd(const struct timeline *timeline, struct crowd *crowd)
+{
+    if (!crowd->messages)
+        return;
+    begin_slice(timeline, "\"batched sends\"", "send", crowd->start, crowd->end);
+    fprintf(timeline->out, "\"messages\":%" PRIu64 ",\"bytes\":%" PRIu64 "}}", crowd->messages,
+            crowd->bytes);
+    crowd->messages = crowd->bytes = 0;
+}
+
 static void write_rank(const struct timeline *timeline, const struct trace_rank *rank)
 {
+    struct crowd crowd = {0};
+    int64_t handler_end = 0;
     for (size_t i = 0; i < rank->event_count; i++) {
         const struct trace_event *event = &rank->events[i];
         if (!is_shown(timeline, event))
             continue;
-        /* A call that does nothing but send is one slice, not two. */
-        if (event->kind == TRACE_CALL && event->activity == AM_IN_SENDS &&
-            i + 1 < rank->event_count && event[1].kind >= TRACE_MESSAGE &&
-            event[1].start == event->start) {
-            write_send(timeline, event + 1, event->end);
-            i++;
-        } else if (event->kind >= TRACE_MESSAGE) {
-            write_send(timeline, event, event->start + 1);
-        } else if (event->kind == TRACE_COLLECTIVE) {
+        /* A call that starts with a send is one slice, not two. */
+        bool is_call = event->kind == TRACE_CALL && event->activity == AM_IN_SENDS &&
+                       i + 1 < rank->event_count && event[1].kind >= TRACE_MESSAGE &&
+                       event[1].start == event->start;
+        int64_t end = is_call ? event->end : event->start + 1;
+        event += is_call;
+        i += is_call;
+        bool crowded = is_within_run(timeline, event);
+        if (!crowded || is_call != crowd.of_calls || event->start > crowd.end + CROWD_GAP_NS ||
+            (crowd.start < handler_end && end > handler_end))
+            end_crowd(timeline, &crowd);
+        if (crowded)
+            crowd = (struct crowd){crowd.messages ? crowd.start : event->start, end,
+                                   crowd.messages + 1, crowd.bytes + event->size, is_call};
+        else if (event->kind >= TRACE_MESSAGE)
+            write_send(timeline, event, end);
+        else if (event->kind == TRACE_COLLECTIVE)
             write_collective(timeline, event);
-        } else {
+        else
             write_slice(timeline, event);
-        }
+        if (event->kind == TRACE_HANDLER)
+            handler_end = event->end;
     }
+    end_crowd(timeline, &crowd);
 }
 
 static void write_metadata(FILE *out, const char *separator, const char *name, int rank,
@@ -163,7 +202,8 @@ void write_timeline(FILE *out, const struct trace *trace, int64_t from, int64_t 
         const struct trace_rank *rank = &trace->ranks[timeline.rank];
         report_progress("writing the arrows of rank %d of %d", timeline.rank, trace->size);
         for (size_t i = 0; i < rank->event_count; i++)
-            if (rank->events[i].kind == TRACE_MESSAGE && rank->events[i].match != TRACE_NONE)
+            if (rank->events[i].kind == TRACE_MESSAGE && rank->events[i].match != TRACE_NONE &&
+                !is_within_run(&timeline, &rank->events[i]))
                 write_arrow(&timeline, &rank->events[i]);
     }
     fputs("\n]}\n", out);
