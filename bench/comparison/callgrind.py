@@ -12,6 +12,7 @@ from .measures import Side
 from .results import Series
 
 MESSAGES = 20000  # several laps of a ring, so that wrapping and credit are in the count
+OBSERVER = re.compile(r"am/(observe|trace)\.[ch]$")
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|aligned_alloc|memalign|posix_memalign)\b")
 
 
@@ -20,13 +21,15 @@ def tally(profile: str, program: str) -> Counter[str]:
     totals: Counter[str] = Counter()
     events: list[str] = []
     own_code = follows_call = False
-    function = callee = ""
+    function = callee = source = ""
     for line in profile.splitlines():
         key, _, value = line.partition("=")
         if line.startswith("events:"):
             events = line.split()[1:]
         elif key == "ob":
             own_code = Path(value).name == program
+        elif key in ("fl", "fi", "fe"):
+            source = value
         elif key == "fn":
             function = value
         elif key == "cfn":
@@ -41,6 +44,9 @@ def tally(profile: str, program: str) -> Counter[str]:
             if not own_code and not follows_call:
                 costs = dict(zip(events, map(int, line.split()[1:])))
                 totals["instructions"] += costs.get("Ir", 0)
+                totals["located"] += source.endswith("am/send.c")
+                if OBSERVER.search(source):
+                    totals["observer-instructions"] += costs.get("Ir", 0)
                 # Reading the clock enters the kernel only under valgrind, which hides the vDSO.
                 if "clock_gettime" not in function:
                     totals["system-calls"] += costs.get("sysCount", 0)
@@ -65,6 +71,8 @@ def run_callgrind(launcher: Launcher, program: str, setting: str,
         if totals["messages"] < MESSAGES or not totals["instructions"]:
             raise Failed("callgrind saw no calls from am-bench into libam.so; it needs the shared "
                          "library and an am-bench that is not stripped")
-        for test in "instructions", "system-calls", "allocations":
+        # Without debugging information, callgrind cannot tell which file an instruction is from.
+        by_file = ["observer-instructions"] if totals["located"] else []
+        for test in "instructions", "system-calls", "allocations", *by_file:
             yield Series(program, setting, test, method, 8, "a message",
                          [totals[test] / totals["messages"]])

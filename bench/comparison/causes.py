@@ -5,6 +5,8 @@ CAUSES = {
     "latency-ring": "Each trip adds a send call, a poll and a handler call to the cache line's "
                     "move. They weigh more the shorter the ping is",
     "batched": "The sender's one call for each word is the limit",
+    "tracing": "An event reads the cycle counter twice, and fills fresh pages of a file. Both "
+               "cost more on a virtual machine",
     "face-rows": "Open MPI's shared window is also a plain copy of each row, so there is no "
                  "overhead left to beat",
     "solver": "The iteration is mostly computation, which is the same code on both sides",

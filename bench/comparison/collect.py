@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from . import applications, callgrind, measures as m, micro
+from . import applications, callgrind, measures as m, micro, tracing
 from .judge import Judge
 from .launch import Failed, Launcher, Missing
 from .measures import Measure, Side
@@ -21,6 +21,7 @@ LONG_TESTS = {"random-access": "HPCC", "bare-random-access": "HPCC", "ptrans": "
 # The source of each setting that is not am-bench's, and the most rounds that are worth their time.
 SOURCES: dict[str, tuple[Source, int]] = {
     m.CALLGRIND: (callgrind.run_callgrind, 1),
+    m.TRACED: (tracing.run_traced, sys.maxsize),
     m.EIGHT_RANKS: (micro.run_suite, 1),
     m.BFS: (applications.run_search, 1),
     m.MULTIPLY: (applications.run_multiply, 2),

@@ -28,6 +28,7 @@ THREADS = "threads"
 THREE_RANKS = "three ranks"
 EIGHT_RANKS = "eight ranks"
 CALLGRIND = "callgrind"
+TRACED = "traced"
 UCX_SHARED = "UCX shared memory"
 UCX_TCP = "UCX TCP"
 TWO_HOSTS = "two hosts"
@@ -144,6 +145,10 @@ GROUPS: dict[str, list[Measure]] = {
               Side("system-calls", 8, "single", CALLGRIND), 0.01),
         limit("allocations", "Allocations on that path",
               Side("allocations", 8, "single", CALLGRIND), 0.01),
+        limit("counters-off", "Instructions there for counters that are off",
+              Side("observer-instructions", 8, "single", CALLGRIND), 3),
+        limit("tracing", "Time that AM_TRACE adds to an event",
+              Side("traced-event", 8, "send", TRACED), 50),
         limit("flood", "Peak memory, flooded by 7 ranks",
               Side("flood-memory", KIB, "", EIGHT_RANKS), 64),
         limit("flood-growth", "Growth in a flood ten times as long",
