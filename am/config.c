@@ -291,7 +291,9 @@ struct tuning {
 
 static int read_tuning_line(am_config_t *config, struct tuning *tuning, char *name)
 {
-    static const char gap[] = " \t=:";
+    static const char gap[] = " \t=:\xc2\xa0"; /* and a no-break space, as pasted from a page */
+    for (char *quote = name; (quote = strchr(quote, '"'));)
+        *quote = ' ';
     name[strcspn(name, "#")] = '\0';
     name += strspn(name, " \t");
     char *name_end = name + strcspn(name, gap), *value = name_end + strspn(name_end, gap);

@@ -116,9 +116,12 @@ static void clear_evidence(struct search *search)
 static size_t within_range(const struct search *search, int index, size_t value)
 {
     const struct knob *knob = &knobs[index];
-    size_t most = knob->most;
-    if (index == ZCOPY || index == SPLIT || index == COLL_EAGER) /* they must be testable */
-        most = clamp(largest_size(&search->tuning->machine.model), 0, most);
+    /* A threshold goes only as high as it can be tested. */
+    size_t testable = largest_size(&search->tuning->machine.model), most = knob->most;
+    if (index == ZCOPY || index == SPLIT || index == COLL_EAGER)
+        most = clamp(testable, knob->least, most);
+    else if (index == BRUCK)
+        most = clamp(power_above((double)testable / search->job->ranks) / 2, knob->least, most);
     return clamp(value, knob->least, most);
 }
 

@@ -65,8 +65,8 @@ static bool read_host(const struct reading *reading, json_t *item, size_t index,
                        "flops", &host->flops, "cpu_share", &host->cpu_share) < 0)
         return fail(reading, "host %zu: %s", index, error.text);
     if (!is_host_name(name))
-        return fail(reading, "host %zu: a name has 1 to %d printable characters, and no space",
-                    index, HOST_NAME_ROOM - 1);
+        return fail(reading, "host %zu: a name has 1 to %d ASCII characters, and no space", index,
+                    HOST_NAME_ROOM - 1);
     if (host->ranks < 1 || !is_figure(host->flops) || !is_figure(host->cpu_share))
         return fail(reading, "host %zu: ranks, flops and cpu_share must be positive", index);
     snprintf(host->name, sizeof host->name, "%s", name);
@@ -96,13 +96,13 @@ static bool read_link(const struct reading *reading, json_t *item, size_t index,
 static bool read_document(const struct reading *reading, json_t *root, struct links *links)
 {
     const char *format;
-    int version;
-    if (json_unpack(root, "{ss si}", "format", &format, "version", &version) < 0 ||
+    double version;
+    if (json_unpack(root, "{ss sF}", "format", &format, "version", &version) < 0 ||
         strcmp(format, FORMAT) != 0)
         return fail(reading, "not a file from 'am-tune --screen --output'");
     if (version != FORMAT_VERSION)
         return fail(reading,
-                    "the file has version %d, and this am-tune reads version %d; use a newer "
+                    "the file has version %g, and this am-tune reads version %d; use a newer "
                     "am-tune, or screen again",
                     version, FORMAT_VERSION);
     json_t *hosts = json_object_get(root, "hosts"), *list = json_object_get(root, "links"), *item;

@@ -55,7 +55,7 @@ static int call_collective(const struct probe *probe, enum work work, size_t siz
     case BROADCAST:
         return am_broadcast(am, NULL, probe->in, size, 0, NULL);
     case ALLGATHER:
-        return am_allgather(am, NULL, probe->out, probe->in, (size + ranks - 1) / ranks, NULL);
+        return am_allgather(am, NULL, probe->out, probe->in, clamp(size / ranks, 1, size), NULL);
     default:
         return am_alltoall(am, NULL, probe->out, probe->in, size, NULL);
     }

@@ -121,7 +121,7 @@ bool tuning_file_parse_model(const char *path, struct model *model, char problem
                         : file ? "it cannot be read twice; use a plain file"
                                : strerror(errno);
     int line = 0;
-    for (char *start = text; !cause && *start; line++) {
+    for (char *start = text; start && !cause && *start; line++) {
         char *stop = start + strcspn(start, "\r\n");
         char *next = stop + (*stop != '\0') + (stop[0] == '\r' && stop[1] == '\n');
         *stop = '\0';
