@@ -22,7 +22,7 @@ void ami_lose_message(am_t *am, int source, size_t size)
 
 void ami_reject_packet(am_t *am, int source)
 {
-    ami_defer_failure(am, ami_fail(AM_ERR_SYSTEM, "rank %d sent a malformed packet", source));
+    ami_peer_lost(am, source, "it sent a malformed packet");
 }
 
 static bool open_packet(const am_t *am, int source, const struct packet *packet,

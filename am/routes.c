@@ -44,14 +44,13 @@ static int join(am_t *am, int kind)
 {
     struct transport *transport = *slot_of(am, kind);
     struct link **links = calloc((size_t)am->size, sizeof(struct link *));
-    struct span *addresses = calloc((size_t)am->size, sizeof *addresses);
-    int status = links && addresses ? AM_OK : ami_fail_errno("allocating the table of links");
+    if (!links)
+        return ami_fail_errno("allocating the table of links");
+    int status = AM_OK;
     bool used = false;
-    for (int rank = 0; rank < am->size && status == AM_OK; rank++) {
+    for (int rank = 0; rank < am->size; rank++) {
         struct peer *peer = &am->peers[rank];
         links[rank] = &peer->link;
-        if (transport->ops->network)
-            status = ami_locate(am, rank, &addresses[rank]);
         if (!peer->link.via &&
             (transport->ops->network || peer->host == am->peers[am->rank].host)) {
             peer->link.via = transport;
@@ -60,11 +59,9 @@ static int join(am_t *am, int kind)
     }
     if (!used)
         abandon(am, kind);
-    else if (status == AM_OK &&
-             (status = transport->ops->join(transport, addresses, links)) == AM_OK)
+    else if ((status = transport->ops->join(transport, links)) == AM_OK)
         status = ami_sleep_watch(am, transport->fd);
     free(links);
-    free(addresses);
     return status;
 }
 

@@ -8,6 +8,7 @@ libam_la_SOURCES += \
 	transport/self.c \
 	transport/shm/doorbell.c \
 	transport/shm/file.c \
+	transport/shm/liveness.c \
 	transport/shm/memory.c \
 	transport/shm/shm.c transport/shm/shm.h \
 	transport/transport.h

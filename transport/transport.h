@@ -124,11 +124,11 @@ struct transport_ops {
 
     int (*open)(const struct transport_env *env, struct transport **transport);
     /*
-     * Both arrays have one entry per rank, and last only for the call. Links with via equal to
+     * The array has one entry per rank, and lasts only for the call. Links with via equal to
      * this transport are its own. A network transport may also get transfers and keys for the link
      * to one's own rank. Links connect on first use, so a silent peer costs next to nothing.
      */
-    int (*join)(struct transport *transport, const struct span *addresses, struct link **links);
+    int (*join)(struct transport *transport, struct link **links);
     /* After open, whatever else happened. Memory and keys are gone; transfers are abandoned. */
     void (*close)(struct transport *transport);
     /*

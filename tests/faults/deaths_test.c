@@ -39,3 +39,23 @@ Test(deaths, a_thousand_random_kills_are_reported_and_a_minutes_silence_is_not)
     if (testing_all())
         assert_status(finish_command(&patient), 0);
 }
+
+enum { LARGE_HOST = 33 }; /* from here on, ranks look for the dead in /proc */
+
+Test(deaths, are_reported_on_a_large_host)
+{
+    conformance_survives_case(&(struct launch){.ranks = LARGE_HOST},
+                              "death_is_reported_once_to_a_waiting_rank");
+    for (int seed = 0; seed < (testing_all() ? 6 : 1); seed++)
+        conformance_survives_case(
+            &(struct launch){.ranks = LARGE_HOST, .arguments = LIST("--seed", text("%d", seed))},
+            "death_at_a_random_moment");
+}
+
+Test(deaths, a_rank_whose_main_thread_has_exited_is_alive)
+{
+    for (int ranks = 2; ranks <= LARGE_HOST; ranks += LARGE_HOST - 2)
+        assert_status(
+            RUN(.argv = LIST(built("tests/faults/tenant"), "outlive-main-thread"), .ranks = ranks),
+            0);
+}

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -136,6 +137,26 @@ static void forbid_membarrier_late(void)
     OK(am_finalize(am));
 }
 
+static void *work_on(void *am)
+{
+    pause_ms(400); /* the others look for the dead meanwhile */
+    OK(am_finalize(am));
+    exit(0);
+}
+
+static void outlive_main_thread(void)
+{
+    am_t *am = join_job(NULL);
+    pthread_t thread;
+    OK(am_barrier(am));
+    if (am_rank(am) != 1) {
+        OK(am_finalize(am));
+        return;
+    }
+    EQUAL(pthread_create(&thread, NULL, work_on, am), 0);
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc > 1);
@@ -149,6 +170,8 @@ int main(int argc, char **argv)
         share_one_core();
     else if (strcmp(argv[1], "forbid-membarrier-late") == 0)
         forbid_membarrier_late();
+    else if (strcmp(argv[1], "outlive-main-thread") == 0)
+        outlive_main_thread();
     else
         fail(HERE, "there is no such role");
     return 0;

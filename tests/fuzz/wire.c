@@ -95,9 +95,9 @@ static int wire_open(const struct transport_env *env, struct transport **transpo
     return AM_OK;
 }
 
-static int wire_join(struct transport *transport, const struct span *addresses, struct link **links)
+static int wire_join(struct transport *transport, struct link **links)
 {
-    (void)addresses, (void)links;
+    (void)links;
     struct end *end = (struct end *)transport;
     end->env->rings->bell = &end->bell;
     ami_ring_activate(end->env->rings, &end->reader);

@@ -7,6 +7,7 @@
 
 #include <linux/membarrier.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -22,6 +23,12 @@ static bool membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
+bool ami_shm_watch(const struct shm *shm, int fd, struct neighbour *neighbour)
+{
+    struct epoll_event event = {EPOLLIN, {.ptr = neighbour}};
+    return epoll_ctl(shm->transport.fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
 int ami_shm_doorbell_open(struct shm *shm)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -29,7 +36,8 @@ int ami_shm_doorbell_open(struct shm *shm)
     shm->socket_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (shm->socket_fd < 0 ||
         bind(shm->socket_fd, (struct sockaddr *)&name, sizeof name.sun_family) != 0 ||
-        getsockname(shm->socket_fd, (struct sockaddr *)&name, &size) != 0)
+        getsockname(shm->socket_fd, (struct sockaddr *)&name, &size) != 0 ||
+        !ami_shm_watch(shm, shm->socket_fd, NULL))
         return ami_fail_errno("shm: creating the wake-up socket");
     memcpy(shm->mailbox->socket_name, name.sun_path, SOCKET_NAME_SIZE);
     shm->env->rings->bell = &shm->mailbox->bell;
@@ -159,5 +167,5 @@ int ami_shm_arm(struct transport *transport)
         return 0;
     if (!fenced)
         return UNFENCED_SLEEP_MS;
-    return shm->lacks_pidfd ? LIVENESS_SLEEP_MS : -1;
+    return shm->has_pidfds ? -1 : LIVENESS_SLEEP_MS;
 }

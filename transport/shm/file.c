@@ -3,13 +3,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define PROC_PATH_MAX 48
+#define PROCESS_IS_EXITING 4           /* the kernel's PF_EXITING */
 #define RESERVE_STEP ((size_t)2 << 20) /* a signal undoes the whole call that it interrupts */
 
 int ami_shm_file_create(const char *name, int *fd, struct shared_file *file)
@@ -34,17 +37,25 @@ bool ami_shm_file_vanished(const struct shared_file *file)
     struct stat status;
     if (stat(path_of(file, path), &status) == 0)
         return status.st_ino != file->inode;
-    if (errno != EACCES)
-        return errno == ENOENT || errno == ESRCH;
-    /* A zombie's directory belongs to root, but so does that of a live, undumpable process. */
-    char state = 0;
+    bool missing = errno == ENOENT || errno == ESRCH;
+    /*
+     * That proves little. The files of an undumpable process are hidden, as are a zombie's, and all
+     * seem closed once the main thread has exited, even if other threads live on.
+     */
+    unsigned flags, threads;
     snprintf(path, sizeof path, "/proc/%d/stat", file->pid);
     FILE *stream = fopen(path, "re");
     if (!stream)
-        return false;
-    bool zombie = fscanf(stream, "%*d (%*[^)]) %c", &state) == 1 && state == 'Z';
+        return kill(file->pid, 0) != 0 && errno == ESRCH;
+    char line[512] = "";
+    const char *fields = fgets(line, sizeof line, stream) ? strrchr(line, ')') : NULL;
     fclose(stream);
-    return zombie;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
+    if (!fields ||
+        sscanf(fields, ") %*c %*d %*d %*d %*d %*d %u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d %u",
+               &flags, &threads) != 2)
+        return false;
+    return flags & PROCESS_IS_EXITING ? threads <= 1 : missing;
 }
 
 int ami_shm_file_open(const struct shared_file *file, int rank, int *fd)
@@ -61,7 +72,7 @@ int ami_shm_file_open(const struct shared_file *file, int rank, int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
-    if (!there || opened || ami_shm_file_vanished(file))
+    if (!there || opened || error == ENOENT || ami_shm_file_vanished(file))
         return ami_fail(AM_ERR_PEER, "shm: rank %d (process %d) has ended, or /proc hides it", rank,
                         file->pid);
     errno = error;

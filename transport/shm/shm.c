@@ -1,54 +1,32 @@
-/* The segment, its links, and the watch on neighbours' lives. */
+/* The segment and its links. */
 #include "transport/shm/shm.h"
 
-#include "transport/base/clock.h"
 #include "transport/base/topology.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define RING_SIZE_MOST ((size_t)256 << 10)
 #define RING_SIZE_LEAST ((size_t)32 << 10)
 #define INBOUND_BUDGET ((size_t)8 << 20) /* all of one rank's rings, where their floor allows */
-#define ALWAYS_SCANNED_RANKS 8
-#define SWEEP_INTERVAL_NS (50 * NS_PER_MS)
-#define EVENTS_PER_TICK 64
-
-enum closure { OPEN, FINALIZED, FAILED };
 
 static size_t round_up(size_t size, size_t unit)
 {
     return (size + unit - 1) / unit * unit;
 }
 
-static void close_if_open(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 static void shm_close(struct transport *transport)
 {
     struct shm *shm = (struct shm *)transport;
-    /* Sequentially consistent: pairs with the loads in report_gone and sweep. */
-    if (shm->mailbox)
-        atomic_store(&shm->mailbox->closed,
-                     shm->env->vouches(shm->env->core, shm->env->rank) ? FINALIZED : FAILED);
-    for (size_t i = 0; i < shm->count; i++) {
-        struct neighbour *neighbour = &shm->neighbours[i];
-        close_if_open(&neighbour->pidfd);
-        if (i != shm->index && neighbour->link->ring.control)
-            munmap(neighbour->link->ring.control, shm->ring_size);
-    }
+    ami_shm_depart(shm);
+    for (size_t i = 0; i < shm->count; i++)
+        if (i != shm->index && shm->neighbours[i].link->ring.control)
+            munmap(shm->neighbours[i].link->ring.control, shm->ring_size);
     if (shm->mailboxes)
         munmap(shm->mailboxes, shm->mailboxes_size);
     if (shm->inbound)
@@ -59,12 +37,6 @@ static void shm_close(struct transport *transport)
     close_if_open(&transport->fd);
     free(shm->neighbours);
     free(shm);
-}
-
-static bool watch(struct shm *shm, int fd, struct neighbour *neighbour)
-{
-    struct epoll_event event = {EPOLLIN, {.ptr = neighbour}};
-    return epoll_ctl(shm->transport.fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 static int shm_open_transport(const struct transport_env *env, struct transport **transport)
@@ -140,8 +112,8 @@ static int open_first_ranks_segment(struct shm *shm)
 
 static int map_segment(struct shm *shm)
 {
-    size_t mailbox_size =
-        round_up(sizeof(struct mailbox) + round_up(shm->count, 64) / 8, 2 * (size_t)RING_LINE);
+    size_t bits_size = round_up(shm->count, 64) / 64 * sizeof *shm->mailbox->bits;
+    size_t mailbox_size = round_up(sizeof(struct mailbox) + bits_size, 2 * (size_t)RING_LINE);
     size_t inbound_size = shm->count * shm->ring_size;
     shm->mailboxes_size = round_up(shm->count * mailbox_size, (size_t)getpagesize());
     int status = shm->index > 0 ? open_first_ranks_segment(shm) : AM_OK;
@@ -170,18 +142,12 @@ static int map_segment(struct shm *shm)
     return AM_OK;
 }
 
-static int shm_join(struct transport *transport, const struct span *addresses, struct link **links)
+static int shm_join(struct transport *transport, struct link **links)
 {
     struct shm *shm = (struct shm *)transport;
-    (void)addresses;
     int status = list_neighbours(shm, links);
     if (status != AM_OK)
         return status;
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 && shm->count > descriptors.rlim_cur) {
-        errno = EMFILE;
-        return ami_fail_errno("shm: watching the ranks on this host");
-    }
     shm->ring_size = choose_ring_size(shm);
     transport->packet_max = ami_ring_packet_max(shm->ring_size);
     status = map_segment(shm);
@@ -189,8 +155,6 @@ static int shm_join(struct transport *transport, const struct span *addresses, s
         status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->mailbox->heap);
     if (status == AM_OK)
         status = ami_shm_doorbell_open(shm);
-    if (status == AM_OK && !watch(shm, shm->socket_fd, NULL))
-        status = ami_fail_errno("shm: epoll_ctl");
     if (status != AM_OK)
         return status;
     /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
@@ -220,85 +184,15 @@ static int shm_acquire(struct link *link, size_t least, void **buffer, size_t *r
     return status < 0 ? status : ring_acquire(link, least, buffer, room);
 }
 
-static void unwatch(struct shm *shm, struct neighbour *neighbour)
-{
-    /* Closing alone would not do: a forked child may hold the descriptor too. */
-    epoll_ctl(shm->transport.fd, EPOLL_CTL_DEL, neighbour->pidfd, NULL);
-    close_if_open(&neighbour->pidfd);
-}
-
-static void report_gone(struct shm *shm, struct neighbour *neighbour)
-{
-    if (neighbour->gone)
-        return;
-    neighbour->gone = true;
-    unwatch(shm, neighbour);
-    /* Sequentially consistent: pairs with the store in shm_close. */
-    enum closure closure = atomic_load(&neighbour->mailbox->closed);
-    const char *why =
-        closure == OPEN ? "its process ended without am_finalize" : "am_init failed there";
-    shm->env->lost(shm->env->core, neighbour->link->rank, closure == FINALIZED ? NULL : why);
-}
-
-/* Without pidfds, before Linux 5.3 or for lack of descriptors, sweeps look at /proc instead. */
-static void watch_neighbours(struct shm *shm)
-{
-    struct neighbour *neighbour, *end = shm->neighbours + shm->count;
-    for (neighbour = shm->neighbours; neighbour < end && !shm->lacks_pidfd; neighbour++) {
-        if (neighbour->mailbox->heap.pid == shm->mailbox->heap.pid)
-            continue;
-        neighbour->pidfd = (int)syscall(SYS_pidfd_open, neighbour->mailbox->heap.pid, 0);
-        if (neighbour->pidfd < 0 && errno == ESRCH)
-            report_gone(shm, neighbour);
-        else if (neighbour->pidfd < 0 || !watch(shm, neighbour->pidfd, neighbour))
-            shm->lacks_pidfd = true;
-    }
-    for (neighbour = shm->neighbours; neighbour < end && shm->lacks_pidfd; neighbour++)
-        unwatch(shm, neighbour);
-}
-
-static void sweep(struct shm *shm)
-{
-    for (size_t i = 0; i < shm->count; i++) {
-        struct neighbour *neighbour = &shm->neighbours[i];
-        if (i == shm->index || neighbour->gone)
-            continue;
-        /* Sequentially consistent: pairs with the store in shm_close. */
-        if (atomic_load(&neighbour->mailbox->closed) ||
-            (shm->lacks_pidfd && ami_shm_file_vanished(&neighbour->mailbox->heap)))
-            report_gone(shm, neighbour);
-    }
-    if (shm->count > ALWAYS_SCANNED_RANKS)
-        ami_shm_park_idle_rings(shm);
-}
-
-static void shm_tick(struct transport *transport, uint64_t now)
-{
-    struct shm *shm = (struct shm *)transport;
-    if (!shm->next_sweep_ns) /* the first tick, when every rank has joined */
-        watch_neighbours(shm);
-    struct epoll_event events[EVENTS_PER_TICK];
-    int count = epoll_wait(transport->fd, events, EVENTS_PER_TICK, 0);
-    for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr)
-            report_gone(shm, events[i].data.ptr);
-        else
-            ami_shm_doorbell_drain(shm);
-    }
-    if (now >= shm->next_sweep_ns) {
-        shm->next_sweep_ns = now + SWEEP_INTERVAL_NS;
-        sweep(shm);
-    }
-}
-
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
     .open = shm_open_transport,
     .join = shm_join,
     .close = shm_close,
+    .disconnect = ami_shm_disconnect,
     .acquire = shm_acquire,
     .poll = ami_shm_poll,
-    .tick = shm_tick,
+    .tick = ami_shm_tick,
     .arm = ami_shm_arm,
     .allocate = ami_shm_allocate,
     .deallocate = ami_shm_deallocate,

@@ -7,7 +7,7 @@
 
 #include "transport/transport.h"
 
-#include <sys/types.h>
+#include <unistd.h>
 
 /* A memfd as another process finds it. The inode tells it from a later use of the numbers. */
 struct shared_file {
@@ -18,8 +18,10 @@ struct shared_file {
 struct mailbox {
     _Atomic uint32_t bell;     /* bits has news, or a full ring has room again */
     _Atomic uint32_t sleeping; /* whoever clears it sends a datagram */
-    _Atomic uint32_t closed;
-    _Atomic uint32_t unfenced; /* in the first mailbox: some rank cannot use membarrier */
+    _Atomic uint32_t presence;
+    /* These two are the host's, in the first mailbox. */
+    _Atomic uint32_t unfenced;    /* some rank cannot use membarrier */
+    _Atomic uint64_t searched_ns; /* when a rank last looked for the dead in /proc */
     /* The owner writes these two in join, and others read them once all have joined. */
     struct shared_file heap;
     char socket_name[8]; /* abstract, as the kernel chose it */
@@ -53,9 +55,16 @@ struct shm {
     char *mailboxes, *inbound;
     struct mailbox *mailbox;
     bool armed;
-    bool lacks_pidfd;
+    bool has_pidfds;
     uint64_t next_sweep_ns;
 };
+
+static inline void close_if_open(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
 
 /* file.c */
 int ami_shm_file_create(const char *name, int *fd, struct shared_file *file);
@@ -65,7 +74,13 @@ bool ami_shm_file_vanished(const struct shared_file *file);
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
 int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory);
 
+/* liveness.c */
+void ami_shm_tick(struct transport *transport, uint64_t now);
+void ami_shm_depart(struct shm *shm);
+
 /* doorbell.c */
+/* Makes the descriptor end a sleep. A tick then gets the neighbour, which may be NULL. */
+bool ami_shm_watch(const struct shm *shm, int fd, struct neighbour *neighbour);
 int ami_shm_doorbell_open(struct shm *shm);
 void ami_shm_doorbell_drain(struct shm *shm);
 void ami_shm_alert_reader(struct ring_writer *writer);

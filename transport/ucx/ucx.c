@@ -117,9 +117,9 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
     return status;
 }
 
-static int join(struct transport *transport, const struct span *addresses, struct link **links)
+static int join(struct transport *transport, struct link **links)
 {
-    (void)addresses, (void)links;
+    (void)links;
     struct ucx *ucx = ucx_of(transport);
     ucx->peers = calloc((size_t)ucx->env->size, sizeof(struct peer *));
     return ucx->peers ? AM_OK : ami_fail_errno("ucx: allocating the table of peers");

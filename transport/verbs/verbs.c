@@ -43,12 +43,10 @@ static int verbs_open(const struct transport_env *env, struct transport **transp
     return AM_OK;
 }
 
-static int verbs_join(struct transport *transport, const struct span *addresses,
-                      struct link **links)
+static int verbs_join(struct transport *transport, struct link **links)
 {
     struct verbs *verbs = as_verbs(transport);
     int size = verbs->env->size;
-    (void)addresses;
     verbs->peers = calloc(size, sizeof(struct peer *));
     if (!verbs->peers)
         return ami_fail_errno("verbs: allocating the table of peers");
