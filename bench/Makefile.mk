@@ -81,3 +81,10 @@ CLEANFILES += bench-results.json bench-results.html
 bench: all
 	@$(BENCH_PYTHON) -B $(srcdir)/bench/compare.py --build . \
 		--openmpi '$(TWIN_OPENMPI_LAUNCHER)' --mpich '$(TWIN_MPICH_LAUNCHER)' $(BENCH_FLAGS)
+
+noinst_PROGRAMS += bench/scale
+bench_scale_LDADD = libam.la
+
+.PHONY: bench-scale
+bench-scale: amrun bench/scale
+	@for ranks in 2 16 256; do ./amrun -n $$ranks bench/scale || exit; done
