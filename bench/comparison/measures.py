@@ -148,7 +148,7 @@ GROUPS: dict[str, list[Measure]] = {
         limit("counters-off", "Instructions there for counters that are off",
               Side("observer-instructions", 8, "single", CALLGRIND), 3),
         limit("tracing", "Time that AM_TRACE adds to an event",
-              Side("traced-event", 8, "send", TRACED), 50),
+              Side("traced-event", 8, "burst", TRACED), 50),
         limit("flood", "Peak memory, flooded by 7 ranks",
               Side("flood-memory", KIB, "", EIGHT_RANKS), 64),
         limit("flood-growth", "Growth in a flood ten times as long",

@@ -1,4 +1,4 @@
-"""What AM_TRACE adds to each event of a stream, in which either rank has one for each message."""
+"""What AM_TRACE adds to each event."""
 from __future__ import annotations
 
 import statistics
@@ -11,13 +11,15 @@ from .results import Series
 
 SAMPLES = 9
 MESSAGES = 100000  # so that a sample pays for several blocks of the file
+EVENTS_A_MESSAGE = 2  # the send and the handler call
 
 
 def message_times(launcher: Launcher, side: Side, directory: str) -> list[float]:
+    """The ranks take turns, so a message's time is the sum of what both spend on it."""
     words = launcher.ranks(2, launcher.built("am-bench"), "--json", "--samples", str(SAMPLES),
-                           "--iterations", str(MESSAGES), f"rate/{side.method}:{side.size}")
+                           "--iterations", str(MESSAGES), f"instructions/{side.method}")
     report = launcher.report(Command(words, {"AM_TRACE": directory}), recorded=not directory)
-    return [1000 / sample["value"] for sample in report["results"][0]["samples"]]
+    return [sample["value"] for sample in report["results"][0]["samples"]]
 
 
 def run_traced(launcher: Launcher, program: str, setting: str,
@@ -31,4 +33,4 @@ def run_traced(launcher: Launcher, program: str, setting: str,
         if trace["complete_ranks"] != 2 or trace["messages"] < SAMPLES * MESSAGES:
             raise Failed("the trace does not hold all that was timed")
         yield Series(program, setting, side.test, side.method, side.size, "ns",
-                     [each - plain for each in traced])
+                     [(each - plain) / EVENTS_A_MESSAGE for each in traced])
