@@ -310,8 +310,8 @@ static int read_tuning_line(am_config_t *config, struct tuning *tuning, char *na
         return tuning->begun
                    ? AM_OK
                    : ami_fail(AM_ERR_CONFIG,
-                              "the file has version %.16s, and this "
-                              "libam reads version %d; use a newer libam, or run its am-tune again",
+                              "the file has version %.16s, and this libam reads version %d; "
+                              "use a newer libam, or run this one's am-tune",
                               value, TUNING_VERSION);
     }
     bool is_end = strcasecmp(name, "end") == 0;

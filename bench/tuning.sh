@@ -18,7 +18,7 @@ hosts=$tests/hosts/hosts.sh plant=$tests/tune/plant.sh
 build=${1-build}
 [ $# = 0 ] || shift
 [ $# != 0 ] || set -- local limited screen
-for program in amrun am-tune tests/tune/patterns; do
+for program in amrun am-bench am-tune tests/tune/patterns; do
     if [ ! -x "$build/$program" ]; then
         echo "tuning.sh: $build/$program is not built" >&2
         usage >&2
@@ -52,6 +52,10 @@ tune() {
     launch "$build/am-tune" --output "$scratch/tuning"
     echo
     launch "$build/am-tune" --check "$scratch/tuning"
+    for file in "" "$scratch/tuning"; do
+        printf '\nam-bench with %s settings\n' "$([ -z "$file" ] && echo default || echo tuned)"
+        launch env AM_TUNING="$file" "$build/am-bench" allreduce:32K
+    done
     ranks=2 # so that each has a processor, as the model's pair had
     printf '\n%-12s %11s %12s  %-15s %s\n' trace 'recorded ms' 'predicted ms' batching overlap
     for pattern in flood batched; do predict $pattern "$1"; done
