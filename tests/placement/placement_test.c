@@ -89,7 +89,7 @@ static json_t *place(const char *trace, const struct network *network, int *host
 Test(placement, cuts_a_torus_nearly_at_best)
 {
     const char *trace = trace_of(36, LIST(built("bench/halo"), "--repeat", "1"));
-    int host_of[MOST_RANKS], crossing = 0;
+    int host_of[MOST_RANKS] = {0}, crossing = 0;
     json_t *results =
         place(trace, &(struct network){9, {4, 4, 4, 4, 4, 4, 4, 4, 4}, {{0}}, NULL}, host_of);
     for (int rank = 0; rank < 36; rank++) {
@@ -105,7 +105,7 @@ Test(placement, keeps_each_group_in_one_rack)
 {
     struct network racks = {.hosts = 4, .slots = {2, 2, 2, 2}};
     racks.slowdown[0][1] = racks.slowdown[0][2] = racks.slowdown[1][3] = racks.slowdown[2][3] = 10;
-    int host_of[MOST_RANKS];
+    int host_of[MOST_RANKS] = {0};
     place(trace_of_two_groups(8), &racks, host_of);
     for (int rank = 2; rank < 8; rank++)
         cr_assert_eq(host_of[rank] % 3 == 0, host_of[rank % 2] % 3 == 0);
@@ -116,7 +116,7 @@ Test(placement, keeps_a_ring_off_slow_links)
     const char *trace = trace_of(7, LIST(built("bench/halo"), "--repeat", "1"));
     struct network network = {.hosts = 7, .slots = {1, 1, 1, 1, 1, 1, 1}};
     network.slowdown[0][1] = network.slowdown[3][4] = network.slowdown[2][6] = 20;
-    int host_of[MOST_RANKS];
+    int host_of[MOST_RANKS] = {0};
     place(trace, &network, host_of);
     for (int rank = 0; rank < 7; rank++) {
         int a = host_of[rank], b = host_of[(rank + 1) % 7];
@@ -126,7 +126,7 @@ Test(placement, keeps_a_ring_off_slow_links)
 
 Test(placement, leaves_spare_hosts_empty)
 {
-    int host_of[MOST_RANKS];
+    int host_of[MOST_RANKS] = {0};
     place(trace_of_two_groups(8), &(struct network){.hosts = 4, .slots = {3, 5, 2, 4}}, host_of);
     for (int rank = 2; rank < 8; rank++)
         cr_assert_eq(host_of[rank], host_of[rank % 2]);
@@ -136,7 +136,7 @@ Test(placement, fits_any_hosts_and_never_loses_to_the_usual_orders)
 {
     uint64_t state = 7;
     for (int job = 1; job <= 5; job++) {
-        int ranks = 2 + (int)draw_below(&state, 15), host_of[MOST_RANKS];
+        int ranks = 2 + (int)draw_below(&state, 15), host_of[MOST_RANKS] = {0};
         const char *trace = trace_of(
             ranks, LIST(built("examples/transpose"), "--repeat", "1", "--random", text("%d", job)));
         for (int trial = 0; trial < 6; trial++) {
@@ -231,7 +231,7 @@ static void launch_mapped(const char *program, const char *script)
     need_ucx_transport();
     need_program(program);
     need(geteuid() == 0, "root, to make hosts that launchers can reach");
-    int host_of[MOST_RANKS];
+    int host_of[MOST_RANKS] = {0};
     place(trace_of_two_groups(4), &(struct network){.hosts = 3, .slots = {1, 2, 2}}, host_of);
     cr_assert(host_of[0] == host_of[2] && host_of[1] == host_of[3] && host_of[0] && host_of[1]);
     struct outcome outcome =
