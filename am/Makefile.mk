@@ -16,6 +16,7 @@ libam_la_SOURCES = \
 	am/counter.c \
 	am/directory.c \
 	am/dispatch.c \
+	am/greetings.c \
 	am/held.c \
 	am/init.c \
 	am/introduce.c \

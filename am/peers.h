@@ -21,7 +21,9 @@ void ami_peer_lost(void *core, int rank, const char *why);
 void ami_resign(am_t *am, int status) __attribute__((cold));
 bool ami_peer_vouches(void *core, int rank);
 void ami_settle_losses(am_t *am);
+void ami_death_arrive(am_t *am, const struct piece *piece);
 
+/* greetings.c */
 /* Makes a network link known to both its ends, so that they part in good order. */
 void ami_greet(am_t *am, struct peer *peer);
 /* Connects the links that should not wait for first use. Endpoints of a process do it together. */
@@ -29,7 +31,6 @@ int ami_connect(am_t **ams, int count);
 /* Takes leave of the peers. After a failed quiescence, delivers what it can first. */
 void ami_part(am_t *am, bool quiesced);
 
-void ami_death_arrive(am_t *am, const struct piece *piece);
 void ami_hello_arrive(am_t *am, const struct piece *piece);
 void ami_goodbye_arrive(am_t *am, const struct piece *piece);
 
