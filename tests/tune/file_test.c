@@ -79,8 +79,7 @@ Test(tuning_file, it_may_be_typed_in_many_ways)
                   "version = \"1\"\nAM_BATCH_SIZE=\"32K\"\nAM_SPIN_US\xc2\xa0= 50\nend\n",
                   "version = 1\rAM_BATCH_SIZE = 32K\rAM_SPIN_US = 50\rend",
                   "\xef\xbb\xbfVersion: 1\nam_batch_size: 32 KiB\nSpin_us:50\nEND",
-                  "\n# mine\n\n\tversion\t1 # do not change\n  AM_BATCH_SIZE\t32768 "
-                  "\n\nAM_SPIN_US=50#x\nend\n\n",
+                  "\n#\n\tversion\t1 # x\n AM_BATCH_SIZE\t32768 \n\nAM_SPIN_US=50#x\nend\n\n",
                   "version = 1\nAM_BATCH_SIZE = 32K\nend\nAM_SPIN_US = 50\n");
          *content; content++) {
         struct outcome outcome = load(*content);

@@ -36,14 +36,11 @@ static void compare_all(const job_t *job, struct loads *loads, const am_config_t
         for (int turn = 0; turn < 2; turn++)
             probes[(pass + turn) % 2] = probe_open((pass + turn) % 2 ? config : NULL);
         for (size_t i = 0; i < loads->count; i++) {
-            struct load *load = &loads->items[i];
-            enum verdict before = load->outcome.verdict;
-            if (pass > 0 && (before == SAME || before == UNSTEADY))
-                continue;
             job_progress(job, "pass %d: load %zu of %zu", pass + 1, i + 1, loads->count);
-            compare_on(loads, load, probes[0], probes[1], quick);
-            if (pass > 0 && load->outcome.verdict != before && load->outcome.verdict != SAME)
-                load->outcome.verdict = UNSTEADY;
+            if (pass == 0)
+                compare_on(loads, &loads->items[i], probes[0], probes[1], quick);
+            else
+                compare_again(loads, &loads->items[i], probes[0], probes[1], quick);
         }
         probe_close(probes[0]);
         probe_close(probes[1]);

@@ -96,9 +96,9 @@ static enum verdict contest(const struct search *search, struct loads *loads, in
     bool faster = false;
     for (struct load *load = loads->items + first; load < loads->items + loads->count; load++) {
         compare_on(loads, load, holder, challenger, search->quick);
-        if (load->outcome.verdict == SLOWER) /* among many loads, one may lose by chance */
-            compare_on(loads, load, holder, challenger, search->quick);
-        if (load->outcome.verdict == SLOWER)
+        /* Among many loads, one may win or lose by chance. */
+        compare_again(loads, load, holder, challenger, search->quick);
+        if (load->outcome.verdict == SLOWER || load->outcome.verdict == UNSTEADY)
             return SLOWER;
         faster |= load->outcome.verdict == FASTER;
     }

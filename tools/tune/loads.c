@@ -114,6 +114,17 @@ void compare_on(struct loads *loads, struct load *load, struct probe *holder,
     load->outcome = weigh(times[0], times[1], pairs);
 }
 
+void compare_again(struct loads *loads, struct load *load, struct probe *holder,
+                   struct probe *challenger, bool quick)
+{
+    enum verdict before = load->outcome.verdict;
+    if (before != FASTER && before != SLOWER)
+        return;
+    compare_on(loads, load, holder, challenger, quick);
+    if (load->outcome.verdict != before && load->outcome.verdict != SAME)
+        load->outcome.verdict = UNSTEADY;
+}
+
 static struct short_text name_load(const struct load *load)
 {
     static const char *const works[] = {"",          "allreduce", "reduce",

@@ -34,6 +34,11 @@ void add_collective(struct loads *loads, enum work work, size_t size);
 void compare_on(struct loads *loads, struct load *load, struct probe *holder,
                 struct probe *challenger, bool quick);
 
+/* Collective. Times a load again if it was faster or slower, which stands only if it is repeated.
+ */
+void compare_again(struct loads *loads, struct load *load, struct probe *holder,
+                   struct probe *challenger, bool quick);
+
 /* With the holder as the defaults, and the challenger as the tuned settings. */
 void loads_print(const struct loads *loads);
 json_t *loads_describe(const struct loads *loads);
