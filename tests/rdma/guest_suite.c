@@ -107,6 +107,15 @@ Test(traffic, puts_share_a_read)
     run_case(LIST(PLACED(2, 1), RANKS, "puts_share_a_read"), LIST(VERBS));
 }
 
+Test(traffic, every_kind_of_send_is_counted_and_traced)
+{
+    run_case(LIST(PLACED(2, 1), built("tests/trace/ranks"), "every_kind"),
+             LIST(VERBS, "AM_STATS=1", text("AM_TRACE=%s", in_temp("traces"))));
+    assert_contains(RUN(.argv = LIST(built("am-trace"), in_temp("traces"))).out,
+                    "messages: 432\nmessage_bytes: 1417294\nunmatched_messages: 0\n");
+    assert_packets_crossed(100);
+}
+
 Test(traffic, breadth_first_search)
 {
     run_case(
