@@ -19,6 +19,7 @@ struct observer {
     am_activity_t activity;
     bool idle; /* the latest call has done nothing yet, so the trace does not know of it */
     uint64_t since, idle_ticks, first_ns;
+    uint64_t handled_at; /* polls and moves, when the last handler returned */
     struct trace_file trace;
     uint64_t ticks[AM_ACTIVITIES], sizes[AM_SIZE_CLASSES];
     am_peer_stats_t *peers, *sending_to;
@@ -162,7 +163,12 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
 {
     struct observer *observer = am->observer;
     struct tally *tally = user;
-    catch_up(am, observer, AM_IN_POLLS);
+    /* A ring's next messages: counting takes too long for the processor to look ahead itself. */
+    __builtin_prefetch((const char *)msg->data + 4 * RING_LINE);
+    /* Of two messages in a row from a ring, the second starts as the first ends. */
+    if (observer->idle || observer->handled_at != am->polls + am->moves ||
+        am->peers[msg->source].link.via != am->local)
+        catch_up(am, observer, AM_IN_POLLS);
     am_activity_t outer = observer->activity;
     uint64_t began = observer->since;
     observer->activity = AM_IN_HANDLERS;
@@ -179,6 +185,7 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
     pass_time(observer);
     tally->ticks += observer->since - began;
     turn(observer, outer);
+    observer->handled_at = am->polls + am->moves;
 }
 
 static void *run_placer(am_t *am, int source, size_t size, void *user)

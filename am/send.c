@@ -48,8 +48,11 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
     /* With threads or an observer, every message comes this way. */
     if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
         return AM_OK;
-    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer))
+    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer)) {
+        /* The guard's own stores leave the processor no room to overlap the ring's misses. */
+        prefetch_for_write(peer->link.ring.cursor + BATCH_PREFETCH);
         return write_line(am, peer, id, data, size);
+    }
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_pace(am, peer, flags, PACE_WINDOW, NULL);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};
