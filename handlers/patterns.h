@@ -48,7 +48,7 @@ static inline size_t part_offset(const struct circle *circle, const struct parts
 static inline bool is_split(const am_team_t *team, size_t size)
 {
     const struct settings *settings = &team->am->settings;
-    return size > settings->eager_size && team->in_parts.wide.count > 1 &&
+    return size > settings->whole_size && team->in_parts.wide.count > 1 &&
            size / (size_t)team->in_parts.wide.count >= settings->split_size;
 }
 

@@ -51,7 +51,8 @@ Test(collective, every_algorithm_is_right_at_every_size)
              .env =
                  LIST("AM_COLL_EAGER_SIZE=1K", "AM_COLL_SPLIT_SIZE=1T", "AM_COLL_BRUCK_SIZE=1M"));
     CONFORMS(.ranks = 12, .arguments = LIST("--scale", "8", EVERY_KIND),
-             .env = LIST("AM_COLL_EAGER_SIZE=1K", "AM_COLL_SPLIT_SIZE=64", "AM_COLL_BRUCK_SIZE=0"));
+             .env = LIST("AM_COLL_EAGER_SIZE=1K", "AM_COLL_WHOLE_SIZE=1K", "AM_COLL_SPLIT_SIZE=64",
+                         "AM_COLL_BRUCK_SIZE=0"));
 }
 
 /* Each rank's host is named by a letter of the layout. */

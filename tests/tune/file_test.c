@@ -26,8 +26,8 @@ Test(tuning_file, version_1_loads)
     assert_status(outcome, 0);
     for (const char *const *line =
              LIST("AM_ZCOPY_SIZE=32K", "AM_BATCH_SIZE=64K", "AM_WINDOW=512K", "AM_SPIN_US=4000",
-                  "AM_COLL_SPLIT_SIZE=2K", "AM_COLL_EAGER_SIZE=8K", "AM_COLL_BRUCK_SIZE=128",
-                  "AM_COLL_LEADERS=no");
+                  "AM_COLL_SPLIT_SIZE=2K", "AM_COLL_WHOLE_SIZE=8K", "AM_COLL_EAGER_SIZE=64K",
+                  "AM_COLL_BRUCK_SIZE=128", "AM_COLL_LEADERS=no");
          *line; line++)
         assert_contains(outcome.out, text("%s (tuning file)\n", *line));
     assert_status(RUN(.argv = LIST(built("tests/tune/patterns"), "allreduce", "3"), .ranks = 4,

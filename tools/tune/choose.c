@@ -52,25 +52,21 @@ static void read_defaults(struct search *search)
     must(am_broadcast(am, NULL, search->fixed, sizeof search->fixed, 0, NULL));
     must(am_flush(am));
     const size_t *given = search->default_settings.of;
-    search->fixed[SPLIT] |= search->fixed[COLL_EAGER];
+    search->fixed[WHOLE] |= search->fixed[SPLIT];
     search->defaults = search->default_settings;
-    search->defaults.of[SPLIT] = clamp(power_above((double)given[SPLIT] * search->job->ranks) / 2,
-                                       given[COLL_EAGER], SIZE_MAX);
+    size_t least_split = power_above((double)given[SPLIT] * search->job->ranks);
+    search->defaults.of[WHOLE] = clamp(least_split / 2, given[WHOLE], SIZE_MAX);
 }
 
-/* Data is split if it is above the eager size and each rank's part reaches the split size. */
+/* Data is split if it is above the whole size and each rank's part reaches the split size. */
 static struct values settings_for(const struct search *search, struct values values)
 {
-    size_t total = values.of[SPLIT];
-    size_t part_above = power_above(((double)total + 1) / search->job->ranks);
-    if (total == search->defaults.of[SPLIT]) {
-        values.of[SPLIT] = search->default_settings.of[SPLIT];
-    } else if (total <= search->defaults.of[COLL_EAGER]) {
-        values.of[COLL_EAGER] = total;
-        values.of[SPLIT] = clamp(part_above / 2, SPLIT_PART_MIN, SIZE_MAX);
-    } else {
-        values.of[SPLIT] = clamp(part_above, SPLIT_PART_MIN, SIZE_MAX);
-    }
+    size_t total = values.of[WHOLE];
+    size_t part = power_above(((double)total + 1) / search->job->ranks);
+    if (total == search->defaults.of[WHOLE])
+        values.of[WHOLE] = search->default_settings.of[WHOLE];
+    else
+        values.of[SPLIT] = clamp(part, SPLIT_PART_MIN, values.of[SPLIT]);
     return values;
 }
 
@@ -118,7 +114,7 @@ static size_t within_range(const struct search *search, int index, size_t value)
     const struct knob *knob = &knobs[index];
     /* A threshold goes only as high as it can be tested. */
     size_t testable = largest_size(&search->tuning->machine.model), most = knob->most;
-    if (index == ZCOPY || index == SPLIT || index == COLL_EAGER)
+    if (index == ZCOPY || index == WHOLE || index == COLL_EAGER)
         most = clamp(testable, knob->least, most);
     else if (index == BRUCK)
         most = clamp(power_above((double)testable / search->job->ranks) / 2, knob->least, most);
@@ -160,8 +156,6 @@ static const char *idle_because(const struct search *search, int index)
 {
     if (search->fixed[index])
         return "the environment sets it";
-    if (index == COLL_EAGER && search->best.of[SPLIT] < search->defaults.of[COLL_EAGER])
-        return "left to the split size";
     return knobs[index].idle_because ? knobs[index].idle_because(&search->tuning->machine) : NULL;
 }
 
@@ -170,7 +164,7 @@ static void turn_knob(struct search *search, int index)
     struct choice *choice = &search->tuning->choices[index];
     size_t initial = search->defaults.of[index];
     *choice =
-        (struct choice){.name = index == SPLIT ? "collectives split above" : knobs[index].setting,
+        (struct choice){.name = index == WHOLE ? "collectives split above" : knobs[index].setting,
                         .initial = value_text(&knobs[index], initial),
                         .proposed = {"-"},
                         .remark = idle_because(search, index)};
@@ -238,7 +232,7 @@ void choose(const job_t *job, struct tuning *tuning, bool quick)
         tuning->settings[index] =
             changed ? value_text(&knobs[index], settings.of[index]) : (struct short_text){""};
         choice->chosen =
-            value_text(&knobs[index], (index == SPLIT ? search.best : settings).of[index]);
+            value_text(&knobs[index], (index == WHOLE ? search.best : settings).of[index]);
         if (!choice->remark)
             choice->remark = "faster, and confirmed";
     }

@@ -134,12 +134,29 @@ static size_t propose_split(const struct machine *machine, size_t value)
     return value; /* two ranks send the same either way, and differ only in who adds */
 }
 
-static void add_collective_loads(struct loads *loads, size_t low, size_t high)
+static const char *follows_whole(const struct machine *machine)
+{
+    (void)machine;
+    return "it follows the row above";
+}
+
+static void add_collectives(struct loads *loads, enum work first, enum work last, size_t low,
+                            size_t high)
 {
     size_t sizes[SIZES_TESTED];
     for (size_t i = 0, count = spread_sizes(clamp(2 * low, 0, high), high, sizes); i < count; i++)
-        for (enum work work = ALLREDUCE; work <= ALLTOALL; work++)
+        for (enum work work = first; work <= last; work++)
             add_collective(loads, work, sizes[i]);
+}
+
+static void add_split_loads(struct loads *loads, size_t low, size_t high)
+{
+    add_collectives(loads, ALLREDUCE, ALLGATHER, low, high);
+}
+
+static void add_eager_loads(struct loads *loads, size_t low, size_t high)
+{
+    add_collectives(loads, ALLREDUCE, ALLTOALL, low, high);
 }
 
 /* Asking for the go-ahead costs a round trip, and not asking may cost a copy. */
@@ -168,9 +185,7 @@ static size_t propose_bruck(const struct machine *machine, size_t value)
 
 static void add_bruck_loads(struct loads *loads, size_t low, size_t high)
 {
-    size_t sizes[SIZES_TESTED];
-    for (size_t i = 0, count = spread_sizes(clamp(2 * low, 0, high), high, sizes); i < count; i++)
-        add_collective(loads, ALLTOALL, sizes[i]);
+    add_collectives(loads, ALLTOALL, ALLTOALL, low, high);
 }
 
 static const char *has_no_leaders(const struct machine *machine)
@@ -202,10 +217,11 @@ const struct knob knobs[KNOBS] = {
     [WINDOW] = {"AM_WINDOW", IN_BYTES, 256 * KIB, 2 * MIB, 2, on_one_host, propose_window,
                 add_window_loads},
     [SPIN] = {"AM_SPIN_US", IN_UNITS, 50, 8000, 4, NULL, propose_spin, add_spin_loads},
-    [SPLIT] = {"AM_COLL_SPLIT_SIZE", IN_BYTES, KIB, 4 * MIB, 2, NULL, propose_split,
-               add_collective_loads},
+    [WHOLE] = {"AM_COLL_WHOLE_SIZE", IN_BYTES, KIB, 4 * MIB, 2, NULL, propose_split,
+               add_split_loads},
+    [SPLIT] = {"AM_COLL_SPLIT_SIZE", IN_BYTES, .idle_because = follows_whole},
     [COLL_EAGER] = {"AM_COLL_EAGER_SIZE", IN_BYTES, 32 * KIB, 256 * KIB, 2, NULL, propose_eager,
-                    add_collective_loads},
+                    add_eager_loads},
     [BRUCK] = {"AM_COLL_BRUCK_SIZE", IN_BYTES, 8, 16 * KIB, 2, too_few_for_bruck, propose_bruck,
                add_bruck_loads},
     [LEADERS] = {"AM_COLL_LEADERS", YES_OR_NO, 0, 1, 2, has_no_leaders, propose_leaders,

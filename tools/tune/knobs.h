@@ -4,8 +4,20 @@
 
 #include "tools/tune/loads.h"
 
-/* SPLIT stands for the total size above which collectives split their data; see choose.c. */
-enum knob_index { ZCOPY, BATCH_SIZE, WINDOW, SPIN, SPLIT, COLL_EAGER, BRUCK, LEADERS, KNOBS };
+/* WHOLE stands for the total size above which collectives split their data, and SPLIT follows it.
+ */
+enum knob_index {
+    ZCOPY,
+    BATCH_SIZE,
+    WINDOW,
+    SPIN,
+    WHOLE,
+    SPLIT,
+    COLL_EAGER,
+    BRUCK,
+    LEADERS,
+    KNOBS
+};
 
 /* What the proposals are made from. */
 struct machine {
