@@ -53,8 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="show the groups and their measures")
     add("--quick", action="store_true", help="the headline measures, in a few seconds")
     add("--rounds", type=positive, default=5, metavar="N", help="turns each program takes (5)")
-    add("--seconds", type=positive, default=420, metavar="N",
-        help="after the first round, start nothing that would end later than this (420)")
+    add("--seconds", type=positive, default=450, metavar="N",
+        help="the run's length, unless its first round takes over three quarters of that (450)")
     add("--samples", type=positive, default=3, metavar="N", help="samples in each turn (3)")
     add("--sample-us", type=positive, default=3000, metavar="N", help="a sample's length (3000)")
     add("--output", type=Path, metavar="FILE", help="save the samples as JSON, and a page of plots "
@@ -111,8 +111,8 @@ def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start = time.monotonic()
     try:
-        left_out = collect.collect(launcher, measures, arguments.rounds, arguments.seconds)
-        ending = f"; {left_out} later turns were left out for time" if left_out else ""
+        cut = collect.collect(launcher, measures, arguments.rounds, arguments.seconds)
+        ending = f"; the time allowed fewer rounds of {', '.join(cut)}" if cut else ""
     except KeyboardInterrupt:
         results.failures.append("interrupted; these are the samples taken until then")
         ending = "; interrupted"

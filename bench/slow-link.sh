@@ -44,7 +44,7 @@ multiply() {
 }
 
 search() {
-    run --scale "${SCALE-20}" --top-down --compare-overlap "$@"
+    run --scale "$1" --roots "$2" --top-down --compare-overlap
 }
 
 result() {
@@ -62,13 +62,14 @@ bytes_sent() {
 # These print the link's rate, the times of computation, of communication and of both together, and
 # whether the machine kept its speed.
 
-# Communication time is nearly inverse to the rate, so one correction is enough.
+# Communication time is nearly inverse to the rate, so one correction is enough. A smaller graph
+# finds it sooner.
 time_bfs() {
     limit_link 500
-    search --roots 1
+    search $((${SCALE-20} - 1)) 1
     rate=$(awk "BEGIN { print 1 + int(500 * $(result communication_time) / $(result compute_time)) }")
     limit_link "$rate"
-    search --roots "${ROOTS-5}"
+    search "${SCALE-20}" "${ROOTS-5}"
     echo "$rate $(result compute_time) $(result communication_time) $(result overlapped_time) steady"
 }
 

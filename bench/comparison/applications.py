@@ -34,7 +34,7 @@ def run_search(launcher: Launcher, program: str, setting: str,
             words = launcher.ranks(2, launcher.built("am-bfs"), "--json", "--scale", scale)
             if side.method != m.SEARCH.method:
                 words += [f"--{side.method}", "--roots", str(SLOW_ROOTS)]
-            words += ["--roots", "2"] if side.test == "memory" else []
+            words += ["--roots", "1"] if side.test == "memory" else []
             report = launcher.report(Command(words))
             if side.test == "memory":
                 yield Series(program, setting, side.test, side.method, side.size, "B/edge",

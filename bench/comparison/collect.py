@@ -3,7 +3,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from . import applications, callgrind, measures as m, micro, tracing
@@ -13,7 +13,8 @@ from .measures import Measure, Side
 from .results import Series
 
 Source = Callable[[Launcher, str, str, list[Side]], Iterator[Series]]
-SHARE_FOR_GAPS = 0.15  # of the time, kept for contenders that have not yet met in one regime
+LEAST_SHARE_LEFT = 0.25  # of the time, for what follows the first round however long that took
+SHARE_FOR_GAPS = 0.4  # of what is left, for contenders that have not yet met in one regime
 GAP_PASSES_PER_ROUND = 4
 # In their group's batch, these would keep the other tests' peers apart in time.
 LONG_TESTS = {"random-access": "HPCC", "bare-random-access": "HPCC", "ptrans": "HPCC"}
@@ -48,19 +49,28 @@ class Batch:
     def __init__(self, name: str, measures: list[Measure]) -> None:
         self.name = name
         self.measures = measures
+        self.launches = launches_for([side for measure in measures for side in measure.sides()])
+        self.turns = 0
         self.seconds: dict[Launch, float] = {}  # the longest that each has taken
         self.abandoned: set[Launch] = set()
 
-    def due(self, done: int, rounds: int) -> dict[Launch, list[Side]]:
+    def due(self, rounds: int) -> dict[Launch, list[Side]]:
         """Every other round runs backwards, so that no program always follows the same one."""
         if self.name not in m.GROUPS:
             rounds = (rounds + 1) // 2
-        launches = launches_for([side for measure in self.measures for side in measure.sides()])
-        due = [item for item in launches.items() if done < min(rounds, item[0].source()[1])]
-        return dict(due[::-1] if done % 2 else due)
+        due = [(launch, sides) for launch, sides in self.launches.items()
+               if self.turns < min(rounds, launch.source()[1]) and launch not in self.abandoned]
+        return dict(due[::-1] if self.turns % 2 else due)
 
-    def fits(self, launches: dict[Launch, list[Side]], deadline: float) -> bool:
-        return time.monotonic() + sum(self.seconds.get(each, 0) for each in launches) <= deadline
+    def estimate(self, launches: Iterable[Launch]) -> float:
+        return sum(self.seconds.get(launch, 0) for launch in launches)
+
+    def fits(self, launches: Iterable[Launch], deadline: float) -> bool:
+        return time.monotonic() + self.estimate(launches) <= deadline
+
+    def take_turns(self, launcher: Launcher, rounds: int) -> None:
+        self.run(launcher, self.due(rounds), f"Round {self.turns + 1} of {rounds}")
+        self.turns += 1
 
     def run(self, launcher: Launcher, launches: dict[Launch, list[Side]], title: str) -> None:
         for launch, sides in launches.items():
@@ -68,7 +78,7 @@ class Batch:
                 continue
             show_progress(f"{title}: {self.name}, {launch.program}, {launch.setting}")
             start = time.monotonic()
-            if not take_turn(launcher, launch, sides):
+            if not sample(launcher, launch, sides):
                 self.abandoned.add(launch)
             self.seconds[launch] = max(self.seconds.get(launch, 0), time.monotonic() - start)
 
@@ -98,7 +108,7 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def take_turn(launcher: Launcher, launch: Launch, sides: list[Side]) -> bool:
+def sample(launcher: Launcher, launch: Launch, sides: list[Side]) -> bool:
     results = launcher.results
     try:
         for series in launch.source()[0](launcher, launch.program, launch.setting, sides):
@@ -131,21 +141,42 @@ def fill_gaps(launcher: Launcher, batch: Batch, deadline: float) -> bool:
     return bool(launches.keys() - batch.abandoned)
 
 
-def collect(launcher: Launcher, measures: list[Measure], rounds: int, seconds: int) -> int:
-    """Only the first round runs whatever it takes. Returns how many turns were left out."""
+def fill_all_gaps(launcher: Launcher, batches: list[Batch], passes: int, deadline: float) -> None:
+    """Shares the time rather than the passes, so that a long batch cannot starve the short ones."""
+    spent = {batch: [batch.estimate(batch.launches)] for batch in batches}
+    while spent:
+        batch = min(spent, key=lambda each: sum(spent[each]))
+        start = time.monotonic()
+        if len(spent[batch]) <= passes and fill_gaps(launcher, batch, deadline):
+            spent[batch].append(time.monotonic() - start)
+        else:
+            del spent[batch]
+
+
+def take_later_turns(launcher: Launcher, batches: list[Batch], rounds: int,
+                     deadline: float) -> None:
+    """The batch that will then have had the least time goes next, so short ones are never cut."""
+    waiting = list(batches)
+    while waiting:
+        batch = min(waiting, key=lambda each: (each.turns + 1) * each.estimate(each.due(rounds)))
+        if batch.due(rounds) and batch.fits(batch.due(rounds), deadline):
+            batch.take_turns(launcher, rounds)
+        else:
+            waiting.remove(batch)
+
+
+def collect(launcher: Launcher, measures: list[Measure], rounds: int, seconds: int) -> list[str]:
+    """Only the first round runs whatever it takes. Returns the batches that time cut short."""
     deadline = time.monotonic() + seconds
     batches = plan(measures)
-    left_out = 0
-    for done in range(rounds):
-        for batch in batches:
-            launches = batch.due(done, rounds)
-            if done == 0 or batch.fits(launches, deadline - SHARE_FOR_GAPS * seconds):
-                batch.run(launcher, launches, f"Round {done + 1} of {rounds}")
-            else:
-                left_out += len(launches)
+    for batch in batches:
+        batch.take_turns(launcher, rounds)
+    left = max(deadline - time.monotonic(), LEAST_SHARE_LEFT * seconds)
+    deadline = time.monotonic() + left
+    take_later_turns(launcher, batches, rounds, deadline - SHARE_FOR_GAPS * left)
     try:
-        for _ in range(GAP_PASSES_PER_ROUND * rounds):
-            batches = [batch for batch in batches if fill_gaps(launcher, batch, deadline)]
+        fill_all_gaps(launcher, batches, GAP_PASSES_PER_ROUND * rounds, deadline)
     except Failed as reason:
         launcher.results.failures.append(str(reason))
-    return left_out
+    take_later_turns(launcher, batches, rounds, deadline)
+    return [f"{batch.name} ({batch.turns})" for batch in batches if batch.due(rounds)]

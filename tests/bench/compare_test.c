@@ -150,7 +150,7 @@ Test(compare, stops_repeating_when_the_time_is_up)
     assert_status(COMPARE("--rounds", "10000", "--seconds", "1", "--output", in_temp("run.json"),
                           "latency-ring"),
                   0);
-    assert_contains(read_file(in_temp("run.json")), "later turns were left out for time");
+    assert_contains(read_file(in_temp("run.json")), "the time allowed fewer rounds of core");
 }
 
 Test(compare, refuses_bad_input_and_says_why)
