@@ -126,11 +126,22 @@ Test(ucx, sigkill_leaves_no_file_or_segment)
 
 Test(ucx, too_few_descriptors_are_named)
 {
-    for (const char *const *limit = LIST("10", "12", "16", "32"); *limit; limit++) {
+    for (int limit = 10; limit <= 18; limit += 2) {
         struct outcome outcome =
-            RUN(.argv = LIST("prlimit", text("--nofile=%s", *limit), RANKS, "guest"), .ranks = 2,
+            RUN(.argv = LIST("prlimit", text("--nofile=%d", limit), RANKS, "guest"), .ranks = 2,
                 .env = LIST(OVER_TCP));
         assert_status(outcome, 1);
         assert_contains(outcome.err, "ulimit -n");
+    }
+}
+
+Test(ucx, a_death_at_each_step_of_connecting_aborts_nobody)
+{
+    for (int turns = 1; turns <= 10; turns++) {
+        struct outcome outcome =
+            RUN(.argv = LIST(RANKS, "killed_while_connecting", text("%d", turns)), .ranks = 4,
+                .keep_going = true, .env = LIST(OVER_TCP), .directory = in_temp(""));
+        cr_assert_str_eq(outcome.out, "survived\nsurvived\nsurvived\n", "%s\n%s", outcome.line,
+                         outcome.err);
     }
 }

@@ -232,6 +232,34 @@ static void await_mark(const char *name)
         pause_ms(10);
 }
 
+/* Ranks 0 and 2 of four have not met. They connect in turns, and 0 dies after the given number. */
+static void killed_while_connecting(void)
+{
+    am_t *am = join_job("connect_limit=0");
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    int turns = (int)number_in(arguments[0]);
+    for (int turn = 0; turn <= turns && am_rank(am) % 2 == 0; turn++) {
+        char mark[32];
+        snprintf(mark, sizeof mark, "turn-%d-of-%d", turn, turns);
+        if (am_rank(am) != (turn % 2 ? 0 : 2)) {
+            await_mark(mark);
+            continue;
+        }
+        if (turn == 1)
+            OK(am_send(am, 2, id, NULL, 0, 0));
+        for (double end = now() + 0.02; now() < end;)
+            OK(am_poll(am));
+        leave_mark(mark);
+    }
+    if (am_rank(am) == 0)
+        raise(SIGKILL);
+    while (am_rank_status(am, 0) == AM_OK)
+        wait_past_the_news(am);
+    FAILS(am_finalize(am), AM_ERR_PEER);
+    puts("survived");
+}
+
 /*
  * The two jobs of two-jobs.sh, of four ranks each, in which 0 and 2 have not met. The first loses
  * its rank 2. The second's rank 2 gets the same address, and then the first sends to it.
@@ -377,6 +405,7 @@ int main(int argc, char **argv)
         {"cut_while_busy", cut_while_busy},
         {"silence", silence},
         {"killed_with_a_child", killed_with_a_child},
+        {"killed_while_connecting", killed_while_connecting},
         {"stale_keys", stale_keys},
         {"lose_an_address", lose_an_address},
         {"take_over_an_address", take_over_an_address},

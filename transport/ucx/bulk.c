@@ -14,7 +14,6 @@
 enum step { WRITE, WRITTEN, READ, REPLY, STALE };
 
 struct note {
-    uint64_t job;
     uint64_t token; /* names the transfer at its origin */
     uint64_t region, offset, size;
     uint32_t sender, step;
@@ -34,7 +33,6 @@ static void send_note(struct peer *peer, struct note note, const void *bytes)
         return;
     }
     *kept = note;
-    kept->job = peer->ucx->env->job;
     kept->sender = (uint32_t)peer->ucx->env->rank;
     ucp_request_param_t how;
     followed(&how, peer, bytes ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER);
@@ -111,7 +109,7 @@ ucs_status_t ami_ucx_note_arrived(void *user, const void *header, size_t header_
     if (header_size != sizeof note)
         return UCS_OK;
     memcpy(&note, header, sizeof note);
-    struct peer *peer = note.job == ucx->env->job ? sender_of(ucx, note.sender) : NULL;
+    struct peer *peer = sender_of(ucx, note.sender);
     bool has_bytes = (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && size == note.size;
     if (!peer || has_bytes != (note.step == WRITE || note.step == REPLY))
         return UCS_OK;

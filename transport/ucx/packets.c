@@ -2,9 +2,6 @@
  * A packet is one eager active message. UCX names no sender and promises no order, so a 4-byte
  * trailer holds the rank and half of a sequence number, and the header's lowest byte the other
  * half. No more than that is added, so that a small message stays in one cache line.
- *
- * Another job may have taken over a dead rank's port. So until a peer has been heard from, packets
- * to it carry the job's number as UCX's header.
  */
 #include "transport/ucx/ucx.h"
 
@@ -16,7 +13,8 @@
 #define TRAILER_SIZE sizeof(uint32_t)
 
 struct buffer {
-    struct buffer *next_spare;
+    struct buffer *next;
+    size_t size; /* while it is held */
     char packet[UCX_PACKET_MAX + TRAILER_SIZE];
 };
 
@@ -36,7 +34,7 @@ static void release_buffer(struct peer *peer, void *subject)
         free(buffer);
         return;
     }
-    buffer->next_spare = ucx->spare;
+    buffer->next = ucx->spare;
     ucx->spare = buffer;
     ucx->spare_count++;
 }
@@ -50,7 +48,7 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
         return AM_AGAIN;
     if (!peer->current && likely(ucx->spare)) {
         peer->current = ucx->spare;
-        ucx->spare = ucx->spare->next_spare;
+        ucx->spare = ucx->spare->next;
         ucx->spare_count--;
     } else if (!peer->current && !(peer->current = malloc(sizeof *peer->current))) {
         return ami_fail_errno("ucx: allocating a packet");
@@ -58,6 +56,42 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
     *buffer = peer->current->packet;
     *room = UCX_PACKET_MAX;
     return AM_OK;
+}
+
+static inline void send_packet(struct peer *peer, struct buffer *buffer, size_t size)
+{
+    /* A reply needs UCX's handshake, which is thus over before the link can fill. */
+    ucp_request_param_t how;
+    followed(&how, peer, UCP_AM_SEND_FLAG_EAGER | (peer->spoke ? 0 : UCP_AM_SEND_FLAG_REPLY));
+    ucs_status_ptr_t request =
+        ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0, buffer->packet, size, &how);
+    if (likely(!request))
+        release_buffer(peer, buffer);
+    else
+        ami_ucx_follow(peer, request, (struct sequel){release_buffer, buffer});
+    want_fence(peer);
+}
+
+static void hold(struct peer *peer, struct buffer *buffer, size_t size)
+{
+    struct buffer **end = &peer->held;
+    while (*end)
+        end = &(*end)->next;
+    buffer->next = NULL;
+    buffer->size = size;
+    *end = buffer;
+    peer->requests++;
+    peer->ucx->requests++;
+}
+
+void ami_ucx_send_held(struct peer *peer)
+{
+    for (struct buffer *buffer; (buffer = peer->held);) {
+        peer->held = buffer->next;
+        peer->requests--;
+        peer->ucx->requests--;
+        send_packet(peer, buffer, buffer->size);
+    }
 }
 
 void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
@@ -74,16 +108,10 @@ void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
     header = (header & ~UINT64_C(0xff)) | (sequence & 0xff);
     memcpy(buffer->packet, &header, sizeof header);
     memcpy(buffer->packet + size, &trailer, sizeof trailer);
-
-    ucp_request_param_t how;
-    ucs_status_ptr_t request = ami_ucp.am_send_nbx(
-        peer->ep, MESSAGE_PACKET, &env->job, peer->next_in ? 0 : sizeof env->job, buffer->packet,
-        size + TRAILER_SIZE, followed(&how, peer, UCP_AM_SEND_FLAG_EAGER));
-    if (likely(!request))
-        release_buffer(peer, buffer);
+    if (likely(peer->heard))
+        send_packet(peer, buffer, size + TRAILER_SIZE);
     else
-        ami_ucx_follow(peer, request, (struct sequel){release_buffer, buffer});
-    want_fence(peer);
+        hold(peer, buffer, size + TRAILER_SIZE);
 }
 
 /*
@@ -131,15 +159,13 @@ static void deliver(struct peer *peer, const void *packet, size_t size)
     env->deliver(env->core, peer->rank, packet, size);
 }
 
-ucs_status_t ami_ucx_packet_arrived(void *user, const void *job, size_t job_size, void *packet,
-                                    size_t size, const ucp_am_recv_param_t *how)
+ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unused_size,
+                                    void *packet, size_t size, const ucp_am_recv_param_t *how)
 {
+    (void)unused, (void)unused_size;
     struct ucx *ucx = user;
     if (unlikely(size < PACKET_HEADER_SIZE + TRAILER_SIZE || size > UCX_PACKET_MAX + TRAILER_SIZE ||
                  (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
-        return UCS_OK;
-    if (unlikely(job_size) &&
-        (job_size != sizeof ucx->env->job || memcmp(job, &ucx->env->job, job_size) != 0))
         return UCS_OK;
     size -= TRAILER_SIZE;
     uint64_t header;
@@ -170,8 +196,10 @@ void ami_ucx_free_packets(struct ucx *ucx)
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
         for (struct early_packet *early; (early = peer->early); free(early))
             peer->early = early->next;
+        for (struct buffer *buffer; (buffer = peer->held); free(buffer))
+            peer->held = buffer->next;
         free(peer->current);
     }
     for (struct buffer *buffer; (buffer = ucx->spare); free(buffer))
-        ucx->spare = buffer->next_spare;
+        ucx->spare = buffer->next;
 }

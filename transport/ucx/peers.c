@@ -1,4 +1,10 @@
-/* A peer's life: connection, requests, failure and parting. */
+/*
+ * A peer's life: connection, requests, failure and parting.
+ *
+ * Each end says hello once its endpoint is connected, and sends nothing else until it has heard the
+ * other's. That keeps out a job that has taken over a dead rank's port. It also delays UCX's own
+ * handshake until both ends can answer at once: 1.13 aborts if a link ends while its answer waits.
+ */
 #include "transport/ucx/ucx.h"
 
 #include "transport/base/clock.h"
@@ -89,6 +95,16 @@ static void tie_lifeline(struct peer *peer, const struct card *card)
                                              : strerror(errno));
 }
 
+static void say_hello(struct peer *peer, void *hello)
+{
+    ucp_request_param_t how;
+    if (peer->health == PEER_LIVE)
+        ami_ucx_follow(peer,
+                       ami_ucp.am_send_nbx(peer->ep, MESSAGE_HELLO, NULL, 0, hello,
+                                           sizeof(struct hello), followed(&how, peer, 0)),
+                       (struct sequel){0});
+}
+
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
 {
     struct span address;
@@ -117,7 +133,29 @@ struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
     tie_lifeline(peer, card);
     if (peer->health == PEER_LIVE)
         check_status(peer, NULL, ami_ucp.ep_create(ucx->engine.worker, &endpoint, &peer->ep));
+    ucp_request_param_t how;
+    if (peer->health == PEER_LIVE)
+        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
+                       (struct sequel){say_hello, &ucx->hello});
     return peer;
+}
+
+ucs_status_t ami_ucx_hello_arrived(void *user, const void *header, size_t header_size, void *data,
+                                   size_t size, const ucp_am_recv_param_t *how)
+{
+    (void)header, (void)header_size, (void)how;
+    struct ucx *ucx = user;
+    struct hello hello;
+    if (size != sizeof hello || ucx->closing)
+        return UCS_OK;
+    memcpy(&hello, data, sizeof hello);
+    bool ours = hello.job == ucx->hello.job && hello.rank < (uint64_t)ucx->env->size;
+    struct peer *peer = ours ? peer_of(ucx, (int)hello.rank) : NULL;
+    if (peer && peer->health == PEER_LIVE) {
+        peer->heard = true;
+        ami_ucx_send_held(peer);
+    }
+    return UCS_OK;
 }
 
 void ami_ucx_check_lifelines(struct ucx *ucx)
@@ -162,7 +200,10 @@ void ami_ucx_request_ended(void *request, ucs_status_t status, void *user)
     ami_ucx_follow(peer, UCS_STATUS_PTR(status), sequel);
 }
 
-/* Cancels all that is unfinished, without the peer's help. */
+/*
+ * Cancels all that is unfinished, without the peer's help. An endpoint whose handshake may still
+ * come has no transfers, and is left for the worker's end: UCX would make another to answer it.
+ */
 static void close_endpoint(struct peer *peer)
 {
     if (peer->health == PEER_CLOSED)
@@ -171,6 +212,8 @@ static void close_endpoint(struct peer *peer)
     peer->health = PEER_CLOSED;
     drop_lifeline(peer);
     ucp_request_param_t how;
+    if (!peer->spoke && !peer->rdma)
+        peer->ep = NULL;
     if (peer->ep)
         ami_ucx_follow(
             peer, ami_ucp.ep_close_nbx(peer->ep, followed(&how, peer, UCP_EP_CLOSE_FLAG_FORCE)),
@@ -181,7 +224,7 @@ static void close_endpoint(struct peer *peer)
 static void await_requests(struct peer *peer, uint64_t deadline_ns)
 {
     struct ucx *ucx = peer->ucx;
-    while (peer->requests && peer->health != PEER_FAILED && now_ns() < deadline_ns) {
+    while (peer->ep && peer->requests && peer->health != PEER_FAILED && now_ns() < deadline_ns) {
         if (ami_ucp.worker_progress(ucx->engine.worker))
             continue;
         ami_ucx_check_lifelines(ucx);

@@ -139,10 +139,12 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
                            struct transfer *transfer)
 {
     struct peer *peer = peer_of(ucx_of(transport), link->rank);
-    if (!peer || peer->health != PEER_LIVE || (!peer->rdma && transfer->size < BULK_MIN))
+    if (!peer || peer->health != PEER_LIVE)
         return TRANSFER_DECLINED;
     if (peer->rdma)
         return start_rdma(peer, transfer);
+    if (transfer->size < BULK_MIN || !peer->spoke)
+        return TRANSFER_DECLINED;
     ami_ucx_start_bulk(peer, transfer);
     return TRANSFER_STARTED;
 }

@@ -75,6 +75,7 @@ static int start_up(struct ucx *ucx)
         status = ami_anchor_open(&ucx->anchor, &devices.ip);
     if (status || (status = ami_ucx_start(&options, &ucx->engine)) ||
         (status = set_handler(ucx, MESSAGE_PACKET, ami_ucx_packet_arrived)) ||
+        (status = set_handler(ucx, MESSAGE_HELLO, ami_ucx_hello_arrived)) ||
         (status = set_handler(ucx, MESSAGE_NOTE, ami_ucx_note_arrived)))
         return status;
     snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
@@ -107,6 +108,7 @@ static int open_ucx(const struct transport_env *env, struct transport **transpor
     *ucx = (struct ucx){
         .base = {.packet_max = UCX_PACKET_MAX, .fd = -1},
         .env = env,
+        .hello = {env->job, (uint64_t)env->rank},
         .anchor.fd = -1,
     };
     int status = start_up(ucx);

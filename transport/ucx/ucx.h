@@ -19,7 +19,7 @@
 
 #define UCX_PACKET_MAX (63 * 1024) /* with UCX's headers, one TCP segment buffer */
 
-enum message_id { MESSAGE_PACKET, MESSAGE_NOTE };
+enum message_id { MESSAGE_PACKET, MESSAGE_NOTE, MESSAGE_HELLO };
 
 /* A rank's address. */
 struct card {
@@ -37,13 +37,16 @@ struct peer {
     int rank;
     enum { PEER_LIVE, PEER_FAILED, PEER_CLOSED } health;
     uint64_t failed_ns;
-    bool rdma; /* both ends have it */
+    bool rdma;  /* both ends have it */
+    bool heard; /* its hello has come, so it may be sent anything */
+    bool spoke; /* it has sent more, so UCX's own handshake is over */
 
     uint16_t next_out, next_in; /* sequence numbers */
     unsigned requests;          /* that UCX has not completed */
     unsigned buffers;           /* that those hold */
     bool unfenced;              /* UCX may hold the end of a send that it called complete */
     struct buffer *current;
+    struct buffer *held;        /* published before its hello came. They count as requests. */
     struct early_packet *early; /* in sequence order */
 
     struct transfer_list waiting; /* with RDMA for a flush, and without it for an answer */
@@ -54,12 +57,17 @@ struct peer {
     struct peer *next, *next_unfenced, *next_to_flush;
 };
 
+struct hello {
+    uint64_t job, rank;
+};
+
 struct ucx {
     struct transport base;
     const struct transport_env *env;
     struct engine engine;
     struct anchor anchor;
     struct card *card;
+    struct hello hello;
     bool closing; /* tell the core nothing more */
 
     struct peer **peers; /* by rank */
@@ -81,6 +89,7 @@ typedef ucs_status_t arrival_t(void *ucx, const void *header, size_t header_size
                                size_t size, const ucp_am_recv_param_t *how);
 
 /* peers.c */
+arrival_t ami_ucx_hello_arrived;
 /* NULL on failure, and then the core has lost the rank. */
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank);
 void ami_ucx_condemn(struct peer *peer, const char *cause) __attribute__((cold));
@@ -95,6 +104,7 @@ void ami_ucx_disconnect_all(struct ucx *ucx);
 arrival_t ami_ucx_packet_arrived;
 int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room);
 void ami_ucx_publish(struct link *link, uint64_t header, size_t size);
+void ami_ucx_send_held(struct peer *peer);
 bool ami_ucx_sending(struct transport *transport);
 void ami_ucx_free_packets(struct ucx *ucx);
 
@@ -121,18 +131,20 @@ static inline struct ucx *ucx_of(struct transport *transport)
     return (struct ucx *)transport;
 }
 
-/* Connects on first use. NULL if the link is over, as the core then knows. */
+/* Connects on first use. NULL if that failed, as the core then knows. */
 static inline struct peer *peer_of(struct ucx *ucx, int rank)
 {
-    struct peer *peer = likely(ucx->peers[rank]) ? ucx->peers[rank] : ami_ucx_connect(ucx, rank);
-    return likely(peer && peer->health != PEER_CLOSED) ? peer : NULL;
+    return likely(ucx->peers[rank]) ? ucx->peers[rank] : ami_ucx_connect(ucx, rank);
 }
 
-/* The sender of a message that has just arrived; NULL if it is to be ignored. */
+/* The sender of a packet or note; NULL if it is to be ignored. */
 static inline struct peer *sender_of(struct ucx *ucx, uint32_t rank)
 {
-    return likely(rank < (uint32_t)ucx->env->size && !ucx->closing) ? peer_of(ucx, (int)rank)
-                                                                    : NULL;
+    struct peer *peer = likely(rank < (uint32_t)ucx->env->size) ? ucx->peers[rank] : NULL;
+    if (unlikely(!peer || peer->health == PEER_CLOSED || ucx->closing))
+        return NULL;
+    peer->spoke = true;
+    return peer;
 }
 
 /* Not zeroed, for speed: UCX reads only what the mask names. */
