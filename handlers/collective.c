@@ -38,7 +38,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     int status = am->death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
     if (unlikely(status < 0))
         return ami_fail(status, "%s: %s", name, am_last_error());
-    status = ami_note_caller(team, (struct caller){signature, ++team->started, am->rank});
+    status = note_caller(team, (struct caller){signature, ++team->started, am->rank});
     if (status == AM_OK && !all->spare && !(all->spare = calloc(1, sizeof *all->spare)))
         status = ami_fail_short(am);
     if (unlikely(status < 0)) {
@@ -131,7 +131,9 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
         ami_set_error("%s: %s", ami_call_names[collective->head.signature.call], am_last_error());
         am->phases_diverged = true;
     }
-    if (collective->outcome) {
+    if (likely(collective->outcome && status == AM_OK)) {
+        collective->outcome->status = AM_OK;
+    } else if (collective->outcome) {
         ami_keep_failure(collective->outcome, status);
     } else {
         /* Some other member waited, so it counts a phase. */
@@ -171,14 +173,15 @@ static void wait_for_network(am_t *am, struct wait *wait)
         ami_wait_step(am, wait);
 }
 
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome, struct wait *wait)
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
 {
+    struct wait wait = am->collectives->fresh_wait;
     am->synchronising += team != NULL;
     while (outcome->status == RUNNING)
-        ami_wait_step(am, wait);
+        ami_wait_step(am, &wait);
     if (am->network)
-        wait_for_network(am, wait);
-    ami_wait_end(am, wait);
+        wait_for_network(am, &wait);
+    ami_wait_end(am, &wait);
     am->synchronising -= team != NULL;
     if (team)
         ami_end_phase(am, team);
@@ -195,8 +198,6 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
     }
     const am_team_t *team = synchronises(collective) ? collective->team : NULL;
     struct failure outcome;
-    struct wait wait = {.open_ended =
-                            true}; /* clearing it after a send would wait for that store */
     ami_collective_start(am, collective, &outcome);
-    return ami_await(am, team, &outcome, &wait);
+    return ami_await(am, team, &outcome);
 }

@@ -96,6 +96,7 @@ struct collectives {
 
     TAILQ_HEAD(, collective) running;
     struct collective *spare;
+    struct wait fresh_wait; /* to copy: clearing one would stall behind the stores of a send */
     struct bucket {
         struct match *posted, *early;
     } * buckets;
@@ -133,7 +134,7 @@ void ami_collective_destroy(struct collective *collective);
 /* Whether one that has not finished will still read or write the memory. */
 bool ami_collectives_use(const am_t *am, struct span memory);
 /* With a team, the wait ends a phase: its members are then known to have all arrived. */
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome, struct wait *wait);
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome);
 void ami_end_phase(am_t *am, const am_team_t *team);
 
 /* engine.c: runs the steps. */
@@ -160,9 +161,7 @@ void ami_abort_arrive(am_t *am, const struct piece *piece);
 void ami_collectives_tick(am_t *am);
 
 /* mismatch.c: finds ranks that call different things. */
-/* Notes a call, and fails if another member has made a different one in its place. */
-int ami_note_caller(am_team_t *team, struct caller caller);
-int ami_fail_mismatch(struct caller first, struct caller second);
+int ami_fail_mismatch(struct caller first, struct caller second) __attribute__((cold));
 int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent);
 /* For am_finalize: fails if another rank has called something that this one never will. */
 int ami_report_unanswered(const am_t *am);
@@ -202,6 +201,17 @@ static inline bool is_same_call(union signature a, union signature b)
 {
     a.waits = b.waits;
     return a.bits == b.bits;
+}
+
+/* Notes a call, and fails if another member has made a different one in its place. */
+static inline int note_caller(am_team_t *team, struct caller caller)
+{
+    struct caller *first = &team->callers[caller.number % CALLERS_KEPT];
+    if ((int32_t)(caller.number - first->number) > 0) /* numbers wrap */
+        *first = caller;
+    else if (first->number == caller.number && !is_same_call(first->signature, caller.signature))
+        return ami_fail_mismatch(*first, caller);
+    return AM_OK;
 }
 
 static inline struct caller own_call(const struct collective *collective)

@@ -20,8 +20,9 @@ static struct match match_of(const struct piece *piece, enum kind kind)
 
 static struct bucket *bucket_of(const am_t *am, const struct match *key)
 {
-    uint64_t hash = (key->id + ((uint64_t)key->rank << 12)) * UINT64_C(0x9e3779b97f4a7c15);
-    return &am->collectives->buckets[hash >> 40 & am->collectives->bucket_mask];
+    /* Collectives in a row use buckets in a row, which are then in the cache. */
+    uint64_t hash = (key->id >> 32) + key->id * 37 + (uint64_t)key->rank * 5;
+    return &am->collectives->buckets[hash & am->collectives->bucket_mask];
 }
 
 /* The link to the oldest entry that is like key, or the one at the chain's end. */
@@ -74,8 +75,10 @@ static inline void count_part(am_t *am, const struct peer *peer, size_t size)
     observe_transfer(am, peer, RECORD_PART, size);
 }
 
-static bool send_at_once(am_t *am, const struct collective *collective, int rank, uint64_t id,
-                         const char *data, size_t size)
+__attribute__((always_inline)) static inline bool send_at_once(am_t *am,
+                                                               const struct collective *collective,
+                                                               int rank, uint64_t id,
+                                                               const char *data, size_t size)
 {
     struct letter letter = {KIND_COLLECTIVE,         id,   &collective->head,
                             sizeof collective->head, data, size};
@@ -154,7 +157,7 @@ void ami_add_step(struct collective *collective, enum action action, int rank, i
 }
 
 /* The lower rank's operand goes first, so that two ranks which swap theirs get the same bits. */
-static void combine(const am_t *am, struct step *step, const char *arrived, size_t size)
+static inline void combine(const am_t *am, struct step *step, const char *arrived, size_t size)
 {
     const struct reduction *reduction = &step->collective->reduction;
     const char *own = step->from + step->combined;
@@ -181,7 +184,8 @@ static inline int absorb(am_t *am, struct step *step, const struct piece *piece)
         copy_bytes(step->into + piece->offset, piece->data, piece->size);
     } else if (step == &collective->steps[collective->retired] && !step->staging &&
                piece->offset == step->combined &&
-               piece->size % collective->reduction.element_size == 0) {
+               (piece->size == step->size ||
+                piece->size % collective->reduction.element_size == 0)) {
         combine(am, step, piece->data, piece->size);
     } else {
         if (!step->staging && !(step->staging = malloc(step->size)))
@@ -192,7 +196,8 @@ static inline int absorb(am_t *am, struct step *step, const struct piece *piece)
 }
 
 /* Gives a step what it waits for, or a piece of that. */
-static inline int deliver(am_t *am, struct step *step, const struct piece *piece)
+__attribute__((always_inline)) static inline int deliver(am_t *am, struct step *step,
+                                                         const struct piece *piece)
 {
     union signature *own = &step->collective->head.signature, theirs = call_in(piece).signature;
     if (unlikely(own->bits != theirs.bits)) {
@@ -205,7 +210,7 @@ static inline int deliver(am_t *am, struct step *step, const struct piece *piece
     return step->action == SEND ? send(am, step) : absorb(am, step, piece);
 }
 
-static int deliver_early_pieces(am_t *am, struct step *step)
+__attribute__((noinline)) static int deliver_early_pieces(am_t *am, struct step *step)
 {
     int status = AM_OK;
     for (struct match **at = &step->bucket->early;
@@ -218,7 +223,7 @@ static int deliver_early_pieces(am_t *am, struct step *step)
     return status;
 }
 
-static int say_ready(am_t *am, const struct step *step)
+__attribute__((noinline)) static int say_ready(am_t *am, const struct step *step)
 {
     const struct collective_head *head = &step->collective->head;
     struct letter letter = {KIND_READY, step->match.id, head, sizeof *head, NULL, 0};
@@ -289,7 +294,7 @@ __attribute__((noinline)) static void keep_early(am_t *am, const struct piece *p
 {
     const struct collective_head *head = piece->head;
     am_team_t *team = ami_team_find(am, head->team);
-    if (team && !team->broken.status && ami_note_caller(team, call_in(piece)) < 0)
+    if (team && !team->broken.status && note_caller(team, call_in(piece)) < 0)
         ami_team_abort(am, team, AM_ERR_STATE);
     if (team && team->broken.status)
         return;
@@ -306,7 +311,8 @@ __attribute__((noinline)) static void keep_early(am_t *am, const struct piece *p
     append(&bucket_of(am, &early->match)->early, &early->match);
 }
 
-static inline void arrive(am_t *am, const struct piece *piece, enum kind kind)
+__attribute__((always_inline)) static inline void arrive(am_t *am, const struct piece *piece,
+                                                         enum kind kind)
 {
     am->collectives->received += piece_is_last(piece);
     struct match key = match_of(piece, kind);
@@ -318,7 +324,9 @@ static inline void arrive(am_t *am, const struct piece *piece, enum kind kind)
     int status = deliver(am, step, piece);
     if (unlikely(status < 0))
         ami_collective_fail(am, step->collective, status);
-    else
+    else if (step->state == STEP_DONE && step->collective->step_count == 1 && !step->staging)
+        ami_collective_finish(am, step->collective, AM_OK);
+    else if (step->state == STEP_DONE)
         ami_advance(am, step->collective);
 }
 

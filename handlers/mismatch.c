@@ -72,16 +72,6 @@ int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent)
                     step->match.rank, name, sent, am->rank, name, step->size);
 }
 
-int ami_note_caller(am_team_t *team, struct caller caller)
-{
-    struct caller *first = &team->callers[caller.number % CALLERS_KEPT];
-    if ((int32_t)(caller.number - first->number) > 0) /* numbers wrap */
-        *first = caller;
-    return first->number != caller.number || is_same_call(first->signature, caller.signature)
-               ? AM_OK
-               : ami_fail_mismatch(*first, caller);
-}
-
 /* The job's own collectives need no looking for: am_finalize has matched the last of them. */
 int ami_report_unanswered(const am_t *am)
 {
@@ -146,7 +136,7 @@ void ami_reminder_arrive(am_t *am, const struct piece *piece)
     }
     if (!team || team->broken.status)
         return;
-    if (ami_note_caller(team, call_in(piece)) < 0)
+    if (note_caller(team, call_in(piece)) < 0)
         ami_team_abort(am, team, AM_ERR_STATE);
     else if (step && head->size && head->size != step->size)
         ami_team_abort(am, team, ami_fail_sizes(am, step, head->size));
@@ -163,9 +153,9 @@ static bool is_blocked(const am_t *am)
 }
 
 /*
- * After one lap among ranks that did nothing, the token's sum is that of one instant. Ranks that
- * have merely gone on to the job's next collective wait a lap longer, so that the others are named
- * first. After three laps there is nobody to name, and the token rests.
+ * After one lap among ranks that did nothing, the token's sum is that of one instant. A rank in one
+ * of the whole job's collectives may only have gone ahead, so the others get a lap to complain and
+ * a lap to be heard. After that there is nobody to name, and the token slows down.
  */
 static void pass_token(am_t *am, uint64_t now)
 {
@@ -180,7 +170,7 @@ static void pass_token(am_t *am, uint64_t now)
         calm->disturbed = true;
     }
     uint64_t laps = calm->disturbed ? 0 : (token->calm + 1) / (uint64_t)am->size;
-    if (!calm->has_token || now - calm->since_ns < (laps < 3 ? PATIENCE_NS : REST_NS))
+    if (!calm->has_token || now - calm->since_ns < (laps < 4 ? PATIENCE_NS : REST_NS))
         return;
     token->calm = calm->disturbed ? 0 : token->calm + 1;
     token->in_flight += sent - received - calm->in_flight;
@@ -188,9 +178,11 @@ static void pass_token(am_t *am, uint64_t now)
     calm->disturbed = false;
     calm->since_ns = now;
     const struct collective *running;
-    TAILQ_FOREACH (running, &all->running, siblings)
-        if (!token->in_flight && laps > (running->team->members.count == am->size))
+    TAILQ_FOREACH (running, &all->running, siblings) {
+        bool of_job = running->team == &all->world || running->team == &all->waves;
+        if (!token->in_flight && laps >= (of_job ? 3 : 1))
             remind(am, running, true);
+    }
     struct letter letter = {KIND_TOKEN, 0, token, sizeof *token, NULL, 0};
     calm->has_token = ami_post(am, &am->peers[(am->rank + 1) % am->size], &letter, 0, NULL) < 0;
 }

@@ -88,13 +88,15 @@ int ami_quiesce(am_t *am, bool *quiesced)
     struct wait wait = {.open_ended = true};
     while (am->attention & ATTEND_QUIESCE) /* an earlier am_quiesce_start */
         ami_wait_step(am, &wait);
+    if (wait.started)
+        ami_wait_end(am, &wait);
     struct failure outcome;
     outcome.status = RUNNING;
     am->collectives->quiescence.outcome = &outcome;
     int status = begin(am, NULL, NULL);
     if (status < 0)
         ami_keep_failure(&outcome, status);
-    status = ami_await(am, &am->collectives->world, &outcome, &wait);
+    status = ami_await(am, &am->collectives->world, &outcome);
     if (quiesced)
         *quiesced = status == AM_OK;
     if (status == AM_OK)

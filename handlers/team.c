@@ -78,6 +78,7 @@ int ami_collectives_create(am_t *am)
     if (!all)
         return ami_fail_errno("allocating the world team");
     TAILQ_INIT(&all->running);
+    all->fresh_wait.open_ended = true;
     all->calm.has_token = am->rank == 0;
     int status = arrange(am, &all->world, NULL, am->size);
     all->waves = all->world;

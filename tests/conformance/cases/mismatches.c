@@ -253,6 +253,26 @@ static void finalize_reports_a_broadcast_that_it_never_joined(am_t *am)
         ERROR_SAYS("rank 0 called am_broadcast (4 bytes, root 0) where rank 1 called am_finalize");
 }
 
+static void a_team_that_a_member_has_released_fails(am_t *am)
+{
+    am = join_job(NULL);
+    am_team_t *pair;
+    int rank = am_rank(am);
+    OK(am_team_split(am, NULL, rank < 2 ? 0 : AM_NO_TEAM, 0, &pair));
+    if (rank == 0)
+        OK(am_team_release(am, pair));
+    if (rank == 1) {
+        float *data = allocate(LARGE);
+        FAILS(am_allreduce(am, pair, data, data, LARGE / 4, AM_FLOAT, AM_SUM, NULL), AM_ERR_STATE);
+        ERROR_SAYS("AM_SUM of AM_FLOAT) where rank 0 called am_team_release");
+        free(data);
+    }
+    if (rank == 0)
+        FAILS(am_finalize(am), AM_ERR_STATE);
+    else
+        OK(am_finalize(am));
+}
+
 /* No two of them disagree: each waits for the next, in a team of just the two. */
 static void three_teams_that_wait_in_a_circle_fail(am_t *am)
 {
@@ -309,6 +329,7 @@ const struct test_case mismatch_cases[] = {
     CASE(any_two_different_calls_fail, .traits = OWN_INIT, .min_ranks = 2),
     CASE(blocks_larger_than_their_receivers_expect_fail, .traits = OWN_INIT, .min_ranks = 2),
     CASE(finalize_reports_a_broadcast_that_it_never_joined, .traits = OWN_INIT, .min_ranks = 2),
+    CASE(a_team_that_a_member_has_released_fails, .traits = OWN_INIT, .min_ranks = 2),
     CASE(three_teams_that_wait_in_a_circle_fail, .traits = OWN_INIT, .min_ranks = 3),
     CASE(a_call_that_a_handler_may_yet_make_is_awaited, .min_ranks = 3),
     END_OF_CASES,
