@@ -59,6 +59,10 @@ noinst_PROGRAMS += bench/halo
 bench_halo_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_halo_LDADD = $(APPLICATION_LIBS)
 
+noinst_PROGRAMS += bench/late
+bench_late_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_late_LDADD = $(APPLICATION_LIBS)
+
 MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
 if PEER_OPENBLAS
 noinst_PROGRAMS += bench/dgemm
