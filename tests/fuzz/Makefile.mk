@@ -7,6 +7,7 @@ fuzz:
 	@$(top_srcdir)/tests/fuzz/fuzz.sh '$(FUZZ_DIR)' '$(FUZZ)' $(FUZZ_FLAGS)
 
 EXTRA_DIST += tests/fuzz/fuzz.sh tests/fuzz/seeds
+tests_suite_SOURCES += tests/fuzz/fuzz_test.c
 LIBFUZZER = -fsanitize=fuzzer
 
 EXTRA_PROGRAMS = tests/fuzz/graph

@@ -68,7 +68,10 @@ static struct trace_bytes make_file(struct input *input, uint64_t rank)
     bool crashed = ending % 16 == 1, cut = ending % 16 == 2, damaged = ending >= 0xc0;
     if (damaged) {
         size_t at = take(input, 2) % size;
-        ((uint8_t *)file.words)[at] = (uint8_t)take(input, 1);
+        /* A header may claim a million ranks, which is allowed and only slow. */
+        size_t in_size = at - offsetof(struct trace_header, size);
+        if (in_size != 1 && in_size != 2)
+            ((uint8_t *)file.words)[at] = (uint8_t)take(input, 1);
     }
     if (crashed)
         memset(file.words + file.count, 0, TRACE_BLOCK_SIZE - size);
@@ -111,9 +114,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char error[TRACE_ERROR_SIZE] = "";
     struct trace *trace = trace_parse(files, count, error);
     REQUIRE(trace || *error);
-    /* A damaged header may claim a million ranks, which only makes the reports slow. */
-    if (trace && trace->size == RANKS) {
-        for (int rank = 0; rank < RANKS; rank++)
+    if (trace) {
+        for (int rank = 0; rank < trace->size; rank++)
             require_order(trace, &trace->ranks[rank]);
         make_reports(trace);
     }
