@@ -176,6 +176,7 @@ demonstrate() {
 
 summarise() {
     local passed failed skipped
+    sed -i '/# SKIP test was skipped$/d' "$results" # those that --filter passed over
     passed=$(grep '^ok' "$results" | grep -vc '# SKIP' || :)
     failed=$(grep -c '^not ok' "$results" || :)
     skipped=$(grep -c '^ok.*# SKIP' "$results" || :)
