@@ -40,6 +40,13 @@ Test(slurm, joins_through_pmix)
     check_plugin("pmix");
 }
 
+Test(slurm, gives_up_on_a_task_that_exited_before_am_init)
+{
+    const char *script = "AM_INIT_TIMEOUT=1 srun --mpi=pmi2 -n 3 sh -c "
+                         "'test $SLURM_PROCID = 2 || exec \"$JOINER\"'";
+    assert_not_joined(on_cluster(script), AM_ERR_PEER, "not every rank reached am_init within 1 s");
+}
+
 Test(slurm, refuses_several_tasks_without_pmi)
 {
     assert_not_joined(on_cluster("srun --mpi=none -n 2 \"$JOINER\""), AM_ERR_CONFIG,
