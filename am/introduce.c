@@ -129,12 +129,12 @@ static int lay_out(struct layout *layout, struct process *all, size_t count)
         if (said->endpoints > (uint32_t)(RANKS_MAX - layout->size))
             return ami_fail(AM_ERR_LIMIT, "a job has at most %d ranks", RANKS_MAX);
         layout->size += (int)said->endpoints;
+        layout->job ^= said->nonce;
         bool crowded = place(layout, process, all[said->machine % count].hashed_here);
         struct stretch next = {1, (int)said->endpoints, process->host, 0, crowded};
         if (end == stretches || !extend(end - 1, next))
             *end++ = next;
     }
-    layout->job = all->said->nonce;
     layout->stretch_count = (int)(end - stretches);
     memmove(stretches_of(layout), stretches, (size_t)layout->stretch_count * sizeof *stretches);
     return AM_OK;

@@ -1,7 +1,7 @@
 /*
  * A rank that tours the library while one of its calls fails, and checks that nothing is left.
  *
- * usage: tour VICTIM list | VICTIM once|onward SITE | VICTIM cycles COUNT
+ * usage: tour VICTIM list 0 | VICTIM once|onward SITE | VICTIM cycles COUNT
  * The rank VICTIM, by PMI_RANK, suffers the failure. Each rank ends with one line: "whole", "short"
  * if all its calls succeeded but some data never came, or "failed" and the first failure.
  * With TOUR_ALLGATHER set, the ranks join through an allgather, as am_init_mpi does.
@@ -188,15 +188,16 @@ static int gather_over(const void *mine, void *all, size_t size, void *carrier)
 
 int main(int argc, char **argv)
 {
-    CHECK(argc >= 3 && getenv("PMI_RANK"));
-    bool is_victim = strcmp(argv[1], getenv("PMI_RANK")) == 0, cycles = !strcmp(argv[2], "cycles");
+    const char *rank = getenv("PMI_RANK");
+    CHECK(argc == 4 && rank);
+    bool is_victim = strcmp(argv[1], rank) == 0, cycles = !strcmp(argv[2], "cycles");
     enum injection injection = !is_victim || cycles       ? INJECT_NOTHING
                                : !strcmp(argv[2], "list") ? INJECT_LIST
                                : !strcmp(argv[2], "once") ? INJECT_ONCE
                                                           : INJECT_ONWARD;
     set_time_limit(cycles ? 15 * SECONDS : SECONDS);
     fill(pattern, LARGE, 1);
-    if (!injector_start(injection, argc > 3 ? strtoull(argv[3], NULL, 16) : 0))
+    if (!injector_start(injection, strtoull(argv[3], NULL, 16)))
         return CANNOT_INJECT;
 
     /* A network library keeps some descriptors from its first use on. */

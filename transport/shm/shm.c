@@ -70,7 +70,7 @@ static int list_neighbours(struct shm *shm, struct link **links)
     shm->neighbours = calloc(count, sizeof *shm->neighbours);
     if (!shm->neighbours)
         return ami_fail_errno("shm: allocating the list of neighbours");
-    shm->count = 0;
+    shm->count = shm->index = 0;
     for (int rank = 0; rank < env->size; rank++) {
         if (rank == env->rank)
             shm->index = shm->count;
