@@ -105,7 +105,8 @@ Test(injection, into_ucx)
     heavy();
     need_ucx_transport();
     CAMPAIGN(.ranks = 2, .victim = 1, .stride = getenv("LIBAM_TEST_EVERY_SITE") ? 1 : 5,
-             .env = LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_TIMEOUT=5"));
+             .env =
+                 LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_TIMEOUT=5"));
 }
 
 Test(injection, a_thousand_cycles_leave_memory_and_descriptors_flat)
