@@ -84,6 +84,10 @@ for part; do
     limited-inside)
         "$plant" links "${MBIT-200}"
         tune 20000 2000 40
+        if ! grep -q '^AM_' "$scratch/tuning"; then
+            echo "tuning.sh: nothing beat the defaults on the limited link" >&2
+            exit 1
+        fi
         ;;
     screen) "$hosts" up 8 "$0" "$build" screen ;;
     screen-inside) screen ;;

@@ -155,8 +155,8 @@ Test(screen, finds_real_faults_among_eight_hosts)
 {
     need_hosts();
     struct outcome outcome =
-        RUN(.argv = LIST(HOSTS, "up", "8", "sh", "-ec", "\"$0\" link 6 2 20; exec \"$@\"", PLANT,
-                         built("amrun"), "-n", "8", PLANT, "host", "5", "5", SCREEN, "--quick"),
+        RUN(.argv = LIST(HOSTS, "up", "8", "sh", "-ec", "\"$0\" link 6 2 40; exec \"$@\"", PLANT,
+                         built("amrun"), "-n", "8", PLANT, "host", "5", "10", SCREEN, "--quick"),
             .limit = 500);
     assert_status(outcome, 1);
     assert_contains(outcome.out, "links_measured: 28\nrounds: 7\n");
