@@ -1,6 +1,9 @@
 """Why a measure can miss its target. The manual shows a cause only when the run missed."""
 
 UNKNOWN_CAUSE = "No cause has been established"
+FAR_CORES = ("Where the cores share no cache, MPI's receiver copies long messages straight from "
+             "the sender's unchanged buffer, which stays in its own cache. `am_send` moves every "
+             "byte through memory; `am_send_zc` does not")
 CAUSES = {
     "latency-ring": "Each trip adds a send call, a poll and a handler call to the cache line's "
                     "move. They weigh more the shorter the ping is",
@@ -12,6 +15,11 @@ CAUSES = {
     "solver": "The iteration is mostly computation, which is the same code on both sides",
     "random-access": "Both sides share the code that makes and applies the updates, which takes "
                      "most of the time. The row after it is what free messages would reach",
+    "sweep-latency": FAR_CORES,
+    "sweep-bandwidth": FAR_CORES,
+    "sweep-bandwidth-read": FAR_CORES,
+    "hidden-multiply": "The kernel's TCP work runs on the cores that multiply, and the link can "
+                       "fall idle between two polls",
     "ucx-shm-latency": "libam's header, ordering and dispatch come on top of UCX's own path. "
                        "Between ranks of one host the default route is `shm`",
 }

@@ -155,9 +155,11 @@ def run_perftest(launcher: Launcher, program: str, setting: str,
     if program == m.OTHER_PERFTEST and not launcher.paths.get(program):
         return
     perftest = launcher.peer(program, "--ucx-perftest")
-    info = launcher.output(Command([str(Path(perftest).with_name("ucx_info")), "-v"]), False)
-    version = "".join(re.findall(r"\d+\.\d+\.\d+", info)[:1])
-    launcher.results.versions[program] = f"UCX {version}"
+    if program not in launcher.results.versions:
+        info = launcher.output(Command([str(Path(perftest).with_name("ucx_info")), "-v"]), False)
+        found = re.findall(r"\d+\.\d+\.\d+", info)
+        launcher.results.versions[program] = " ".join(["UCX", *found[:1]])
+    version = launcher.results.versions[program].removeprefix("UCX").strip()
     before = ping_now(launcher)
     for side in sides:
         value = perftest_value(launcher, perftest, side)
