@@ -13,10 +13,10 @@ enum { SLICE_ROWS = 1024, SLICE_COLUMNS = 1024, QUIET_POLLS = 32 };
 /* How far ahead to fetch, in columns of A and in steps. */
 enum { LOOK_AHEAD_COLUMNS = 1024, LEAST_WINDOW = 2, MOST_WINDOW = 8 };
 /*
- * A panel comes in pieces, with about one step's worth on order. A request queues behind whatever
- * is going the same way, so ordering whole panels would leave each direction idle in turn.
+ * A panel comes in pieces, with a step and a half's worth on order. A request queues behind
+ * whatever is going the same way, so ordering whole panels would leave each direction idle in turn.
  */
-enum { PIECES = 8 };
+enum { PIECES = 8, ON_ORDER = 12 };
 
 typedef struct slot {
     const double *a, *b; /* in the buffers, or in place if this rank owns the panel */
@@ -93,7 +93,7 @@ static bool has_enough_on_order(const summa_t *summa)
     size_t gets = 0;
     for (size_t i = 0; i < summa->window; i++)
         gets += summa->slots[i].arrived.pending;
-    return gets >= (c->rows.parts > 1 && c->columns.parts > 1 ? 2 * PIECES : PIECES);
+    return gets >= (c->rows.parts > 1 && c->columns.parts > 1 ? 2 * ON_ORDER : ON_ORDER);
 }
 
 static void order_pieces(summa_t *summa)
