@@ -52,6 +52,14 @@ TestSuite(traffic, .init = note_packets, .timeout = 600);
 TestSuite(faults, .init = note_packets, .timeout = 600);
 TestSuite(ports, .init = require_guest, .timeout = 120);
 
+Test(traffic, mismatched_collectives_fail)
+{
+    CONFORMS(.launcher = LIST(PLACED(2, 1)), .env = LIST(VERBS),
+             .arguments = LIST("--scale", "30", "calls_that_send_each_other_nothing_fail",
+                               "any_two_different_calls_fail"));
+    assert_packets_crossed(100);
+}
+
 Test(traffic, conformance)
 {
     CONFORMS(.launcher = LIST(LIMITED(1 << 30), PLACED(2, 1)), .env = LIST(VERBS), .limit = 580,
