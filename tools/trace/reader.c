@@ -73,6 +73,10 @@ static void sum_up(struct trace *trace, const struct track *tracks)
 static struct trace *finish(struct loading *loading, bool sound)
 {
     struct trace *trace = loading->trace;
+    if (!loading->tracks) { /* no file got past its header */
+        trace_free(trace);
+        return NULL;
+    }
     if (sound) {
         match_messages(trace);
         align_hosts(loading);
