@@ -240,12 +240,18 @@ static void blocks_larger_than_their_receivers_expect_fail(am_t *am)
     free(in);
 }
 
+static am_team_t *first_two(am_t *am)
+{
+    am_team_t *pair;
+    OK(am_team_split(am, NULL, am_rank(am) < 2 ? 0 : AM_NO_TEAM, 0, &pair));
+    return pair;
+}
+
 static void finalize_reports_a_broadcast_that_it_never_joined(am_t *am)
 {
     am = join_job(NULL);
-    am_team_t *pair;
+    am_team_t *pair = first_two(am);
     int rank = am_rank(am);
-    OK(am_team_split(am, NULL, rank < 2 ? 0 : AM_NO_TEAM, 0, &pair));
     if (rank == 0)
         OK(am_broadcast(am, pair, &rank, sizeof rank, 0, NULL));
     EQUAL(am_finalize(am), rank == 1 ? AM_ERR_STATE : AM_OK);
@@ -256,9 +262,8 @@ static void finalize_reports_a_broadcast_that_it_never_joined(am_t *am)
 static void a_team_that_a_member_has_released_fails(am_t *am)
 {
     am = join_job(NULL);
-    am_team_t *pair;
+    am_team_t *pair = first_two(am);
     int rank = am_rank(am);
-    OK(am_team_split(am, NULL, rank < 2 ? 0 : AM_NO_TEAM, 0, &pair));
     if (rank == 0)
         OK(am_team_release(am, pair));
     if (rank == 1) {
@@ -309,7 +314,7 @@ static void a_call_that_a_handler_may_yet_make_is_awaited(am_t *am)
     int rank = am_rank(am);
     am_team_t *teams[2];
     for (int i = 0; i < 2; i++)
-        OK(am_team_split(am, NULL, rank < 2 ? 0 : AM_NO_TEAM, 0, &teams[i]));
+        teams[i] = first_two(am);
     struct rescue rescue = {teams[1], AM_COUNTER_INIT};
     am_id_t id = serve(am, "rescue", start_the_missing_barrier, &rescue);
     if (rank == 2) {
