@@ -105,6 +105,24 @@ static void say_hello(struct peer *peer, void *hello)
                        (struct sequel){0});
 }
 
+static void open_endpoint(struct peer *peer)
+{
+    const ucp_ep_params_t endpoint = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = (const void *)peer->card->worker,
+        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler = {check_status, peer},
+    };
+    if (peer->ep || peer->health != PEER_LIVE)
+        return;
+    check_status(peer, NULL, ami_ucp.ep_create(peer->ucx->engine.worker, &endpoint, &peer->ep));
+    ucp_request_param_t how;
+    if (peer->health == PEER_LIVE)
+        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
+                       (struct sequel){say_hello, &peer->ucx->hello});
+}
+
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
 {
     struct span address;
@@ -122,21 +140,10 @@ struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
     *peer = (struct peer){ucx, card, .rank = rank, .lifeline = -1, .next = ucx->all};
     peer->rdma = ucx->card->rdma && card->rdma;
     ucx->all = ucx->peers[rank] = peer;
-
-    const ucp_ep_params_t endpoint = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = (void *)card->worker,
-        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {check_status, peer},
-    };
     tie_lifeline(peer, card);
-    if (peer->health == PEER_LIVE)
-        check_status(peer, NULL, ami_ucp.ep_create(ucx->engine.worker, &endpoint, &peer->ep));
-    ucp_request_param_t how;
-    if (peer->health == PEER_LIVE)
-        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
-                       (struct sequel){say_hello, &ucx->hello});
+    /* At start-up both ends want the link. UCX can abort if TCP connections cross as one dies. */
+    if (peer->rdma || rank > ucx->env->rank || ucx->env->vouches(ucx->env->core, rank))
+        open_endpoint(peer);
     return peer;
 }
 
@@ -151,6 +158,8 @@ ucs_status_t ami_ucx_hello_arrived(void *user, const void *header, size_t header
     memcpy(&hello, data, sizeof hello);
     bool ours = hello.job == ucx->hello.job && hello.rank < (uint64_t)ucx->env->size;
     struct peer *peer = ours ? peer_of(ucx, (int)hello.rank) : NULL;
+    if (peer)
+        open_endpoint(peer);
     if (peer && peer->health == PEER_LIVE) {
         peer->heard = true;
         ami_ucx_send_held(peer);
@@ -254,7 +263,7 @@ void ami_ucx_disconnect_all(struct ucx *ucx)
 {
     ucp_request_param_t how;
     for (struct peer *peer = ucx->all; peer; peer = peer->next)
-        if (peer->health != PEER_LIVE || peer->requests > peer->buffers)
+        if (peer->health != PEER_LIVE || !peer->heard || peer->requests > peer->buffers)
             close_endpoint(peer);
         else
             ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
