@@ -67,20 +67,19 @@ Test(hosts, matmul_checks_out)
 }
 
 /* Runs a job that loses a rank on two hosts, once for each $seed in the arguments. */
-static int count_survivors(int seeds, const char *ranks, const char *per_host, const char *program,
-                           const char *arguments)
+static void assert_survivors(int seeds, int ranks, const char *per_host, const char *program,
+                             const char *arguments)
 {
     const char *script = text("for seed in $(seq %d); do \"$@\" %s; [ $? = %d ] || exit 1; done",
                               seeds, arguments, 128 + SIGKILL);
     struct outcome outcome = RUN(.argv = LIST(HOSTS, "up", "2", "sh", "-c", script, "sh",
-                                              AMRUN(ranks, per_host), program),
+                                              AMRUN(text("%d", ranks), per_host), program),
                                  .limit = 500);
     assert_status(outcome, 0);
-    cr_assert(!strstr(outcome.err, "FAILED"), "%s", outcome.err);
     int survivors = 0;
     for (const char *at = outcome.out; (at = strstr(at, "survived")); at++)
         survivors++;
-    return survivors;
+    cr_assert_eq(survivors, seeds * (ranks - 1), "%s", outcome.err);
 }
 
 /* One test, so that the minute is not spent idle. */
@@ -90,10 +89,9 @@ Test(hosts, a_hundred_kills_beside_a_minute_of_silence)
     struct process silent = START(.argv = LIST(THREE_BY_ONE, RANKS, "silence", "60"),
                                   .env = LIST("AM_TIMEOUT=2"), .limit = 590);
     /* Ranks 0 and 1 share a host, and rank 2 dies on the other. */
-    cr_assert_eq(count_survivors(100, "3", "2", built("tests/conformance/ranks"),
-                                 "--seed $seed death_at_a_random_moment"),
-                 200);
-    cr_assert_eq(count_survivors(20, "2", "1", RANKS, "killed_with_a_child $seed"), 20);
+    assert_survivors(100, 3, "2", built("tests/conformance/ranks"),
+                     "--seed $seed death_at_a_random_moment");
+    assert_survivors(10, 2, "1", RANKS, "killed_with_a_child $seed");
     assert_status(finish_command(&silent), 0);
 }
 

@@ -154,7 +154,9 @@ void death_at_a_random_moment(am_t *am)
     }
     FAILS(status, AM_ERR_PEER);
     CHECK(board->slot[DIES_AT_US] > 0);
-    ERROR_SAYS("rank %d", victim);
+    /* Across hosts, the death may fail only some ranks' am_init, and that news can come first. */
+    if (one_host || !strstr(am_last_error(), "am_init failed there"))
+        ERROR_SAYS("rank %d", victim);
     if (one_host)
         check_noticed_in_time((double)board->slot[DIES_AT_US] * 1e-6, queued);
     if (lap.am) {
