@@ -136,8 +136,8 @@ int ami_held_report(am_t *am)
 void ami_held_describe(am_t *am, FILE *out)
 {
     for (const struct name *name = am->held; name; name = name->next_held) {
-        size_t count = 0;
-        for (const struct held_message *held = name->first_held; held; held = held->next)
+        size_t count = 1;
+        for (const struct held_message *held = name->first_held; held->next; held = held->next)
             count++;
         fprintf(out,
                 "  held for %s, which is not registered: %zu messages, the first from rank %d\n",
