@@ -7,6 +7,7 @@ usage() {
 usage: ./quickstart.sh             build, run BFS and a matrix multiply, and compare with MPI
        ./quickstart.sh test        build and run the tests
        ./quickstart.sh test --all  the same, with several hosts, Soft-RoCE, Slurm and AArch64
+       ./quickstart.sh test --long all of those, with every repetition and the largest jobs
        ./quickstart.sh install [PREFIX]  build and install, by default in ~/.local
        ./quickstart.sh build       only build
        ./quickstart.sh packages [--all] [PACKAGE]...  only install what is missing
@@ -216,9 +217,10 @@ test)
     build build
     run_tests
     ;;
-"test --all")
+"test --all" | "test --long")
     provide "${basic_packages[@]}" "${extra_packages[@]}"
     build build
+    [[ $2 == --all ]] || export LIBAM_TEST_LONG=1
     LIBAM_TEST_ALL=1 run_tests
     ;;
 install | "install "[!-]*)

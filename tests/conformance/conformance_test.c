@@ -57,7 +57,7 @@ Test(conformance, shm_in_shared_mode)
 
 Test(conformance, random_traffic_with_more_seeds)
 {
-    for (int seed = 10; seed < (testing_all() ? 40 : 16); seed++)
+    for (int seed = 10; seed < repeats(16, 22, 40); seed++)
         CONFORMS(.ranks = 2 + seed % 5, .env = SHM,
                  .arguments = LIST("--seed", text("%d", seed), "random_traffic",
                                    "random_traffic_in_tight_buffers", "strided"));

@@ -33,10 +33,10 @@ static const char *check_survivors(int seed, struct outcome outcome, void *unuse
 Test(deaths, a_thousand_random_kills_are_reported_and_a_minutes_silence_is_not)
 {
     struct process patient = {0};
-    if (testing_all())
+    if (testing_long())
         patient = START(.argv = LIST(RANKS, "minute"), .ranks = 3, .limit = 800);
-    run_side_by_side(testing_all() ? 1000 : 40, start_doomed_job, check_survivors, NULL);
-    if (testing_all())
+    run_side_by_side(repeats(40, 200, 1000), start_doomed_job, check_survivors, NULL);
+    if (testing_long())
         assert_status(finish_command(&patient), 0);
 }
 
@@ -46,7 +46,7 @@ Test(deaths, are_reported_on_a_large_host)
 {
     conformance_survives_case(&(struct launch){.ranks = LARGE_HOST},
                               "death_is_reported_once_to_a_waiting_rank");
-    for (int seed = 0; seed < (testing_all() ? 6 : 1); seed++)
+    for (int seed = 0; seed < repeats(1, 2, 6); seed++)
         conformance_survives_case(
             &(struct launch){.ranks = LARGE_HOST, .arguments = LIST("--seed", text("%d", seed))},
             "death_at_a_random_moment");

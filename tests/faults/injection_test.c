@@ -17,7 +17,7 @@ enum { SITES_MAX = 4096, CANNOT_INJECT = 77 };
 struct campaign {
     int ranks, victim;
     const char *const *env;
-    int stride;                   /* tries one site in so many, and 10 times fewer in a quick run */
+    int stride;                   /* tries one site in so many; 0: by the depth of testing */
     const char *sites[SITES_MAX]; /* "NUMBER FUNCTION OFFSET..." */
     int site_count, struck, reported;
 };
@@ -41,7 +41,7 @@ static struct outcome run_whole_tour(const struct campaign *campaign, const char
 
 static void list_sites(struct campaign *campaign)
 {
-    int seen = 0, stride = (campaign->stride ? campaign->stride : 1) * (testing_all() ? 1 : 10);
+    int seen = 0, stride = campaign->stride ? campaign->stride : repeats(10, 2, 1);
     const char *at = run_whole_tour(campaign, "list", "0").out;
     for (; (at = strstr(at, "site ")); seen++) {
         at += strlen("site ");
@@ -99,19 +99,19 @@ Test(injection, with_an_allgather_and_a_progress_thread)
     CAMPAIGN(.ranks = 2, .victim = 1, .env = LIST(SHM, "TOUR_ALLGATHER=1", "AM_THREADS=progress"));
 }
 
-/* UCX's own calls are left alone. Each job is slow to start, so only a sample of sites is tried. */
+/* UCX's own calls are left alone. Each job is slow to start, so it tries fewer sites. */
 Test(injection, into_ucx)
 {
     heavy();
     need_ucx_transport();
-    CAMPAIGN(.ranks = 2, .victim = 1, .stride = getenv("LIBAM_TEST_EVERY_SITE") ? 1 : 5,
+    CAMPAIGN(.ranks = 2, .victim = 1, .stride = testing_long() ? 1 : 10,
              .env =
                  LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_TIMEOUT=5"));
 }
 
 Test(injection, a_thousand_cycles_leave_memory_and_descriptors_flat)
 {
-    run_whole_tour(&(struct campaign){.ranks = 2}, "cycles", testing_all() ? "1000" : "100");
+    run_whole_tour(&(struct campaign){.ranks = 2}, "cycles", testing_long() ? "1000" : "100");
 }
 
 /* Or a call that someone adds would never be tried. */

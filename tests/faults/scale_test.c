@@ -17,7 +17,7 @@ static double figure(const char *output, const char *key)
 
 Test(scale, the_core_cases_pass_on_256_ranks_with_1024_descriptors)
 {
-    heavy();
+    lengthy();
     CONFORMS(.launcher = LIST(FEW_DESCRIPTORS, "256"), .arguments = LIST("--scale", "64", "core"),
              .env = LIST("AM_TRANSPORT=shm"), .limit = 800);
 }

@@ -110,7 +110,7 @@ Test(install, configure_explains_what_it_refuses)
 
 Test(install, from_a_clone_and_its_tarball_as_an_ordinary_user, .timeout = 1500)
 {
-    heavy();
+    lengthy();
     need_program("git");
     need(access(in_source(".git"), F_OK) == 0, "a git checkout");
     assert_status(RUN(.argv = LIST(in_source("tests/package/release.sh")), .limit = 1400), 0);

@@ -11,7 +11,7 @@ if [[ ${1-} != --in ]]; then
     trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
     git clone -q --bare --no-local "$(dirname "$0")/../.." "$scratch/libam.git"
     cp "$0" "$scratch"
-    user=(env -u MAKEFLAGS -u LIBAM_TEST_ALL -u LD_LIBRARY_PATH)
+    user=(env -u MAKEFLAGS -u LIBAM_TEST_ALL -u LIBAM_TEST_LONG -u LD_LIBRARY_PATH)
     if ((EUID == 0)); then
         chown -R nobody "$scratch"
         user=(setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups

@@ -164,16 +164,18 @@ Test(faults, killed_ranks_are_reported)
 Test(faults, twenty_kills_beside_a_minute_of_silence)
 {
     enum { KILLS = 20, AT_ONCE = 4 };
-    struct process silent = START(.argv = LIST(PLACED(3, 1), NETWORK_RANKS, "silence", "60"),
-                                  .env = LIST(VERBS, "AM_TIMEOUT=10"), .limit = 590);
+    int kills = testing_long() ? KILLS : 8;
+    struct process silent =
+        START(.argv = LIST(PLACED(3, 1), NETWORK_RANKS, "silence", testing_long() ? "60" : "20"),
+              .env = LIST(VERBS, "AM_TIMEOUT=10"), .limit = 590);
     struct process jobs[KILLS];
-    for (int i = 0; i < KILLS + AT_ONCE; i++) {
+    for (int i = 0; i < kills + AT_ONCE; i++) {
         if (i >= AT_ONCE) {
             struct outcome outcome = finish_command(&jobs[i - AT_ONCE]);
             assert_status(outcome, 128 + SIGKILL);
             assert_contains(outcome.out, "survived ");
         }
-        if (i < KILLS)
+        if (i < kills)
             jobs[i] = START(.argv = LIST(built("amrun"), "--keep-going", ON_HOSTS(2, 1),
                                          built("tests/conformance/ranks"), "--scale", "5", "--seed",
                                          text("%d", i + 1), "death_at_a_random_moment"),

@@ -29,7 +29,23 @@ void need_program(const char *name)
 
 bool testing_all(void)
 {
-    return is_set("LIBAM_TEST_ALL");
+    return is_set("LIBAM_TEST_ALL") || testing_long();
+}
+
+bool testing_long(void)
+{
+    return is_set("LIBAM_TEST_LONG");
+}
+
+int repeats(int quick, int all, int full)
+{
+    return testing_long() ? full : testing_all() ? all : quick;
+}
+
+void lengthy(void)
+{
+    if (!testing_long())
+        cr_skip_test("runs with ./quickstart.sh test --long");
 }
 
 void heavy(void)

@@ -73,5 +73,11 @@ bool have_program(const char *name);
 bool testing_all(void);
 /* Skips the test unless testing_all(). */
 void heavy(void);
+/* Whether LIBAM_TEST_LONG is set, as by "./quickstart.sh test --long". It implies testing_all(). */
+bool testing_long(void);
+/* Skips the test unless testing_long(). */
+void lengthy(void);
+/* A count for each of the three depths of testing. */
+int repeats(int quick, int all, int full);
 
 #endif
