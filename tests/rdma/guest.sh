@@ -80,8 +80,8 @@ cache+=/guest-$(cksum <<<"${modules[*]}" | cut -d' ' -f1)
 mkdir "$work/start"
 install -m 755 "$(dirname "$0")/guest-init.sh" "$work/start/init"
 echo "${modules[*]}" >"$work/start/modules"
-# The guest's own /tmp must not hide a tree that lies there.
-printf '%s\n' "$(pwd -P)" "$(cd "$(dirname "$0")/../.." && pwd -P)" >"$work/start/trees"
+# The guest's own /tmp must not hide a tree that lies there. The outer one goes first.
+printf '%s\n' "$(cd "$(dirname "$0")/../.." && pwd -P)" "$(pwd -P)" >"$work/start/trees"
 {
     export -p
     printf 'export TMPDIR=/tmp; cd %q || exit 125\n' "$(pwd -P)"
