@@ -53,7 +53,4 @@ static inline void observe_transfer(am_t *am, const struct peer *peer, enum reco
         ami_observe_send(am, peer, type, 0, size, 0);
 }
 
-/* handlers/summary.c. Collective, once the job is quiet: rank 0 prints AM_STATS's page. */
-void ami_print_summary(am_t *am, bool quiesced);
-
 #endif

@@ -182,6 +182,9 @@ int ami_allgather(am_t *am, am_team_t *team, enum call call, const void *in, voi
 int ami_find_reduction(const am_t *am, const char *call, am_type_t type, am_op_t op,
                        struct reduction *reduction);
 
+/* summary.c. Collective, once the job is quiet: rank 0 prints AM_STATS's page. */
+void ami_print_summary(am_t *am, bool quiesced);
+
 /* quiesce.c. am_finalize passes quiesced, which tells if the job is quiet despite an error. */
 int ami_quiesce(am_t *am, bool *quiesced);
 void ami_quiesce_advance(am_t *am);

@@ -1,5 +1,5 @@
 /* AM_STATS: one reduction of a fixed size, whatever the job's, and a page about it on rank 0. */
-#include "am/observe.h"
+#include "handlers/collective.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
