@@ -194,8 +194,8 @@ int am_init_endpoints(am_t **ams, int count, const am_config_t *given)
     memset(ams, 0, (size_t)count * sizeof(am_t *));
     /* A rank with a bad setting still joins, to tell the others. */
     am_config_t config;
-    struct failure failure = {ami_config_resolve(given, &config), ""};
-    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    struct failure failure;
+    ami_keep_failure(&failure, ami_config_resolve(given, &config));
     struct group group = {.settings = &config.settings, .ams = ams, .count = count};
     int status = ami_boot_open(&config.boot, config.settings.init_timeout_s, &group.boot);
     if (status == AM_OK)
@@ -206,12 +206,12 @@ int am_init_endpoints(am_t **ams, int count, const am_config_t *given)
         ami_boot_count_users(count);
         return AM_OK;
     }
-    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    ami_keep_failure(&failure, status);
     for (int i = 0; i < count; i++) {
         destroy(ams[i], true);
         ams[i] = NULL;
     }
-    return ami_fail(status, "%s", failure.text);
+    return ami_claim_failure(&failure);
 }
 
 int am_init(am_t **am, const am_config_t *config)
@@ -235,8 +235,8 @@ int am_finalize(am_t *am)
     ami_threads_destroy(am);
     bool quiesced;
     ami_enter(am);
-    struct failure failure = {ami_quiesce(am, &quiesced), ""};
-    snprintf(failure.text, sizeof failure.text, "%s", am_last_error());
+    struct failure failure;
+    ami_keep_failure(&failure, ami_quiesce(am, &quiesced));
     ami_leave(am);
     ami_observer_stop(am);
     if (am->settings.stats)
