@@ -226,7 +226,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct slots mem_slots;
     am_mem_t **mems; /* by address */
     size_t mem_count;
-    LIST_HEAD(remotes, am_remote) remotes;
+    LIST_HEAD(, am_remote) remotes;
     am_remote_t *borrowed[16]; /* recent lenders' memory */
 
     /* peers.c */

@@ -20,14 +20,17 @@
 #define TEXT_OF(number) #number
 #define VERSION_TEXT(major, minor, patch) TEXT_OF(major) "." TEXT_OF(minor) "." TEXT_OF(patch)
 
+#ifndef HAVE_UCX
+const struct transport_ops ami_ucx_transport = {.name = "ucx"};
+#endif
+#ifndef HAVE_VERBS
+const struct transport_ops ami_verbs_transport = {.name = "verbs"};
+#endif
+
 static const struct transport_ops *const transports[TRANSPORT_KINDS] = {
     [TRANSPORT_SHM] = &ami_shm_transport,
-#ifdef HAVE_UCX
     [TRANSPORT_UCX] = &ami_ucx_transport,
-#endif
-#ifdef HAVE_VERBS
     [TRANSPORT_VERBS] = &ami_verbs_transport,
-#endif
 };
 
 static const struct extensions extensions = {
@@ -73,10 +76,9 @@ static void destroy(am_t *am, bool failed)
     for (int rank = 0; am->peers && rank < am->size; rank++)
         ami_outbox_destroy(&am->peers[rank]);
     ami_memory_destroy(am);
-    struct transport *open[] = {am->network, am->local, am->self};
-    for (size_t i = 0; i < sizeof open / sizeof(struct transport *); i++)
-        if (open[i])
-            open[i]->ops->close(open[i]);
+    ami_close_transport(&am->network);
+    ami_close_transport(&am->local);
+    ami_close_transport(&am->self);
     ami_collectives_destroy(am);
     ami_operations_destroy(am);
     for (int rank = 0; am->peers && rank < am->size; rank++) {
@@ -99,16 +101,6 @@ static void *allocate_aligned(size_t size)
 {
     void *memory = aligned_alloc(RING_LINE, size);
     return memory ? memset(memory, 0, size) : NULL;
-}
-
-static int open_self(am_t *am)
-{
-    int status = ami_self_transport.open(&am->env, &am->self);
-    if (status == AM_OK) {
-        am->self->ops = &ami_self_transport;
-        am->peers[am->rank].link.via = am->self;
-    }
-    return status;
 }
 
 static int create(const struct group *group, int endpoint, am_t **result)
@@ -150,7 +142,8 @@ static int create(const struct group *group, int endpoint, am_t **result)
         .locate = ami_locate,
         .resolve = ami_mem_resolve,
     };
-    status = open_self(am);
+    status = ami_open_transport(&ami_self_transport, &am->env, &am->self);
+    am->peers[am->rank].link.via = am->self;
     if (status == AM_OK)
         status = ami_names_create(am);
     if (status == AM_OK)
@@ -286,12 +279,11 @@ int am_transport_info(const am_config_t *given, int index, am_transport_info_t *
     if (status < 0)
         return status;
     struct transport_env env = {.size = 1, .settings = &config.settings.transport};
-    struct transport *transport;
-    status = ami_open_transport(transports, index, &env, &transport);
+    struct transport *transport = NULL;
+    status = ami_open_transport(transports[index], &env, &transport);
     *info = (am_transport_info_t){.name = ami_transport_names[index], .status = status};
     snprintf(info->detail, sizeof info->detail, "%s",
              status < 0 ? am_last_error() : transport->detail);
-    if (status == AM_OK)
-        transport->ops->close(transport);
+    ami_close_transport(&transport);
     return 1;
 }

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 
 struct introduction {
     uint32_t wire_version; /* these two stay first in every version */

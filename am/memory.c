@@ -1,3 +1,4 @@
+/* This rank's registered memory, and the keys to it. */
 #include "am/memory.h"
 
 #include "am/operation.h"
@@ -38,13 +39,10 @@ void *ami_mem_resolve(void *core, uint64_t number, uint64_t offset, uint64_t siz
 
 static void destroy(am_t *am, am_mem_t *mem)
 {
-    for (int section = 0; section < SECTION_COUNT; section++) {
-        struct transport *transport = section_transport(am, section);
-        if (mem->registered[section])
-            transport->ops->deregister_memory(transport, mem->registrations[section]);
-    }
+    if (mem->registration)
+        am->network->ops->memory->deregister_memory(am->network, mem->registration);
     if (mem->allocation.size && am->local)
-        am->local->ops->deallocate(am->local, &mem->allocation);
+        am->local->ops->memory->deallocate(am->local, &mem->allocation);
     else if (mem->allocation.size)
         munmap(mem->allocation.base, mem->allocation.size);
     if (mem->number)
@@ -55,32 +53,28 @@ static void destroy(am_t *am, am_mem_t *mem)
 
 static int make_key(am_t *am, am_mem_t *mem)
 {
-    struct key_head head = {0,           KEY_VERSION,          (uint32_t)am->rank, am->job,
-                            mem->number, (uintptr_t)mem->base, mem->size,          {0}};
-    char key[KEY_MAX];
-    size_t size = sizeof head;
-    for (int section = 0; section < SECTION_COUNT && mem->size; section++) {
-        struct transport *transport = section_transport(am, section);
-        if (!transport || !transport->ops->register_memory)
-            continue;
-        size_t section_size = 0;
-        bool own = section == SECTION_LOCAL && mem->allocation.size;
-        int status = transport->ops->register_memory(
-            transport, mem->base, mem->size, own ? &mem->allocation : NULL,
-            &mem->registrations[section], key + size, &section_size);
-        if (status < 0)
-            return status;
-        mem->registered[section] = true;
-        head.section_sizes[section] = (uint32_t)section_size;
-        size += section_size;
-    }
-    mem->key = malloc(size);
+    const struct memory_ops *network = am->network && mem->size ? am->network->ops->memory : NULL;
+    char theirs[NETWORK_KEY_MAX];
+    int their_size = network ? network->register_memory(am->network, mem->base, mem->size,
+                                                        &mem->registration, theirs)
+                             : 0;
+    if (their_size < 0)
+        return their_size;
+    mem->key_size = sizeof *mem->key + (size_t)their_size;
+    mem->key = malloc(mem->key_size);
     if (!mem->key)
         return ami_fail_errno("allocating a memory key");
-    memcpy(key, &head, sizeof head);
-    memcpy(mem->key, key, size);
-    mem->key->checksum = key_checksum(key, size);
-    mem->key_size = size;
+    *mem->key = (struct key_head){
+        .version = KEY_VERSION,
+        .rank = (uint32_t)am->rank,
+        .job = am->job,
+        .number = mem->number,
+        .base = (uintptr_t)mem->base,
+        .size = mem->size,
+        .offset = am->local && mem->allocation.size ? mem->allocation.offset : NOT_MAPPABLE,
+    };
+    memcpy(mem->key + 1, theirs, (size_t)their_size);
+    mem->key->checksum = key_checksum(mem->key, mem->key_size);
     return AM_OK;
 }
 
@@ -112,7 +106,7 @@ static int allocate(am_t *am, size_t size, struct allocation *allocation)
     size_t page = (size_t)getpagesize();
     size = size ? (size + page - 1) / page * page : page;
     if (am->local)
-        return am->local->ops->allocate(am->local, size, allocation);
+        return am->local->ops->memory->allocate(am->local, size, allocation);
     void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
         return ami_fail_errno("am_mem_alloc");
@@ -162,8 +156,7 @@ int am_mem_register(am_t *am, void *base, size_t size, am_mem_t **mem)
     return status;
 }
 
-/* An operation counts in one region at most, but any use of allocated memory must keep it mapped.
- */
+/* An operation counts in one region at most, but allocated memory must outlast any use. */
 static bool is_in_use(const am_t *am, const am_mem_t *mem)
 {
     if (mem->operations || !mem->allocation.size)
@@ -189,7 +182,11 @@ int am_mem_release(am_t *am, am_mem_t *mem)
     while (am->mems[at] != mem)
         at--;
     memmove(am->mems + at, am->mems + at + 1, (--am->mem_count - at) * sizeof(am_mem_t *));
-    ami_remotes_orphan(am, mem);
+    if (mem->own_remote) {
+        mem->own_remote->mapped = NULL;
+        mem->own_remote->stale = true;
+        ami_remote_unreference(mem->own_remote);
+    }
     destroy(am, mem);
     return AM_OK;
 }
@@ -205,8 +202,6 @@ int am_mem_export(const am_mem_t *mem, const void **key, size_t *key_size)
 
 void ami_memory_destroy(am_t *am)
 {
-    for (size_t i = 0; i < am->mem_count; i++)
-        ami_remotes_orphan(am, am->mems[i]);
     ami_remotes_destroy(am);
     for (size_t i = 0; i < am->mem_count; i++)
         destroy(am, am->mems[i]);

@@ -4,9 +4,11 @@
 
 #include "am/context.h"
 
-enum { SECTION_LOCAL, SECTION_NETWORK, SECTION_COUNT };
+#define KEY_VERSION 2
+#define KEY_MAX (sizeof(struct key_head) + NETWORK_KEY_MAX)
+#define NOT_MAPPABLE UINT64_MAX
 
-/* The transports' sections follow it. */
+/* The network's own key follows it. */
 struct key_head {
     uint64_t checksum; /* of all that follows */
     uint32_t version;
@@ -14,11 +16,8 @@ struct key_head {
     uint64_t job;
     uint64_t number;
     uint64_t base, size;
-    uint32_t section_sizes[SECTION_COUNT];
+    uint64_t offset; /* of the allocation that ranks on its host can map, or NOT_MAPPABLE */
 };
-
-#define KEY_VERSION 1
-#define KEY_MAX (sizeof(struct key_head) + SECTION_COUNT * (size_t)KEY_SECTION_MAX)
 
 struct am_mem {
     am_t *am;
@@ -27,9 +26,8 @@ struct am_mem {
     uint64_t number;
     size_t operations;            /* unfinished ones that use it */
     struct allocation allocation; /* its size is 0 if the memory is the user's */
-    void *registrations[SECTION_COUNT];
-    bool registered[SECTION_COUNT];
-    struct remotes own_remotes;
+    void *registration;           /* with the network, or NULL */
+    am_remote_t *own_remote;      /* made at the first import, and shared by all */
     struct key_head *key;
     size_t key_size;
 };
@@ -39,9 +37,8 @@ struct am_remote {
     size_t size;
     struct peer *peer;
     am_t *am;
-    bool nic_atomics;
     bool stale; /* this rank's own memory, since released */
-    uint64_t number, base;
+    uint64_t number;
     uint64_t loan;         /* the lender's token, for memory that is lent and not registered */
     struct transport *via; /* that imported it, or NULL */
     struct imported imported;
@@ -72,13 +69,7 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
 int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t address, size_t size,
                        am_remote_t **remote);
 void ami_remote_unreference(am_remote_t *remote);
-void ami_remotes_orphan(am_t *am, am_mem_t *mem);
 void ami_remotes_destroy(am_t *am);
-
-static inline struct transport *section_transport(const am_t *am, int section)
-{
-    return section == SECTION_LOCAL ? am->local : am->network;
-}
 
 static inline uint64_t key_checksum(const void *key, size_t size)
 {

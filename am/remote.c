@@ -1,3 +1,4 @@
+/* Remotes: what this rank knows of a registered region, from its key. */
 #include "am/memory.h"
 
 #include "am/peers.h"
@@ -10,9 +11,7 @@ static int read_key(const am_t *am, const void *key, size_t size, struct key_hea
     if (!key || size < sizeof *head || size > KEY_MAX)
         return ami_fail(AM_ERR_ARG, "am_mem_import: %zu bytes cannot be a key", key ? size : 0);
     memcpy(head, key, sizeof *head);
-    if (head->checksum != key_checksum(key, size) ||
-        size != sizeof *head + head->section_sizes[0] + head->section_sizes[1] ||
-        head->size > PTRDIFF_MAX)
+    if (head->checksum != key_checksum(key, size) || head->size > PTRDIFF_MAX)
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is damaged or cut short");
     if (head->version != KEY_VERSION)
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key has version %u, not %d", head->version,
@@ -22,39 +21,47 @@ static int read_key(const am_t *am, const void *key, size_t size, struct key_hea
     return AM_OK;
 }
 
-static struct span section_of(const char *key, const struct key_head *head, bool network)
+static const struct memory_ops *memory_ops_of(const am_remote_t *remote)
 {
-    size_t local_size = head->section_sizes[SECTION_LOCAL];
-    return network ? (struct span){key + sizeof *head + local_size,
-                                   head->section_sizes[SECTION_NETWORK]}
-                   : (struct span){key + sizeof *head, local_size};
+    return remote->via ? remote->via->ops->memory : NULL;
 }
 
-/* Makes a remote like the model. Its transport, if it names one, imports the section. */
-static int create(const am_remote_t *model, struct span section, struct remotes *list,
-                  am_remote_t **result)
+/* Makes a remote like the model. Its transport, if it names one, imports the key. */
+static int create(am_remote_t model, uint64_t address, struct span key, am_remote_t **result)
 {
     am_remote_t *remote = malloc(sizeof *remote);
     if (!remote)
         return ami_fail_errno("allocating a remote");
-    *remote = *model;
-    struct transport *via = remote->via;
-    int status = via && via->ops->import_key
-                     ? via->ops->import_key(via, &remote->peer->link, section, remote->base,
-                                            remote->size, &remote->imported)
-                     : AM_OK;
+    *remote = model;
+    remote->imported = (struct imported){address, .size = remote->size};
+    const struct memory_ops *ops = memory_ops_of(remote);
+    int status =
+        ops ? ops->import_key(remote->via, &remote->peer->link, key, &remote->imported) : AM_OK;
     if (status < 0) {
         free(remote);
         return status;
     }
-    if (via)
+    if (remote->via)
         ami_greet(remote->am, remote->peer);
     if (!remote->mapped)
         remote->mapped = remote->imported.mapped;
     remote->references = 1;
-    LIST_INSERT_HEAD(list, remote, siblings);
+    LIST_INSERT_HEAD(&remote->am->remotes, remote, siblings);
     *result = remote;
     return AM_OK;
+}
+
+/* Only a NIC's atomics need a transport to reach it. */
+static int import_own(am_mem_t *mem, am_remote_t model, struct span key, am_remote_t **result)
+{
+    model.mapped = mem->base;
+    model.via = mem->size && mem->am->nic_atomics ? mem->am->network : NULL;
+    int status = mem->own_remote ? AM_OK : create(model, mem->key->base, key, &mem->own_remote);
+    if (status == AM_OK) {
+        *result = mem->own_remote;
+        mem->own_remote->references++;
+    }
+    return status;
 }
 
 int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **result)
@@ -70,12 +77,12 @@ int ami_remote_import(am_t *am, const void *key, size_t key_size, am_remote_t **
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is stale; its memory was released");
     if (peer->lost)
         return ami_fail(AM_ERR_PEER, "am_mem_import: rank %d has gone", peer->link.rank);
-    am_remote_t model = {own ? mem->base : NULL, head.size,        peer, am, am->nic_atomics,
-                         .number = head.number,  .base = head.base};
-    if (head.size && (!own || am->nic_atomics))
-        model.via = own ? am->network : peer->link.via;
-    status = create(&model, section_of(key, &head, model.via == am->network),
-                    own ? &mem->own_remotes : &am->remotes, result);
+    am_remote_t model = {.size = head.size, peer, am, .number = head.number};
+    model.via = head.size ? peer->link.via : NULL;
+    struct span part = {(const char *)key + sizeof head, key_size - sizeof head};
+    if (peer->link.via == am->local)
+        part = (struct span){&head.offset, head.offset == NOT_MAPPABLE ? 0 : sizeof head.offset};
+    status = own ? import_own(mem, model, part, result) : create(model, head.base, part, result);
     return status < 0 ? ami_fail(status, "am_mem_import from rank %d: %s", peer->link.rank,
                                  am_last_error())
                       : AM_OK;
@@ -86,14 +93,15 @@ int ami_remote_of_loan(am_t *am, struct peer *peer, uint64_t token, uint64_t add
 {
     if (peer->link.via != am->local || !size || peer->lost)
         return ami_fail(AM_ERR_PEER, "rank %d's loan cannot be fetched", peer->link.rank);
-    am_remote_t model = {NULL, size, peer, am, .base = address, .loan = token, .via = am->local};
-    return create(&model, (struct span){NULL, 0}, &am->remotes, result);
+    am_remote_t model = {.size = size, peer, am, .loan = token, .via = am->local};
+    return create(model, address, (struct span){NULL, 0}, result);
 }
 
 static void destroy(am_remote_t *remote)
 {
-    if (remote->via && remote->via->ops->drop_key)
-        remote->via->ops->drop_key(remote->via, &remote->imported, remote->size);
+    const struct memory_ops *ops = memory_ops_of(remote);
+    if (ops && ops->drop_key)
+        ops->drop_key(&remote->imported);
     free(remote);
 }
 
@@ -103,17 +111,6 @@ void ami_remote_unreference(am_remote_t *remote)
         return;
     LIST_REMOVE(remote, siblings);
     destroy(remote);
-}
-
-void ami_remotes_orphan(am_t *am, am_mem_t *mem)
-{
-    while (!LIST_EMPTY(&mem->own_remotes)) {
-        am_remote_t *remote = LIST_FIRST(&mem->own_remotes);
-        LIST_REMOVE(remote, siblings);
-        LIST_INSERT_HEAD(&am->remotes, remote, siblings);
-        remote->mapped = NULL;
-        remote->stale = true;
-    }
 }
 
 void ami_remotes_destroy(am_t *am)

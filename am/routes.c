@@ -9,35 +9,40 @@
 
 enum { LACKS_ATOMICS = 1 };
 
-int ami_open_transport(const struct transport_ops *const *kinds, int kind,
-                       const struct transport_env *env, struct transport **transport)
+int ami_open_transport(const struct transport_ops *ops, const struct transport_env *env,
+                       struct transport **transport)
 {
-    if (!kinds[kind])
+    if (!ops->open)
         return ami_fail(AM_ERR_CONFIG,
                         "%s: this libam was built without it; configure --with-%s, or change "
                         "AM_TRANSPORT",
-                        ami_transport_names[kind], ami_transport_names[kind]);
-    struct transport *opened;
-    int status = kinds[kind]->open(env, &opened);
-    if (status == AM_OK) {
-        opened->ops = kinds[kind];
-        *transport = opened;
-    }
+                        ops->name, ops->name);
+    *transport = calloc(1, ops->size);
+    if (!*transport)
+        return ami_fail_errno("allocating a transport");
+    **transport = (struct transport){ops, .fd = -1};
+    int status = ops->open(*transport, env);
+    if (status < 0)
+        ami_close_transport(transport);
     return status;
+}
+
+void ami_close_transport(struct transport **transport)
+{
+    if (*transport)
+        (*transport)->ops->close(*transport);
+    free(*transport);
+    *transport = NULL;
 }
 
 static void abandon(am_t *am, int kind)
 {
-    struct transport *transport = *slot_of(am, kind);
-    if (!transport)
-        return;
-    transport->ops->close(transport);
-    *slot_of(am, kind) = NULL;
+    for (int rank = 0; rank < am->size; rank++)
+        if (am->peers[rank].link.via == *slot_of(am, kind))
+            am->peers[rank].link = (struct link){.rank = rank}; /* nothing was sent on it yet */
+    ami_close_transport(slot_of(am, kind));
     if (kind == TRANSPORT_SHM)
         am->rings.bell = &ami_silent_bell;
-    for (int rank = 0; rank < am->size; rank++)
-        if (am->peers[rank].link.via == transport)
-            am->peers[rank].link = (struct link){.rank = rank};
 }
 
 static int join(am_t *am, int kind)
@@ -71,7 +76,7 @@ static int start_transport(struct group *group, const struct transport_ops *cons
     int status = AM_OK;
     for (int i = 0; i < group->count && status >= 0; i++) {
         struct transport **slot = slot_of(group->ams[i], kind);
-        int opened = ami_open_transport(kinds, kind, &group->ams[i]->env, slot);
+        int opened = ami_open_transport(kinds[kind], &group->ams[i]->env, slot);
         status = opened < 0 ? opened : (*slot)->atomics ? status : LACKS_ATOMICS;
     }
     status = ami_post_addresses(group, status, kind);
@@ -92,12 +97,11 @@ static int start_transport(struct group *group, const struct transport_ops *cons
 }
 
 /* No peer needs it, but one that was asked for must be able to start. */
-static int verify_transport(struct group *group, const struct transport_ops *const *kinds, int kind)
+static int verify_transport(struct group *group, const struct transport_ops *ops)
 {
-    struct transport *transport;
-    int status = ami_open_transport(kinds, kind, &group->ams[0]->env, &transport);
-    if (status == AM_OK)
-        transport->ops->close(transport);
+    struct transport *transport = NULL;
+    int status = ami_open_transport(ops, &group->ams[0]->env, &transport);
+    ami_close_transport(&transport);
     return ami_agree(&group->boot, status);
 }
 
@@ -114,7 +118,7 @@ int ami_choose_routes(struct group *group, const struct transport_ops *const *ki
         if (asked ? !(asked >> kind & 1) : !needed)
             continue;
         int status = needed ? start_transport(group, kinds, kind, only_route)
-                            : verify_transport(group, kinds, kind);
+                            : verify_transport(group, kinds[kind]);
         if (status < 0 && (asked || status != AM_ERR_CONFIG || group->boot.broken))
             return status;
         size_t used = strlen(reasons);

@@ -48,10 +48,13 @@ static inline struct transport **slot_of(am_t *am, int kind)
  */
 int ami_introduce(struct group *group, int status, int *own_status);
 
-/* Collective, with one result on all. kinds has NULL for a transport that was not built. */
+/* Collective, with one result on all. */
 int ami_choose_routes(struct group *group, const struct transport_ops *const *kinds);
-int ami_open_transport(const struct transport_ops *const *kinds, int kind,
-                       const struct transport_env *env, struct transport **transport);
+/* A transport that was not built has only a name. */
+int ami_open_transport(const struct transport_ops *ops, const struct transport_env *env,
+                       struct transport **transport);
+/* Leaves NULL, and accepts it. */
+void ami_close_transport(struct transport **transport);
 
 /* Finds the endpoint's rank, and every peer's host. */
 int ami_directory_create(am_t *am, const struct group *group, int endpoint);

@@ -62,7 +62,7 @@ __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, stru
     transfer->operand = head.operand;
     transfer->expected = head.expected;
     head.word.token = operation->token;
-    status = at->nic_atomics && head.word.size == 8
+    status = am->nic_atomics && head.word.size == 8
                  ? ami_transfer_start(am, operation)
                  : ami_request(am, operation,
                                &(struct letter){KIND_ATOMIC, op, &head, sizeof head, NULL, 0}, 0);
@@ -76,12 +76,12 @@ int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_
     int status = check_access(am, __func__, at, offset, am, width, flags);
     if (unlikely(status < 0))
         return status;
-    if (unlikely(!is_valid(at->base + offset, width, op)))
+    if (unlikely(!is_valid(at->imported.address + offset, width, op)))
         return ami_fail(AM_ERR_ARG,
                         "am_atomic: operation %d on %zu bytes at offset %zu; it needs an "
                         "am_atomic_op_t and an aligned word of 4 or 8 bytes",
                         (int)op, width, offset);
-    if (unlikely(!at->mapped || (at->nic_atomics && width == 8)))
+    if (unlikely(!at->mapped || (am->nic_atomics && width == 8)))
         return send_atomic(am, at,
                            (struct atomic_head){{at->number, offset, width, 0}, operand, expected},
                            op, old, flags, done);

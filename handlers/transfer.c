@@ -38,10 +38,8 @@ struct operation *ami_transfer_create(am_t *am, enum transfer_kind kind, am_remo
     transfer->key = remote->imported.key;
     transfer->region = remote->number;
     transfer->offset = offset;
-    transfer->address = remote->base + offset;
-    if (mem)
-        transfer->registration =
-            mem->registrations[remote->via == am->local ? SECTION_LOCAL : SECTION_NETWORK];
+    transfer->address = remote->imported.address + offset;
+    transfer->registration = mem ? mem->registration : NULL;
     operation->mem = mem;
     operation->remote = remote;
     operation->counter = counter;
@@ -66,7 +64,7 @@ int ami_transfer_start(am_t *am, struct operation *operation)
     struct transfer *transfer = &operation->transfer;
     int outcome = TRANSFER_DECLINED;
     if (remote->imported.usable && !remote->peer->lost)
-        outcome = remote->via->ops->start(remote->via, &remote->peer->link, transfer);
+        outcome = remote->via->ops->memory->start(remote->via, &remote->peer->link, transfer);
     if (outcome == TRANSFER_DECLINED) {
         struct range_head head = {remote->number, transfer->offset, transfer->size,
                                   operation->token};

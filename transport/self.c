@@ -1,7 +1,6 @@
 /* A rank's link to itself: a ring in private memory, so that it shares every path with shm. */
 #include "transport/transport.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #define SELF_RING_SIZE ((size_t)128 << 10)
@@ -24,31 +23,25 @@ static void writer_is_awake(struct ring_reader *reader)
     (void)reader;
 }
 
-static int self_open(const struct transport_env *env, struct transport **transport)
+static int self_open(struct transport *transport, const struct transport_env *env)
 {
-    struct self *self = calloc(1, sizeof *self);
-    if (!self)
-        return ami_fail_errno("allocating the link to this rank");
+    struct self *self = (struct self *)transport;
     self->memory =
         mmap(NULL, SELF_RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (self->memory == MAP_FAILED) {
-        free(self);
+    if (self->memory == MAP_FAILED)
         return ami_fail_errno("mapping the ring to this rank");
-    }
     ami_ring_init_reader(&self->reader, self->memory, SELF_RING_SIZE, env->rank);
     self->reader.wake_writer = writer_is_awake;
     self->rings = env->rings;
-    self->transport.packet_max = ami_ring_packet_max(SELF_RING_SIZE);
-    self->transport.fd = -1;
-    *transport = &self->transport;
+    transport->packet_max = ami_ring_packet_max(SELF_RING_SIZE);
     return AM_OK;
 }
 
 static void self_close(struct transport *transport)
 {
     struct self *self = (struct self *)transport;
-    munmap(self->memory, SELF_RING_SIZE);
-    free(self);
+    if (self->memory != MAP_FAILED)
+        munmap(self->memory, SELF_RING_SIZE);
 }
 
 static int self_acquire(struct link *link, size_t least, void **buffer, size_t *room)
@@ -62,6 +55,7 @@ static int self_acquire(struct link *link, size_t least, void **buffer, size_t *
 
 const struct transport_ops ami_self_transport = {
     .name = "self",
+    .size = sizeof(struct self),
     .open = self_open,
     .close = self_close,
     .acquire = self_acquire,

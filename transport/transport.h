@@ -14,7 +14,7 @@
 #include <stdbool.h>
 
 #define SETTING_TEXT_MAX 128
-#define KEY_SECTION_MAX 1024 /* a transport's part of a memory key */
+#define NETWORK_KEY_MAX 1024
 #define RANK_BITS 24 /* a rank's number fits these, which leaves a byte beside it in 32 bits */
 #define RANK_MASK ((1U << RANK_BITS) - 1)
 
@@ -41,7 +41,7 @@ struct link {
 };
 
 enum transfer_kind { TRANSFER_PUT, TRANSFER_GET, TRANSFER_ATOMIC };
-enum { TRANSFER_DONE = 0, TRANSFER_STARTED = 1, TRANSFER_DECLINED = 2 };
+enum { TRANSFER_DONE = AM_OK, TRANSFER_STARTED = 1, TRANSFER_DECLINED = 2 };
 
 /* A one-sided operation of at least one byte. The core has checked its range. */
 struct transfer {
@@ -94,7 +94,7 @@ struct transport_env {
     void *(*resolve)(void *core, uint64_t region, uint64_t offset, uint64_t size);
 };
 
-/* The start of each transport's own structure. open fills in all but ops. */
+/* The start of each transport's own structure. The core sets ops, and fd to -1. */
 struct transport {
     const struct transport_ops *ops;
     struct span address; /* what peers need to reach this rank */
@@ -112,24 +112,49 @@ struct allocation {
     uint64_t offset;
 };
 
+/* Another rank's region. The core sets the first two fields, and import_key the others. */
 struct imported {
-    void *key;    /* passed back in transfers and to drop_key */
+    uint64_t address; /* in the owner's address space */
+    size_t size;
+    void *key;    /* passed back in transfers */
     void *mapped; /* the region in this address space, or NULL */
     bool usable;  /* false: start would decline */
+};
+
+struct memory_ops {
+    /* Not for a network. Zeroed pages that peers can map; their key is the allocation's offset. */
+    int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
+    void (*deallocate)(struct transport *transport, const struct allocation *allocation);
+    /* Only for a network. size > 0. Returns the size of the key, at most NETWORK_KEY_MAX. */
+    int (*register_memory)(struct transport *transport, void *base, size_t size,
+                           void **registration, void *key);
+    void (*deregister_memory)(struct transport *transport, void *registration);
+
+    /* The key is unaligned, and empty if link's rank made none. */
+    int (*import_key)(struct transport *transport, struct link *link, struct span key,
+                      struct imported *imported);
+    /* If import_key allocates. */
+    void (*drop_key)(const struct imported *imported);
+    /*
+     * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),
+     * TRANSFER_DECLINED (the core moves the bytes in packets; never for an atomic), or a failure.
+     */
+    int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
 };
 
 struct transport_ops {
     const char *name;
     bool network; /* reaches other hosts; else only ranks on this one */
+    size_t size;  /* of its own structure, which the core allocates, zeroes and frees */
 
-    int (*open)(const struct transport_env *env, struct transport **transport);
+    int (*open)(struct transport *transport, const struct transport_env *env);
     /*
      * The array has one entry per rank, and lasts only for the call. Links with via equal to
      * this transport are its own. A network transport may also get transfers and keys for the link
      * to one's own rank. Links connect on first use, so a silent peer costs next to nothing.
      */
     int (*join)(struct transport *transport, struct link **links);
-    /* After open, whatever else happened. Memory and keys are gone; transfers are abandoned. */
+    /* After open, even one that failed. Memory and keys are gone; transfers are abandoned. */
     void (*close)(struct transport *transport);
     /*
      * Ends the link to a rank that is lost, whoever noticed. It may first deliver what has arrived.
@@ -158,26 +183,7 @@ struct transport_ops {
     /* Optional. Whether a published packet still needs this rank's calls to reach a live peer. */
     bool (*sending)(struct transport *transport);
 
-    /* The rest are optional for a network. Without them, one-sided operations go in packets. */
-
-    /* Zeroed pages that peers can map. Only for ranks on one host. */
-    int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
-    void (*deallocate)(struct transport *transport, const struct allocation *allocation);
-    /* size > 0. Writes up to KEY_SECTION_MAX bytes of key. own is set for its own allocation. */
-    int (*register_memory)(struct transport *transport, void *base, size_t size,
-                           const struct allocation *own, void **registration, void *key,
-                           size_t *key_size);
-    void (*deregister_memory)(struct transport *transport, void *registration);
-    /* key is an unaligned section of a key for size bytes at address in link's rank. */
-    int (*import_key)(struct transport *transport, struct link *link, struct span key,
-                      uint64_t address, size_t size, struct imported *imported);
-    /* If import_key allocates. */
-    void (*drop_key)(struct transport *transport, const struct imported *imported, size_t size);
-    /*
-     * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),
-     * TRANSFER_DECLINED (the core moves the bytes in packets; never for an atomic), or a failure.
-     */
-    int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
+    const struct memory_ops *memory; /* optional: without it, one-sided operations go in packets */
 };
 
 static inline size_t smaller(size_t a, size_t b)
@@ -197,7 +203,7 @@ static inline int ring_acquire(struct link *link, size_t least, void **buffer, s
 
 extern const struct transport_ops ami_self_transport; /* only open, close and acquire */
 extern const struct transport_ops ami_shm_transport;
-extern const struct transport_ops ami_ucx_transport;   /* if HAVE_UCX */
-extern const struct transport_ops ami_verbs_transport; /* if HAVE_VERBS */
+extern const struct transport_ops ami_ucx_transport;
+extern const struct transport_ops ami_verbs_transport;
 
 #endif

@@ -6,7 +6,6 @@
 enum { RING_SIZE = 16 << 10 };
 
 static struct end {
-    struct transport transport;
     const struct transport_env *env;
     struct wire_packet outgoing;
     struct wire_queue incoming;
@@ -18,6 +17,16 @@ static struct end {
     _Atomic uint32_t bell;
     bool cut;
 } ends[WIRE_RANKS];
+
+struct wire {
+    struct transport transport;
+    struct end *end;
+};
+
+static struct end *end_of(struct transport *transport)
+{
+    return ((struct wire *)transport)->end;
+}
 
 struct wire_queue *wire_queue_to(int rank)
 {
@@ -76,14 +85,13 @@ static void no_wake(struct ring_reader *reader)
     (void)reader;
 }
 
-static int wire_open(const struct transport_env *env, struct transport **transport)
+static int wire_open(struct transport *transport, const struct transport_env *env)
 {
-    struct end *end = &ends[env->rank];
+    struct end *end = ((struct wire *)transport)->end = &ends[env->rank];
     memset(end, 0, sizeof *end);
     end->env = env;
-    end->transport.address = (struct span){"", 1};
-    end->transport.packet_max = WIRE_PACKET_MAX;
-    end->transport.fd = -1;
+    transport->address = (struct span){"", 1};
+    transport->packet_max = WIRE_PACKET_MAX;
     end->ring = aligned_alloc(_Alignof(struct ring_control), RING_SIZE);
     REQUIRE(end->ring);
     memset(end->ring, 0, RING_SIZE);
@@ -91,14 +99,13 @@ static int wire_open(const struct transport_env *env, struct transport **transpo
     ami_ring_init_reader(&end->reader, end->ring, RING_SIZE, !env->rank);
     end->writer.alert = no_alert;
     end->reader.wake_writer = no_wake;
-    *transport = &end->transport;
     return AM_OK;
 }
 
 static int wire_join(struct transport *transport, struct link **links)
 {
     (void)links;
-    struct end *end = (struct end *)transport;
+    struct end *end = end_of(transport);
     end->env->rings->bell = &end->bell;
     ami_ring_activate(end->env->rings, &end->reader);
     return AM_OK;
@@ -106,7 +113,7 @@ static int wire_join(struct transport *transport, struct link **links)
 
 static void wire_close(struct transport *transport)
 {
-    struct end *end = (struct end *)transport;
+    struct end *end = end_of(transport);
     free(end->datagram);
     free(end->ring);
 }
@@ -116,7 +123,7 @@ static int wire_acquire(struct link *link, size_t least, void **buffer, size_t *
     REQUIRE(least <= WIRE_PACKET_MAX);
     if (ends[link->rank].incoming.count == WIRE_QUEUE_MAX)
         return AM_AGAIN;
-    *buffer = ((struct end *)link->via)->outgoing.words;
+    *buffer = end_of(link->via)->outgoing.words;
     *room = WIRE_PACKET_MAX;
     return AM_OK;
 }
@@ -129,14 +136,14 @@ static void wire_publish(struct link *link, uint64_t header, size_t size)
     if (queue->count == WIRE_QUEUE_MAX)
         return;
     struct wire_packet *packet = &queue->packets[queue->count++];
-    *packet = ((struct end *)link->via)->outgoing;
+    *packet = end_of(link->via)->outgoing;
     packet->words[0] = header;
     packet->size = size;
 }
 
 static bool wire_poll(struct transport *transport)
 {
-    struct end *end = (struct end *)transport;
+    struct end *end = end_of(transport);
     const struct transport_env *env = end->env;
     void *datagram = end->datagram;
     end->datagram = NULL;
@@ -162,36 +169,9 @@ static int wire_arm(struct transport *transport)
     return 0;
 }
 
-static int wire_register(struct transport *transport, void *base, size_t size,
-                         const struct allocation *own, void **registration, void *key,
-                         size_t *key_size)
-{
-    (void)transport, (void)base, (void)size, (void)own, (void)key;
-    *registration = NULL;
-    *key_size = 0;
-    return AM_OK;
-}
-
-static void wire_deregister(struct transport *transport, void *registration)
-{
-    (void)transport, (void)registration;
-}
-
-static int wire_import(struct transport *transport, struct link *link, struct span key,
-                       uint64_t address, size_t size, struct imported *imported)
-{
-    (void)transport, (void)link, (void)key, (void)address, (void)size;
-    *imported = (struct imported){.usable = false};
-    return AM_OK;
-}
-
-static void wire_drop(struct transport *transport, const struct imported *imported, size_t size)
-{
-    (void)transport, (void)imported, (void)size;
-}
-
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
+    .size = sizeof(struct wire),
     .open = wire_open,
     .join = wire_join,
     .close = wire_close,
@@ -200,8 +180,4 @@ const struct transport_ops ami_shm_transport = {
     .poll = wire_poll,
     .tick = wire_tick,
     .arm = wire_arm,
-    .register_memory = wire_register,
-    .deregister_memory = wire_deregister,
-    .import_key = wire_import,
-    .drop_key = wire_drop,
 };

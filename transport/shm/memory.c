@@ -15,7 +15,7 @@ static void give_back(const struct shm *shm, uint64_t offset, size_t size)
 }
 
 /* Offsets are never used again, so a peer's stale mapping cannot reach a later allocation. */
-int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation)
+static int allocate(struct transport *transport, size_t size, struct allocation *allocation)
 {
     struct shm *shm = (struct shm *)transport;
     int status = ami_shm_file_reserve(shm->heap_fd, shm->heap_end, size);
@@ -31,26 +31,10 @@ int ami_shm_allocate(struct transport *transport, size_t size, struct allocation
     return AM_OK;
 }
 
-void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation)
+static void deallocate(struct transport *transport, const struct allocation *allocation)
 {
     munmap(allocation->base, allocation->size);
     give_back((struct shm *)transport, allocation->offset, allocation->size);
-}
-
-int ami_shm_register(struct transport *transport, void *base, size_t size,
-                     const struct allocation *own, void **registration, void *key, size_t *key_size)
-{
-    (void)transport, (void)base, (void)size;
-    *registration = NULL;
-    *key_size = own ? sizeof own->offset : 0;
-    if (own)
-        memcpy(key, &own->offset, sizeof own->offset);
-    return AM_OK;
-}
-
-void ami_shm_deregister(struct transport *transport, void *registration)
-{
-    (void)transport, (void)registration;
 }
 
 static int copy_across(struct neighbour *neighbour, bool put, char *local, uint64_t address,
@@ -100,13 +84,13 @@ static int map_allocation(struct neighbour *neighbour, struct span key, size_t s
     return status;
 }
 
-int ami_shm_import(struct transport *transport, struct link *link, struct span key,
-                   uint64_t address, size_t size, struct imported *imported)
+static int import_key(struct transport *transport, struct link *link, struct span key,
+                      struct imported *imported)
 {
     struct neighbour *neighbour = link->state;
-    *imported = (struct imported){.usable = true};
+    imported->usable = true;
     if (key.size == sizeof(uint64_t)) {
-        int status = map_allocation(neighbour, key, size, &imported->mapped);
+        int status = map_allocation(neighbour, key, imported->size, &imported->mapped);
         if (status != AM_ERR_CONFIG)
             return status;
     }
@@ -114,19 +98,18 @@ int ami_shm_import(struct transport *transport, struct link *link, struct span k
         neighbour->cma = CMA_FORBIDDEN;
     char probe;
     if (neighbour->cma == CMA_UNTRIED)
-        copy_across(neighbour, false, &probe, address, 1);
+        copy_across(neighbour, false, &probe, imported->address, 1);
     imported->usable = neighbour->cma == CMA_WORKS;
     return AM_OK;
 }
 
-void ami_shm_drop(struct transport *transport, const struct imported *imported, size_t size)
+static void drop_key(const struct imported *imported)
 {
-    (void)transport;
     if (imported->mapped)
-        munmap(imported->mapped, size);
+        munmap(imported->mapped, imported->size);
 }
 
-int ami_shm_start(struct transport *transport, struct link *link, struct transfer *transfer)
+static int start(struct transport *transport, struct link *link, struct transfer *transfer)
 {
     (void)transport;
     struct neighbour *neighbour = link->state;
@@ -135,3 +118,11 @@ int ami_shm_start(struct transport *transport, struct link *link, struct transfe
     return copy_across(neighbour, transfer->kind == TRANSFER_PUT, transfer->local,
                        transfer->address, transfer->size);
 }
+
+const struct memory_ops ami_shm_memory = {
+    .allocate = allocate,
+    .deallocate = deallocate,
+    .import_key = import_key,
+    .drop_key = drop_key,
+    .start = start,
+};

@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -36,29 +35,20 @@ static void shm_close(struct transport *transport)
     close_if_open(&shm->socket_fd);
     close_if_open(&transport->fd);
     free(shm->neighbours);
-    free(shm);
 }
 
-static int shm_open_transport(const struct transport_env *env, struct transport **transport)
+static int shm_open_transport(struct transport *transport, const struct transport_env *env)
 {
-    struct shm *shm = calloc(1, sizeof *shm);
-    if (!shm)
-        return ami_fail_errno("shm: allocating the transport");
+    struct shm *shm = (struct shm *)transport;
     shm->env = env;
     shm->segment_fd = shm->heap_fd = shm->socket_fd = -1;
-    shm->transport.fd = epoll_create1(EPOLL_CLOEXEC);
-    int status = shm->transport.fd < 0
-                     ? ami_fail_errno("shm: epoll_create1")
-                     : ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->segment);
-    if (status < 0) {
-        shm_close(&shm->transport);
-        return status;
-    }
-    shm->transport.address = (struct span){&shm->segment, sizeof shm->segment};
-    shm->transport.passive = true;
-    snprintf(shm->transport.detail, sizeof shm->transport.detail, "rings in memfd memory");
-    *transport = &shm->transport;
-    return AM_OK;
+    transport->address = (struct span){&shm->segment, sizeof shm->segment};
+    transport->passive = true;
+    snprintf(transport->detail, sizeof transport->detail, "rings in memfd memory");
+    transport->fd = epoll_create1(EPOLL_CLOEXEC);
+    if (transport->fd < 0)
+        return ami_fail_errno("shm: epoll_create1");
+    return ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->segment);
 }
 
 static int list_neighbours(struct shm *shm, struct link **links)
@@ -186,6 +176,7 @@ static int shm_acquire(struct link *link, size_t least, void **buffer, size_t *r
 
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
+    .size = sizeof(struct shm),
     .open = shm_open_transport,
     .join = shm_join,
     .close = shm_close,
@@ -194,11 +185,5 @@ const struct transport_ops ami_shm_transport = {
     .poll = ami_shm_poll,
     .tick = ami_shm_tick,
     .arm = ami_shm_arm,
-    .allocate = ami_shm_allocate,
-    .deallocate = ami_shm_deallocate,
-    .register_memory = ami_shm_register,
-    .deregister_memory = ami_shm_deregister,
-    .import_key = ami_shm_import,
-    .drop_key = ami_shm_drop,
-    .start = ami_shm_start,
+    .memory = &ami_shm_memory,
 };

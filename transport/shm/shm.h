@@ -91,15 +91,6 @@ bool ami_shm_poll(struct transport *transport);
 int ami_shm_arm(struct transport *transport);
 
 /* memory.c */
-int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation);
-void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation);
-int ami_shm_register(struct transport *transport, void *base, size_t size,
-                     const struct allocation *own, void **registration, void *key,
-                     size_t *key_size);
-void ami_shm_deregister(struct transport *transport, void *registration);
-int ami_shm_import(struct transport *transport, struct link *link, struct span key,
-                   uint64_t address, size_t size, struct imported *imported);
-void ami_shm_drop(struct transport *transport, const struct imported *imported, size_t size);
-int ami_shm_start(struct transport *transport, struct link *link, struct transfer *transfer);
+extern const struct memory_ops ami_shm_memory;
 
 #endif

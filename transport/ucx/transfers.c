@@ -8,10 +8,9 @@
 
 #define BULK_MIN (128 * 1024) /* without RDMA, the core's packets carry less than this */
 
-int ami_ucx_register(struct transport *transport, void *base, size_t size,
-                     const struct allocation *own, void **registration, void *key, size_t *key_size)
+static int register_memory(struct transport *transport, void *base, size_t size,
+                           void **registration, void *key)
 {
-    (void)own;
     ucp_context_h context = ucx_of(transport)->engine.context;
     const ucp_mem_map_params_t region = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -23,35 +22,34 @@ int ami_ucx_register(struct transport *transport, void *base, size_t size,
     if (status != UCS_OK)
         return ami_ucx_fail("cannot register memory (is 'ulimit -l' high enough?)", status);
     void *packed;
-    status = ami_ucp.rkey_pack(context, memory, &packed, key_size);
+    size_t key_size;
+    status = ami_ucp.rkey_pack(context, memory, &packed, &key_size);
     if (status != UCS_OK) {
         ami_ucp.mem_unmap(context, memory);
         return ami_ucx_fail("cannot make a memory key", status);
     }
-    if (*key_size <= KEY_SECTION_MAX)
-        memcpy(key, packed, *key_size);
+    memcpy(key, packed, smaller(key_size, NETWORK_KEY_MAX));
     ami_ucp.rkey_buffer_release(packed);
-    if (*key_size > KEY_SECTION_MAX) {
+    if (key_size > NETWORK_KEY_MAX) {
         ami_ucp.mem_unmap(context, memory);
         return ami_fail(AM_ERR_LIMIT, "ucx: too many devices for one memory key; "
                                       "name fewer in AM_UCX_DEVICES");
     }
     *registration = memory;
-    return AM_OK;
+    return (int)key_size;
 }
 
-void ami_ucx_deregister(struct transport *transport, void *registration)
+static void deregister_memory(struct transport *transport, void *registration)
 {
     ami_ucp.mem_unmap(ucx_of(transport)->engine.context, registration);
 }
 
-int ami_ucx_import_key(struct transport *transport, struct link *link, struct span key,
-                       uint64_t address, size_t size, struct imported *imported)
+static int import_key(struct transport *transport, struct link *link, struct span key,
+                      struct imported *imported)
 {
-    (void)address, (void)size;
     /* UCX takes no length, so a key that is cut short must run into zeros. */
-    char padded[2 * KEY_SECTION_MAX] = {0};
-    if (key.size == 0 || key.size > KEY_SECTION_MAX)
+    char padded[2 * NETWORK_KEY_MAX] = {0};
+    if (key.size == 0 || key.size > NETWORK_KEY_MAX)
         return ami_fail(AM_ERR_ARG, "the key's ucx section is malformed");
     memcpy(padded, key.data, key.size);
     struct peer *peer = peer_of(ucx_of(transport), link->rank);
@@ -61,13 +59,13 @@ int ami_ucx_import_key(struct transport *transport, struct link *link, struct sp
         if (status != UCS_OK)
             return ami_ucx_fail("cannot import a memory key", status);
     }
-    *imported = (struct imported){.key = unpacked, .usable = true};
+    imported->key = unpacked;
+    imported->usable = true;
     return AM_OK;
 }
 
-void ami_ucx_drop_key(struct transport *transport, const struct imported *imported, size_t size)
+static void drop_key(const struct imported *imported)
 {
-    (void)transport, (void)size;
     if (imported->key)
         ami_ucp.rkey_destroy(imported->key);
 }
@@ -135,8 +133,7 @@ static int start_rdma(struct peer *peer, struct transfer *transfer)
     return TRANSFER_STARTED;
 }
 
-int ami_ucx_start_transfer(struct transport *transport, struct link *link,
-                           struct transfer *transfer)
+static int start(struct transport *transport, struct link *link, struct transfer *transfer)
 {
     struct peer *peer = peer_of(ucx_of(transport), link->rank);
     if (!peer || peer->health != PEER_LIVE)
@@ -148,3 +145,11 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
     ami_ucx_start_bulk(peer, transfer);
     return TRANSFER_STARTED;
 }
+
+const struct memory_ops ami_ucx_memory = {
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
+    .import_key = import_key,
+    .drop_key = drop_key,
+    .start = start,
+};

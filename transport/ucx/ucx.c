@@ -55,10 +55,15 @@ static int set_handler(struct ucx *ucx, enum message_id id, arrival_t *arrival)
     return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
 }
 
-static int start_up(struct ucx *ucx)
+static int open_ucx(struct transport *transport, const struct transport_env *env)
 {
+    struct ucx *ucx = ucx_of(transport);
+    ucx->env = env;
+    ucx->hello = (struct hello){env->job, (uint64_t)env->rank};
+    ucx->anchor.fd = -1;
+    transport->packet_max = UCX_PACKET_MAX;
     struct devices devices;
-    int status = ami_ucx_choose_devices(ucx->env->settings->ucx_devices, &devices);
+    int status = ami_ucx_choose_devices(env->settings->ucx_devices, &devices);
     if (status != AM_OK)
         return status;
     ucx->base.fd = epoll_create1(EPOLL_CLOEXEC);
@@ -66,9 +71,9 @@ static int start_up(struct ucx *ucx)
         return ami_fail_errno("ucx: epoll_create1");
     const struct engine_options options = {
         .devices = devices.names,
-        .timeout_s = ucx->env->settings->timeout_s,
+        .timeout_s = env->settings->timeout_s,
         .request_size = sizeof(struct sequel),
-        .ranks = ucx->env->size,
+        .ranks = env->size,
         .epoll_fd = ucx->base.fd,
     };
     if (devices.ip.any.sa_family != AF_UNSPEC)
@@ -97,26 +102,6 @@ static void close_ucx(struct transport *transport)
         close(ucx->base.fd);
     free(ucx->card);
     free(ucx->peers);
-    free(ucx);
-}
-
-static int open_ucx(const struct transport_env *env, struct transport **transport)
-{
-    struct ucx *ucx = malloc(sizeof *ucx + UCX_PACKET_MAX);
-    if (!ucx)
-        return ami_fail_errno("ucx: allocating its state");
-    *ucx = (struct ucx){
-        .base = {.packet_max = UCX_PACKET_MAX, .fd = -1},
-        .env = env,
-        .hello = {env->job, (uint64_t)env->rank},
-        .anchor.fd = -1,
-    };
-    int status = start_up(ucx);
-    if (status == AM_OK)
-        *transport = &ucx->base;
-    else
-        close_ucx(&ucx->base);
-    return status;
 }
 
 static int join(struct transport *transport, struct link **links)
@@ -157,6 +142,7 @@ static int arm(struct transport *transport)
 const struct transport_ops ami_ucx_transport = {
     .name = "ucx",
     .network = true,
+    .size = sizeof(struct ucx),
     .open = open_ucx,
     .join = join,
     .close = close_ucx,
@@ -167,9 +153,5 @@ const struct transport_ops ami_ucx_transport = {
     .tick = tick,
     .arm = arm,
     .sending = ami_ucx_sending,
-    .register_memory = ami_ucx_register,
-    .deregister_memory = ami_ucx_deregister,
-    .import_key = ami_ucx_import_key,
-    .drop_key = ami_ucx_drop_key,
-    .start = ami_ucx_start_transfer,
+    .memory = &ami_ucx_memory,
 };

@@ -76,7 +76,7 @@ struct ucx {
     unsigned requests; /* of all peers that are not closed */
     struct buffer *spare;
     unsigned spare_count;
-    _Alignas(8) char aligned[]; /* for a packet that UCX hands over unaligned */
+    _Alignas(8) char aligned[UCX_PACKET_MAX]; /* for a packet that UCX hands over unaligned */
 };
 
 /* What to do when UCX has completed a request, well or badly. It lies in the request. */
@@ -109,15 +109,7 @@ bool ami_ucx_sending(struct transport *transport);
 void ami_ucx_free_packets(struct ucx *ucx);
 
 /* transfers.c */
-int ami_ucx_register(struct transport *transport, void *base, size_t size,
-                     const struct allocation *own, void **registration, void *key,
-                     size_t *key_size);
-void ami_ucx_deregister(struct transport *transport, void *registration);
-int ami_ucx_import_key(struct transport *transport, struct link *link, struct span key,
-                       uint64_t address, size_t size, struct imported *imported);
-void ami_ucx_drop_key(struct transport *transport, const struct imported *imported, size_t size);
-int ami_ucx_start_transfer(struct transport *transport, struct link *link,
-                           struct transfer *transfer);
+extern const struct memory_ops ami_ucx_memory;
 void ami_ucx_flush_puts(struct ucx *ucx);
 /* A sequel for a chain of transfers. */
 void ami_ucx_finish(struct peer *peer, void *first);

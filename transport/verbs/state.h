@@ -154,13 +154,7 @@ void ami_verbs_retire(struct peer *peer);
 void ami_verbs_abandon(struct peer *peer);
 
 /* transfer.c */
-int ami_verbs_register(struct transport *transport, void *base, size_t size,
-                       const struct allocation *own, void **registration, void *key,
-                       size_t *key_size);
-void ami_verbs_deregister(struct transport *transport, void *registration);
-int ami_verbs_import_key(struct transport *transport, struct link *link, struct span key,
-                         uint64_t address, size_t size, struct imported *imported);
-int ami_verbs_start(struct transport *transport, struct link *link, struct transfer *transfer);
+extern const struct memory_ops ami_verbs_memory;
 /* These two post one request, and need has_room. They return false if there is none to post. */
 bool ami_verbs_post_transfer(struct peer *peer);
 bool ami_verbs_post_fence(struct peer *peer);

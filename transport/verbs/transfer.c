@@ -11,11 +11,9 @@
 #define PINNING_MIN (256 * 1024) /* from here on, pinning a buffer beats copying it */
 #define REQUEST_MAX (1U << 30)
 
-int ami_verbs_register(struct transport *transport, void *base, size_t size,
-                       const struct allocation *own, void **registration, void *key,
-                       size_t *key_size)
+static int register_memory(struct transport *transport, void *base, size_t size,
+                           void **registration, void *key)
 {
-    (void)own;
     struct verbs *verbs = as_verbs(transport);
     char what[80];
     snprintf(what, sizeof what, "verbs: pinning %zu writable bytes", size);
@@ -29,25 +27,24 @@ int ami_verbs_register(struct transport *transport, void *base, size_t size,
         return ami_verbs_pinning_error(what);
     *registration = mr;
     memcpy(key, &mr->rkey, sizeof mr->rkey);
-    *key_size = sizeof mr->rkey;
-    return AM_OK;
+    return sizeof mr->rkey;
 }
 
-void ami_verbs_deregister(struct transport *transport, void *registration)
+static void deregister_memory(struct transport *transport, void *registration)
 {
     (void)transport;
     ami_ibv.dereg_mr(registration);
 }
 
-int ami_verbs_import_key(struct transport *transport, struct link *link, struct span key,
-                         uint64_t address, size_t size, struct imported *imported)
+static int import_key(struct transport *transport, struct link *link, struct span key,
+                      struct imported *imported)
 {
-    (void)address, (void)size;
     uint32_t rkey;
     if (key.size != sizeof rkey)
         return ami_fail(AM_ERR_ARG, "the key's verbs section is damaged");
     memcpy(&rkey, key.data, sizeof rkey);
-    *imported = (struct imported){.key = (void *)(uintptr_t)rkey, .usable = true};
+    imported->key = (void *)(uintptr_t)rkey;
+    imported->usable = true;
     return ami_verbs_want_peer(as_verbs(transport), link->rank) ? AM_OK : AM_ERR_NOMEM;
 }
 
@@ -184,7 +181,7 @@ bool ami_verbs_post_transfer(struct peer *peer)
                                                           : post_chunk(peer, transfer));
 }
 
-int ami_verbs_start(struct transport *transport, struct link *link, struct transfer *transfer)
+static int start(struct transport *transport, struct link *link, struct transfer *transfer)
 {
     struct verbs *verbs = as_verbs(transport);
     struct peer *peer = ami_verbs_want_peer(verbs, link->rank);
@@ -205,3 +202,10 @@ int ami_verbs_start(struct transport *transport, struct link *link, struct trans
     mark_busy(peer);
     return TRANSFER_STARTED;
 }
+
+const struct memory_ops ami_verbs_memory = {
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
+    .import_key = import_key,
+    .start = start,
+};

@@ -13,33 +13,24 @@ static void verbs_close(struct transport *transport)
     ami_verbs_disconnect_all(verbs);
     ami_verbs_close_device(verbs);
     free(verbs->peers);
-    free(verbs);
 }
 
-static int verbs_open(const struct transport_env *env, struct transport **transport)
+static int verbs_open(struct transport *transport, const struct transport_env *env)
 {
-    int status = ami_verbs_load();
-    if (status != AM_OK)
-        return status;
-    struct verbs *verbs = calloc(1, sizeof *verbs);
-    if (!verbs)
-        return ami_fail_errno("verbs: allocating its state");
+    struct verbs *verbs = as_verbs(transport);
     verbs->env = env;
     verbs->inline_request = INLINE_REQUEST;
     STAILQ_INIT(&verbs->busy);
-    verbs->transport = (struct transport){
-        .address = {&verbs->address, sizeof verbs->address},
-        .packet_max = BUFFER_SIZE,
-        .passive = true,
-    };
-    status = ami_verbs_open_device(verbs);
-    if (status != AM_OK) {
-        verbs_close(&verbs->transport);
+    int status = ami_verbs_load();
+    if (status == AM_OK)
+        status = ami_verbs_open_device(verbs);
+    if (status != AM_OK)
         return status;
-    }
-    verbs->transport.atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
-    ami_verbs_describe_port(&verbs->port, verbs->transport.detail, sizeof verbs->transport.detail);
-    *transport = &verbs->transport;
+    transport->address = (struct span){&verbs->address, sizeof verbs->address};
+    transport->packet_max = BUFFER_SIZE;
+    transport->passive = true;
+    transport->atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
+    ami_verbs_describe_port(&verbs->port, transport->detail, sizeof transport->detail);
     return AM_OK;
 }
 
@@ -206,6 +197,7 @@ static int verbs_arm(struct transport *transport)
 const struct transport_ops ami_verbs_transport = {
     .name = "verbs",
     .network = true,
+    .size = sizeof(struct verbs),
     .open = verbs_open,
     .join = verbs_join,
     .close = verbs_close,
@@ -216,8 +208,5 @@ const struct transport_ops ami_verbs_transport = {
     .tick = verbs_tick,
     .arm = verbs_arm,
     .sending = ami_verbs_sending,
-    .register_memory = ami_verbs_register,
-    .deregister_memory = ami_verbs_deregister,
-    .import_key = ami_verbs_import_key,
-    .start = ami_verbs_start,
+    .memory = &ami_verbs_memory,
 };
