@@ -41,7 +41,6 @@ libam_la_SOURCES = \
 	am/trace.c am/trace.h am/trace_format.h \
 	am/wait.c \
 	am/watchdog.c \
-	am/wiring.h \
-	handlers/summary.c
+	am/wiring.h
 
 include am/boot/Makefile.mk

@@ -69,7 +69,7 @@ static bool open_batch(am_t *am, struct peer *peer, size_t least, bool may_queue
         batch->start = packet->body;
         capacity = smaller(capacity, room & ~(size_t)7);
     } else if (may_queue &&
-               (batch->parcel = ami_parcel_create(peer, &(struct letter){0}, capacity))) {
+               (batch->parcel = ami_parcel_create(peer, &(struct letter){.size = capacity}, 0))) {
         batch->start = parcel_data(batch->parcel);
     } else {
         return false;

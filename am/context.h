@@ -128,7 +128,7 @@ struct failure {
 
 /* How the core reaches the protocols above it. */
 struct extensions {
-    struct protocol protocols[KIND_COUNT];
+    const struct protocol *protocols[KIND_COUNT];
     void (*tick)(am_t *am); /* also when a rank has gone */
     void (*advance_quiesce)(am_t *am);
     bool (*uses)(const am_t *am, struct span memory);

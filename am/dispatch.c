@@ -98,7 +98,7 @@ void ami_dispatch(am_t *am, const struct piece *piece, void *placed, size_t plac
         ami_assembly_dispatch(am, peer, piece->id, placed, placed_size);
 }
 
-bool ami_message_run(am_t *am, const struct piece *piece)
+static bool message_run(am_t *am, const struct piece *piece)
 {
     ami_dispatch(am, piece, NULL, 0);
     return true;
@@ -129,7 +129,7 @@ static void dispatch_run(am_t *am, int source, const struct run *run)
     }
 }
 
-bool ami_batch_run(am_t *am, const struct piece *piece)
+static bool batch_run(am_t *am, const struct piece *piece)
 {
     for (size_t at = 0; at < piece->size;) {
         const struct run *run = (const struct run *)(const void *)(piece->data + at);
@@ -165,3 +165,6 @@ int am_msg_keep(am_t *am, const am_msg_t *msg, void **data)
     memcpy(*data, msg->data, size);
     return AM_OK;
 }
+
+const struct protocol ami_message_protocol = {.run = message_run};
+const struct protocol ami_batch_protocol = {.run = batch_run};

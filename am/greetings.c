@@ -21,10 +21,10 @@ void ami_greet(am_t *am, struct peer *peer)
     if (!is_remote(peer) || peer->greeted)
         return;
     peer->greeted = peer->used = true;
-    ami_tell(am, peer->link.rank, KIND_HELLO, 0);
+    tell(am, peer->link.rank, KIND_HELLO, 0);
 }
 
-void ami_hello_arrive(am_t *am, const struct piece *piece)
+static void hello_arrive(am_t *am, const struct piece *piece)
 {
     am->peers[piece->source].said_hello = true;
 }
@@ -78,7 +78,7 @@ int ami_connect(am_t **ams, int count)
     return status;
 }
 
-void ami_goodbye_arrive(am_t *am, const struct piece *piece)
+static void goodbye_arrive(am_t *am, const struct piece *piece)
 {
     struct peer *peer = &am->peers[piece->source];
     if (piece->id == GOODBYE_HEARD) {
@@ -87,7 +87,7 @@ void ami_goodbye_arrive(am_t *am, const struct piece *piece)
     }
     /* This rank may only have quiesced, and go on for long. */
     if (piece->id == GOODBYE_QUIET && !am->parting)
-        ami_tell(am, piece->source, KIND_GOODBYE, GOODBYE_HEARD);
+        tell(am, piece->source, KIND_GOODBYE, GOODBYE_HEARD);
     peer->said_goodbye = true;
     am->gone_count++;
     am->attention |= ATTEND_LOSSES; /* settling them also ends what waited for this peer */
@@ -103,9 +103,9 @@ static bool is_owed_goodbye(const am_t *am, const struct peer *peer, bool quiesc
 static void say_goodbye(am_t *am, struct peer *peer, bool quiesced)
 {
     if (!quiesced && am->death_count)
-        ami_tell(am, peer->link.rank, KIND_DEATH, (uint64_t)am->dead[0]);
+        tell(am, peer->link.rank, KIND_DEATH, (uint64_t)am->dead[0]);
     struct letter letter = {KIND_GOODBYE, .id = quiesced ? GOODBYE_QUIET : GOODBYE_AFTER_FAILURE};
-    ami_post(am, peer, &letter, 0, NULL);
+    ami_post(am, peer, &letter, 0);
 }
 
 /* Nobody closes a link while the other end may still take that for a death. */
@@ -134,3 +134,6 @@ void ami_part(am_t *am, bool quiesced)
     ami_wait_end(am, &wait);
     ami_flush(am);
 }
+
+const struct protocol ami_hello_protocol = {.arrive = hello_arrive};
+const struct protocol ami_goodbye_protocol = {.arrive = goodbye_arrive};

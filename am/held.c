@@ -26,7 +26,7 @@ static size_t weight(const am_msg_t *msg)
 static void ask_for_text(am_t *am, const struct name *name, int source)
 {
     if (!ami_names_text(am, name->id))
-        ami_tell(am, source, KIND_NAME_QUERY, name->id);
+        tell(am, source, KIND_NAME_QUERY, name->id);
 }
 
 void ami_hold(am_t *am, const am_msg_t *msg, am_id_t id)
@@ -147,25 +147,24 @@ void ami_held_describe(am_t *am, FILE *out)
 
 void ami_held_destroy(am_t *am)
 {
-    for (struct name *name = am->held; name; name = name->next_held) {
-        for (struct held_message *held = name->first_held, *next; held; held = next) {
-            next = held->next;
-            free(held);
-        }
-    }
+    for (struct name *name = am->held; name; name = name->next_held)
+        FREE_CHAIN(name->first_held, next);
 }
 
-void ami_name_query_arrive(am_t *am, const struct piece *piece)
+static void name_query_arrive(am_t *am, const struct piece *piece)
 {
     const char *text = ami_names_text(am, piece->id);
     if (text)
         ami_post(am, &am->peers[piece->source],
                  &(struct letter){KIND_NAME_REPLY, piece->id, .data = text, .size = strlen(text)},
-                 POST_URGENT, NULL);
+                 POST_URGENT);
 }
 
-void ami_name_reply_arrive(am_t *am, const struct piece *piece)
+static void name_reply_arrive(am_t *am, const struct piece *piece)
 {
     if (ami_hash(piece->data, piece->size) == piece->id)
         ami_names_learn(am, piece->id, piece->data, piece->size);
 }
+
+const struct protocol ami_name_query_protocol = {.arrive = name_query_arrive};
+const struct protocol ami_name_reply_protocol = {.arrive = name_reply_arrive};

@@ -36,29 +36,30 @@ static const struct transport_ops *const transports[TRANSPORT_KINDS] = {
 static const struct extensions extensions = {
     .protocols =
         {
-            [KIND_MESSAGE] = {.run = ami_message_run},
-            [KIND_BATCH] = {.run = ami_batch_run},
-            [KIND_NOTIFY] = {sizeof(struct range_head), .run = ami_notify_run},
-            [KIND_CARRY] = {sizeof(struct range_head), ami_carry_arrive, ami_carry_run},
-            [KIND_LOAN] = {sizeof(struct range_head), .run = ami_loan_run},
-            [KIND_STOP] = {.arrive = ami_stop_arrive},
-            [KIND_RESUME] = {.arrive = ami_resume_arrive},
-            [KIND_NAME_QUERY] = {.arrive = ami_name_query_arrive},
-            [KIND_NAME_REPLY] = {.arrive = ami_name_reply_arrive},
-            [KIND_DEATH] = {.arrive = ami_death_arrive},
-            [KIND_HELLO] = {.arrive = ami_hello_arrive},
-            [KIND_GOODBYE] = {.arrive = ami_goodbye_arrive},
-            [KIND_PUT] = {sizeof(struct range_head), .arrive = ami_put_arrive},
-            [KIND_GET] = {sizeof(struct range_head), .arrive = ami_get_arrive},
-            [KIND_STRIDED_PUT] = {sizeof(struct strided_head), .arrive = ami_strided_put_arrive},
-            [KIND_STRIDED_GET] = {sizeof(struct strided_head), .arrive = ami_strided_get_arrive},
-            [KIND_ATOMIC] = {sizeof(struct atomic_head), .arrive = ami_atomic_arrive},
-            [KIND_REPLY] = {sizeof(struct reply_head), .arrive = ami_reply_arrive},
-            [KIND_COLLECTIVE] = {sizeof(struct collective_head), .arrive = ami_collective_arrive},
-            [KIND_READY] = {sizeof(struct collective_head), .arrive = ami_ready_arrive},
-            [KIND_ABORT] = {sizeof(struct collective_head), .arrive = ami_abort_arrive},
-            [KIND_REMINDER] = {sizeof(struct reminder_head), .arrive = ami_reminder_arrive},
-            [KIND_TOKEN] = {sizeof(struct token_head), .arrive = ami_token_arrive},
+            [KIND_MESSAGE] = &ami_message_protocol,
+            [KIND_BATCH] = &ami_batch_protocol,
+            [KIND_PHASE] = &ami_phase_protocol,
+            [KIND_NOTIFY] = &ami_notify_protocol,
+            [KIND_CARRY] = &ami_carry_protocol,
+            [KIND_LOAN] = &ami_loan_protocol,
+            [KIND_STOP] = &ami_stop_protocol,
+            [KIND_RESUME] = &ami_resume_protocol,
+            [KIND_NAME_QUERY] = &ami_name_query_protocol,
+            [KIND_NAME_REPLY] = &ami_name_reply_protocol,
+            [KIND_DEATH] = &ami_death_protocol,
+            [KIND_HELLO] = &ami_hello_protocol,
+            [KIND_GOODBYE] = &ami_goodbye_protocol,
+            [KIND_PUT] = &ami_put_protocol,
+            [KIND_GET] = &ami_get_protocol,
+            [KIND_STRIDED_PUT] = &ami_strided_put_protocol,
+            [KIND_STRIDED_GET] = &ami_strided_get_protocol,
+            [KIND_ATOMIC] = &ami_atomic_protocol,
+            [KIND_REPLY] = &ami_reply_protocol,
+            [KIND_COLLECTIVE] = &ami_collective_protocol,
+            [KIND_READY] = &ami_ready_protocol,
+            [KIND_ABORT] = &ami_abort_protocol,
+            [KIND_REMINDER] = &ami_reminder_protocol,
+            [KIND_TOKEN] = &ami_token_protocol,
         },
     .tick = ami_collectives_tick,
     .advance_quiesce = ami_quiesce_advance,
@@ -73,8 +74,6 @@ static void destroy(am_t *am, bool failed)
     ami_threads_destroy(am);
     am->started &= !failed; /* so that peers do not take this for am_finalize */
     am->parting = true;
-    for (int rank = 0; am->peers && rank < am->size; rank++)
-        ami_outbox_destroy(&am->peers[rank]);
     ami_memory_destroy(am);
     ami_close_transport(&am->network);
     ami_close_transport(&am->local);
@@ -82,6 +81,7 @@ static void destroy(am_t *am, bool failed)
     ami_collectives_destroy(am);
     ami_operations_destroy(am);
     for (int rank = 0; am->peers && rank < am->size; rank++) {
+        ami_outbox_destroy(&am->peers[rank]);
         ami_inbox_destroy(&am->peers[rank]);
         free(am->peers[rank].cause_of_death);
     }

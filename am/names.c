@@ -125,10 +125,7 @@ void ami_names_destroy(am_t *am)
             free(table->slots[i]);
         }
     }
-    for (struct table *smaller; table; table = smaller) {
-        smaller = table->smaller;
-        free(table);
-    }
+    FREE_CHAIN(table, smaller);
     free(am->names);
 }
 

@@ -51,7 +51,6 @@ bool ami_held_are_due(am_t *am);
 int ami_held_report(am_t *am);
 void ami_held_describe(am_t *am, FILE *out);
 void ami_held_destroy(am_t *am);
-void ami_name_query_arrive(am_t *am, const struct piece *piece);
-void ami_name_reply_arrive(am_t *am, const struct piece *piece);
+extern const struct protocol ami_name_query_protocol, ami_name_reply_protocol;
 
 #endif

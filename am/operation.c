@@ -23,8 +23,20 @@ struct operation *ami_operation_create(am_t *am, int rank)
     return operation;
 }
 
-void ami_operation_start(am_t *am, struct operation *operation)
+static void discard(am_t *am, struct operation *operation)
 {
+    ami_slots_remove(&am->operations, operation->token);
+    free(operation->shape);
+    operation->next_free = am->free_operations;
+    am->free_operations = operation;
+}
+
+int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
+{
+    if (outcome != TRANSFER_STARTED) {
+        discard(am, operation);
+        return outcome;
+    }
     am->operation_count++;
     am->operations_needing_calls += operation->needs_calls;
     ami_counter_raise(am, operation->counter);
@@ -34,14 +46,18 @@ void ami_operation_start(am_t *am, struct operation *operation)
         operation->remote->references++;
     ami_throttle_add(am, &am->peers[operation->transfer.rank].operations, sizeof *operation,
                      cause(am));
+    return outcome;
 }
 
-void ami_operation_discard(am_t *am, struct operation *operation)
+int ami_operation_stream(am_t *am, struct operation *operation, const struct letter *letter)
 {
-    ami_slots_remove(&am->operations, operation->token);
-    free(operation->shape);
-    operation->next_free = am->free_operations;
-    am->free_operations = operation;
+    struct peer *peer = &am->peers[operation->transfer.rank];
+    int status = ami_post(am, peer, letter, POST_BORROW);
+    if (status < 0 || !peer->outbox)
+        return ami_operation_begin(am, operation, status);
+    operation->parcel = peer->last_parcel;
+    operation->parcel->operation = operation;
+    return ami_operation_begin(am, operation, TRANSFER_STARTED);
 }
 
 void ami_operation_finish(am_t *am, struct operation *operation, int status)
@@ -65,7 +81,7 @@ void ami_operation_finish(am_t *am, struct operation *operation, int status)
         am->events++;
         ami_counter_lower(am, operation->counter, status);
     }
-    ami_operation_discard(am, operation);
+    discard(am, operation);
 }
 
 void ami_transfer_finished(void *core, struct transfer *transfer, int status)
@@ -87,10 +103,7 @@ void ami_operations_destroy(am_t *am)
 {
     for (uint32_t i = 0; i < am->operations.count; i++)
         if (am->operations.all[i].object)
-            ami_operation_discard(am, am->operations.all[i].object);
-    for (struct operation *operation = am->free_operations, *next; operation; operation = next) {
-        next = operation->next_free;
-        free(operation);
-    }
+            discard(am, am->operations.all[i].object);
+    FREE_CHAIN(am->free_operations, next_free);
     free(am->operations.all);
 }

@@ -15,6 +15,7 @@ struct operation {
     am_remote_t *remote;
     struct parcel *parcel; /* queued, and tied to this operation */
     struct span lent;      /* what the peer may fetch by quoting the token */
+    size_t reply_size;     /* the bytes that its reply must bring */
     am_shape_t *shape;     /* of a strided get; owned */
     uint64_t unwanted;     /* an atomic's old value, if the caller gave no place for it */
     bool awaits_reply;
@@ -24,12 +25,12 @@ struct operation {
 
 /* An operation that does not count yet. NULL, with the error text set, if memory is short. */
 struct operation *ami_operation_create(am_t *am, int rank);
-/* Makes it count, once nothing can fail. */
-void ami_operation_start(am_t *am, struct operation *operation);
+/* Makes it count if the outcome is TRANSFER_STARTED, and otherwise frees it. Returns outcome. */
+int ami_operation_begin(am_t *am, struct operation *operation, int outcome);
+/* Posts a letter whose data is borrowed, and begins an operation that lasts until it has left. */
+int ami_operation_stream(am_t *am, struct operation *operation, const struct letter *letter);
 /* Frees it. A failure's text must be this thread's last error. */
 void ami_operation_finish(am_t *am, struct operation *operation, int status);
-/* Frees one that never started. */
-void ami_operation_discard(am_t *am, struct operation *operation);
 void ami_operations_fail(am_t *am, const struct peer *peer);
 void ami_operations_destroy(am_t *am);
 void ami_transfer_finished(void *core, struct transfer *transfer, int status);

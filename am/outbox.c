@@ -28,7 +28,8 @@ void ami_close_fast_paths(am_t *am)
     sweep(am, WITH_FAST_PATH, close_fast_path);
 }
 
-static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
+/* data is the letter's, or the original of which the parcel has no copy yet. */
+static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel, const char *data)
 {
     const struct letter *letter = &parcel->letter;
     size_t front = sizeof(struct extent) + letter->head_size;
@@ -44,7 +45,7 @@ static int emit_pieces(am_t *am, struct peer *peer, struct parcel *parcel)
                          : AM_AGAIN;
         if (status < 0)
             return status;
-        copy_to_packet(peer, packet->body + front, (const char *)letter->data + parcel->sent, size);
+        copy_to_packet(peer, packet->body + front, data + parcel->sent, size);
         memcpy(packet->body + sizeof(struct extent), letter->head, letter->head_size);
         memcpy(packet->body, &(struct extent){parcel->sent, letter->size}, sizeof(struct extent));
         packet->id = letter->id;
@@ -64,7 +65,7 @@ static int emit(am_t *am, struct peer *peer, struct parcel *parcel)
     if (parcel->cancelled)
         return AM_OK;
     if (!fits_one_packet(peer, letter))
-        return emit_pieces(am, peer, parcel);
+        return emit_pieces(am, peer, parcel, letter->data);
     size_t size = letter->head_size + letter->size, room;
     struct packet *packet;
     int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
@@ -75,20 +76,22 @@ static int emit(am_t *am, struct peer *peer, struct parcel *parcel)
     return status;
 }
 
-struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, size_t capacity)
+struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, unsigned flags)
 {
-    size_t weight;
-    if (__builtin_add_overflow(sizeof(struct parcel) + letter->head_size, capacity, &weight))
-        weight = SIZE_MAX;
-    struct parcel *parcel = weight <= PTRDIFF_MAX ? malloc(weight) : NULL;
+    size_t capacity = flags & POST_BORROW ? 0 : letter->size;
+    size_t size = sizeof(struct parcel) + letter->head_size + capacity;
+    struct parcel *parcel = capacity <= PTRDIFF_MAX / 2 ? malloc(size) : NULL;
     if (!parcel) {
         ami_set_error("out of memory for %zu bytes that wait to go to rank %d", capacity,
                       peer->link.rank);
         return NULL;
     }
-    *parcel = (struct parcel){.letter = *letter, .weight = weight, .rank = peer->link.rank};
+    *parcel = (struct parcel){
+        .letter = *letter, .weight = flags & POST_URGENT ? 0 : size, .rank = peer->link.rank};
     copy_bytes(parcel->bytes, letter->head, letter->head_size);
     parcel->letter.head = parcel->bytes;
+    if (!(flags & POST_BORROW))
+        parcel->letter.data = parcel_data(parcel);
     return parcel;
 }
 
@@ -161,14 +164,10 @@ void ami_outbox_drop(am_t *am, struct peer *peer)
 
 void ami_outbox_destroy(struct peer *peer)
 {
-    struct parcel *lists[] = {peer->outbox, peer->backlog.resumes, peer->operations.resumes,
-                              peer->inbox.resumes};
-    for (size_t i = 0; i < sizeof lists / sizeof(struct parcel *); i++) {
-        for (struct parcel *parcel = lists[i], *next; parcel; parcel = next) {
-            next = parcel->next;
-            free(parcel);
-        }
-    }
+    FREE_CHAIN(peer->outbox, next);
+    FREE_CHAIN(peer->backlog.resumes, next);
+    FREE_CHAIN(peer->operations.resumes, next);
+    FREE_CHAIN(peer->inbox.resumes, next);
     free(peer->batch.parcel);
 }
 
@@ -195,31 +194,24 @@ void ami_outbox_pump(am_t *am)
     sweep(am, WITH_OUTBOX, pump);
 }
 
-static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
-                          struct operation *operation)
+static int post_in_parcel(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags)
 {
     /* Allocated before any piece leaves, so that a failure cannot cut a message short. */
-    bool copy = !(flags & POST_BORROW);
-    struct parcel *parcel = ami_parcel_create(peer, letter, copy ? letter->size : 0);
+    struct parcel *parcel = ami_parcel_create(peer, letter, flags);
     if (!parcel)
         return AM_ERR_NOMEM;
+    const char *data = letter->data;
     parcel->header = next_header(am, peer, letter->kind);
-    if (!fits_one_packet(peer, letter) && !peer->outbox && emit_pieces(am, peer, parcel) == AM_OK) {
+    if (!fits_one_packet(peer, letter) && !peer->outbox &&
+        emit_pieces(am, peer, parcel, data) == AM_OK) {
         free(parcel);
-        return POST_SENT;
+        return AM_OK;
     }
-    if (copy && letter->size) {
-        memcpy(parcel_data(parcel) + parcel->sent, (const char *)letter->data + parcel->sent,
+    if (!(flags & POST_BORROW) && letter->size)
+        memcpy(parcel_data(parcel) + parcel->sent, data + parcel->sent,
                letter->size - parcel->sent);
-        parcel->letter.data = parcel_data(parcel);
-    }
-    parcel->operation = operation;
-    if (operation)
-        operation->parcel = parcel;
-    if (flags & POST_URGENT)
-        parcel->weight = 0;
     enqueue(am, peer, parcel);
-    return POST_QUEUED;
+    return AM_OK;
 }
 
 static inline int make_way(am_t *am, struct peer *peer)
@@ -249,8 +241,7 @@ int ami_prepare(am_t *am, struct peer *peer)
     return AM_OK;
 }
 
-int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
-             struct operation *operation)
+int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags)
 {
     int status = kind_runs_in_order(letter->kind) ? ami_prepare(am, peer) : make_way(am, peer);
     if (unlikely(status < 0))
@@ -258,14 +249,9 @@ int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned 
     bool must_queue =
         !fits_one_packet(peer, letter) || (flags & POST_URGENT ? peer->last_urgent : peer->outbox);
     status = unlikely(must_queue) ? AM_AGAIN : emit_whole(am, peer, letter);
-    return unlikely(status == AM_AGAIN) ? post_in_parcel(am, peer, letter, flags, operation)
-                                        : status;
-}
-
-void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id)
-{
-    int status =
-        ami_post(am, &am->peers[rank], &(struct letter){kind, .id = id}, POST_URGENT, NULL);
-    if (status < 0 && status != AM_ERR_PEER)
+    if (unlikely(status == AM_AGAIN))
+        status = post_in_parcel(am, peer, letter, flags);
+    if (unlikely(status < 0) && flags & POST_VITAL && status != AM_ERR_PEER)
         ami_resign(am, status);
+    return status;
 }

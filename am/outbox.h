@@ -23,17 +23,14 @@ struct parcel {
 enum post_flags {
     POST_BORROW = 1, /* the data stays valid until it has left */
     POST_URGENT = 2, /* overtakes the backlog; one packet only */
+    POST_VITAL = 4,  /* the peer may be waiting for it, so this rank resigns rather than lose it */
 };
-enum { POST_SENT = 0, POST_QUEUED = 1 };
 
-/* Never waits. An operation is the outbox's to finish only if the result is POST_QUEUED. */
-int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags,
-             struct operation *operation);
-/* An urgent letter with only an id. A failure is kept for am_quiesce. */
-void ami_tell(am_t *am, int rank, enum kind kind, uint64_t id);
+/* Never waits. Unless it is urgent, the letter has left if and only if the outbox is then empty. */
+int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags);
 
-/* Copies the head, and has room for capacity bytes of data. NULL if memory is short. */
-struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, size_t capacity);
+/* Copies the head, and has room for the data unless it is borrowed. NULL if memory is short. */
+struct parcel *ami_parcel_create(struct peer *peer, const struct letter *letter, unsigned flags);
 /* Queues the parcel behind all that was sent before; an urgent one, behind the urgent ones. */
 void ami_parcel_queue(am_t *am, struct parcel *parcel);
 
@@ -49,6 +46,11 @@ int ami_prepare(am_t *am, struct peer *peer);
 /* A packet of at least size bytes that can leave at once, else AM_AGAIN or a failure. */
 int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room);
 void ami_close_fast_paths(am_t *am);
+
+static inline void tell(am_t *am, int rank, enum kind kind, uint64_t id)
+{
+    ami_post(am, &am->peers[rank], &(struct letter){kind, .id = id}, POST_URGENT | POST_VITAL);
+}
 
 static inline char *parcel_data(struct parcel *parcel)
 {
@@ -194,8 +196,7 @@ void ami_batches_age(am_t *am);
 /* throttle.c */
 void ami_throttle_add(am_t *am, struct throttle *throttle, size_t bytes, int origin);
 void ami_throttle_remove(am_t *am, struct throttle *throttle, size_t bytes);
-void ami_stop_arrive(am_t *am, const struct piece *piece);
-void ami_resume_arrive(am_t *am, const struct piece *piece);
+extern const struct protocol ami_stop_protocol, ami_resume_protocol;
 void ami_forget_stops_from(am_t *am, int rank);
 /* Whether outside sends must wait for some rank to resume them. */
 bool ami_is_stopped(const am_t *am);

@@ -60,7 +60,7 @@ static void spread_death(am_t *am, int dead)
     for (int rank = 0; rank < am->size; rank++) {
         const struct peer *peer = &am->peers[rank];
         if (rank != am->rank && peer->used && !peer->lost && !peer->said_goodbye)
-            ami_tell(am, rank, KIND_DEATH, (uint64_t)dead);
+            tell(am, rank, KIND_DEATH, (uint64_t)dead);
     }
 }
 
@@ -92,7 +92,7 @@ void ami_settle_losses(am_t *am)
     am->extensions->tick(am);
 }
 
-void ami_death_arrive(am_t *am, const struct piece *piece)
+static void death_arrive(am_t *am, const struct piece *piece)
 {
     char why[64];
     snprintf(why, sizeof why, "rank %d lost contact with it", piece->source);
@@ -109,3 +109,5 @@ int am_rank_status(const am_t *am, int rank)
     am_t *entered __attribute__((cleanup(leave), unused)) = enter((am_t *)am, __func__);
     return ami_fail_gone(am, &am->peers[rank]);
 }
+
+const struct protocol ami_death_protocol = {.arrive = death_arrive};

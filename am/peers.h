@@ -4,6 +4,8 @@
 
 #include "am/context.h"
 
+extern const struct protocol ami_death_protocol, ami_hello_protocol, ami_goodbye_protocol;
+
 void ami_describe_gone(const am_t *am, const struct peer *peer) __attribute__((cold));
 
 static inline int ami_fail_gone(const am_t *am, const struct peer *peer)
@@ -21,7 +23,6 @@ void ami_peer_lost(void *core, int rank, const char *why);
 void ami_resign(am_t *am, int status) __attribute__((cold));
 bool ami_peer_vouches(void *core, int rank);
 void ami_settle_losses(am_t *am);
-void ami_death_arrive(am_t *am, const struct piece *piece);
 
 /* greetings.c */
 /* Makes a network link known to both its ends, so that they part in good order. */
@@ -30,8 +31,5 @@ void ami_greet(am_t *am, struct peer *peer);
 int ami_connect(am_t **ams, int count);
 /* Takes leave of the peers. After a failed quiescence, delivers what it can first. */
 void ami_part(am_t *am, bool quiesced);
-
-void ami_hello_arrive(am_t *am, const struct piece *piece);
-void ami_goodbye_arrive(am_t *am, const struct piece *piece);
 
 #endif

@@ -33,7 +33,7 @@ static bool open_packet(const am_t *am, int source, const struct packet *packet,
     enum kind kind = header_kind(packet->header);
     if (kind >= KIND_COUNT || header_origin(packet->header) >= am->size)
         return false;
-    size_t front = extent_size + am->extensions->protocols[kind].head_size;
+    size_t front = extent_size + am->extensions->protocols[kind]->head_size;
     if (size < front)
         return false;
     *piece = (struct piece){
@@ -100,7 +100,7 @@ void ami_receive(am_t *am, int source, const struct packet *packet)
         ami_reject_packet(am, source);
         return;
     }
-    const struct protocol *protocol = &am->extensions->protocols[kind];
+    const struct protocol *protocol = am->extensions->protocols[kind];
     am->origin = packet->header & PACKET_ORIGIN_BITS;
     if (protocol->arrive)
         protocol->arrive(am, &piece);
@@ -136,7 +136,7 @@ static bool run_first(am_t *am, struct peer *peer)
 {
     struct waiting_packet *waiting = peer->inbox_first;
     const struct packet *packet = (const struct packet *)waiting->words;
-    const struct protocol *protocol = &am->extensions->protocols[header_kind(packet->header)];
+    const struct protocol *protocol = am->extensions->protocols[header_kind(packet->header)];
     struct piece piece;
     am->origin = packet->header & PACKET_ORIGIN_BITS;
     if (protocol->run && open_packet(am, peer->link.rank, packet, &piece) &&
@@ -173,10 +173,9 @@ bool ami_inbox_is_due(const am_t *am)
 
 void ami_inbox_destroy(struct peer *peer)
 {
-    for (struct waiting_packet *waiting = peer->inbox_first, *next; waiting; waiting = next) {
-        next = waiting->next;
-        free(waiting);
-    }
+    FREE_CHAIN(peer->inbox_first, next);
     if (peer->assembly.capacity)
         free(peer->assembly.buffer);
 }
+
+const struct protocol ami_phase_protocol = {0}; /* ami_receive counts its id, and that is all */

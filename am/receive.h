@@ -4,6 +4,8 @@
 
 #include "am/names.h"
 
+extern const struct protocol ami_message_protocol, ami_batch_protocol, ami_phase_protocol;
+
 /* Consumes the packet: acts on it, runs it, or copies it to the inbox. */
 void ami_receive(am_t *am, int source, const struct packet *packet);
 void ami_deliver_packet(void *core, int rank, const void *packet, size_t size);
@@ -14,8 +16,6 @@ void ami_inbox_destroy(struct peer *peer);
 /* dispatch.c */
 /* Runs the handler for piece->id once the last piece has come, or holds the message. */
 void ami_dispatch(am_t *am, const struct piece *piece, void *placed, size_t placed_size);
-bool ami_message_run(am_t *am, const struct piece *piece);
-bool ami_batch_run(am_t *am, const struct piece *piece);
 /* Readies peer->assembly, in buffer or else in the library's own. Its buffer is NULL on failure. */
 void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total);
 /* The user's own buffer for such a message, or NULL. */

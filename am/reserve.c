@@ -21,7 +21,7 @@ static int find_place(am_t *am, struct reservation *reservation, void **buffer)
     }
     /* Waiting here would let handlers' sends overtake this one, so am_commit waits instead. */
     reservation->parcel =
-        ami_parcel_create(peer, &(struct letter){KIND_MESSAGE, .id = reservation->id}, size);
+        ami_parcel_create(peer, &(struct letter){KIND_MESSAGE, reservation->id, .size = size}, 0);
     if (!reservation->parcel)
         return AM_ERR_NOMEM;
     *buffer = parcel_data(reservation->parcel);
@@ -72,7 +72,6 @@ int am_commit(am_t *am, size_t used)
     }
     observe_message(am, peer, reservation.id, used, reservation.flags);
     if (reservation.parcel) {
-        reservation.parcel->letter.data = parcel_data(reservation.parcel);
         reservation.parcel->letter.size = used;
         ami_parcel_queue(am, reservation.parcel);
         if (!in_handler(am))

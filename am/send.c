@@ -43,7 +43,6 @@ __attribute__((always_inline)) static inline bool join_run(am_t *am, struct peer
 static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
                 unsigned flags)
 {
-    bool waits = may_wait(am, flags);
     observe_message(am, peer, id, size, flags);
     /* With threads or an observer, every message comes this way. */
     if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
@@ -56,10 +55,10 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_pace(am, peer, flags, PACE_WINDOW, NULL);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};
-    int status = ami_post(am, peer, &letter, waits ? POST_BORROW : 0, NULL);
+    int status = ami_post(am, peer, &letter, may_wait(am, flags) ? POST_BORROW : 0);
     if (status < 0)
         return status;
-    return ami_pace(am, peer, flags, status == POST_QUEUED ? PACE_UNTIL_SENT : PACE_WINDOW, NULL);
+    return ami_pace(am, peer, flags, peer->outbox ? PACE_UNTIL_SENT : PACE_WINDOW, NULL);
 }
 
 __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t id,

@@ -17,14 +17,15 @@ static void stop_origin(am_t *am, struct throttle *throttle, int origin)
         return;
     /* Both now, so that a shortage of memory cannot leave the origin stopped. */
     uint64_t queue = (uintptr_t)throttle;
-    struct parcel *stop = ami_parcel_create(peer, &(struct letter){KIND_STOP, .id = queue}, 0);
-    struct parcel *resume = ami_parcel_create(peer, &(struct letter){KIND_RESUME, .id = queue}, 0);
+    struct parcel *stop =
+        ami_parcel_create(peer, &(struct letter){KIND_STOP, .id = queue}, POST_URGENT);
+    struct parcel *resume =
+        ami_parcel_create(peer, &(struct letter){KIND_RESUME, .id = queue}, POST_URGENT);
     if (!stop || !resume) {
         free(stop);
         free(resume);
         return;
     }
-    stop->weight = resume->weight = 0;
     if (!throttle->resumes) {
         throttle->resume_when_left = throttle->left + throttle->bytes;
         throttle->resume_below = throttle->bytes / 2;
@@ -54,7 +55,7 @@ void ami_throttle_remove(am_t *am, struct throttle *throttle, size_t bytes)
     }
 }
 
-void ami_stop_arrive(am_t *am, const struct piece *piece)
+static void stop_arrive(am_t *am, const struct piece *piece)
 {
     if (is_gone(&am->peers[piece->source]))
         return;
@@ -79,7 +80,7 @@ static void forget_stops(am_t *am, int rank, uint64_t queue)
     am->stop_count = kept;
 }
 
-void ami_resume_arrive(am_t *am, const struct piece *piece)
+static void resume_arrive(am_t *am, const struct piece *piece)
 {
     forget_stops(am, piece->source, piece->id);
 }
@@ -94,3 +95,6 @@ bool ami_is_stopped(const am_t *am)
 {
     return am->stop_count && am->stops[0].serial < am->stop_mark;
 }
+
+const struct protocol ami_stop_protocol = {.arrive = stop_arrive};
+const struct protocol ami_resume_protocol = {.arrive = resume_arrive};

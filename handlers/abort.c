@@ -32,9 +32,7 @@ void ami_tell_abort(am_t *am, int rank, uint64_t team, int status)
     struct collective_head head = {.team = team};
     const char *why = am_last_error();
     struct letter letter = {KIND_ABORT, (uint64_t)-status, &head, sizeof head, why, strlen(why)};
-    int sent = ami_post(am, &am->peers[rank], &letter, POST_URGENT, NULL);
-    if (sent < 0 && sent != AM_ERR_PEER)
-        ami_resign(am, sent);
+    ami_post(am, &am->peers[rank], &letter, POST_URGENT | POST_VITAL);
 }
 
 int ami_team_abort(am_t *am, am_team_t *team, int status)
@@ -48,7 +46,7 @@ int ami_team_abort(am_t *am, am_team_t *team, int status)
     return ami_fail(status, "%s", why);
 }
 
-void ami_abort_arrive(am_t *am, const struct piece *piece)
+static void abort_arrive(am_t *am, const struct piece *piece)
 {
     am_team_t *team = ami_team_find(am, ((const struct collective_head *)piece->head)->team);
     int status = piece->id - 1 < (uint64_t)-AM_ERR_SYSTEM ? -(int)piece->id : AM_ERR_SYSTEM;
@@ -115,3 +113,5 @@ void ami_collectives_tick(am_t *am)
     ami_watch_stalls(am);
     am->needs_ticks = !TAILQ_EMPTY(&all->running);
 }
+
+const struct protocol ami_abort_protocol = {sizeof(struct collective_head), .arrive = abort_arrive};

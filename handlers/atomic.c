@@ -5,6 +5,11 @@
  */
 #include "handlers/onesided.h"
 
+struct atomic_head {
+    struct range_head word;
+    uint64_t operand, expected;
+};
+
 /* Sequentially consistent, so that programs can build locks of them. */
 #define DEFINE_APPLY(name, type)                                                                   \
     static inline void name(void *address, am_atomic_op_t op, type operand, type old,              \
@@ -90,16 +95,16 @@ int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_
     return finished_at_once(am, done);
 }
 
-void ami_atomic_arrive(am_t *am, const struct piece *piece)
+static void atomic_arrive(am_t *am, const struct piece *piece)
 {
     const struct atomic_head *head = piece->head;
     char *word = resolve(am, &head->word);
-    uint64_t old;
-    if (word && is_valid((uintptr_t)word, head->word.size, piece->id)) {
+    bool valid = word && is_valid((uintptr_t)word, head->word.size, piece->id);
+    uint64_t old = 0;
+    if (valid)
         apply(word, head->word.size, (am_atomic_op_t)piece->id, head->operand, head->expected,
               &old);
-        ami_reply(am, piece->source, head->word.token, AM_OK, &old, head->word.size);
-    } else {
-        ami_reply(am, piece->source, head->word.token, AM_ERR_ARG, NULL, 0);
-    }
+    ami_reply(am, piece, valid ? AM_OK : AM_ERR_ARG, &old, head->word.size);
 }
+
+const struct protocol ami_atomic_protocol = {sizeof(struct atomic_head), .arrive = atomic_arrive};

@@ -14,13 +14,6 @@ struct collective_head {
     union signature signature;
 };
 
-/* Tells a member that a step has waited long for it. */
-struct reminder_head {
-    struct collective_head collective;
-    uint64_t size;       /* of the message that is ready to go to it, or 0 */
-    uint64_t deadlocked; /* every rank of the job waits, and nothing is in flight */
-};
-
 /* Goes round the job while its ranks wait. */
 struct token_head {
     uint64_t in_flight; /* the sum of what each rank had sent, less what it had received */
@@ -118,6 +111,9 @@ struct collectives {
     } quiescence;
 };
 
+extern const struct protocol ami_collective_protocol, ami_ready_protocol, ami_abort_protocol,
+    ami_reminder_protocol, ami_token_protocol;
+
 /* collective.c: from the call to its end. */
 extern const char *const ami_call_names[CALL_COUNT];
 /* Takes its place in the team's order, unless the call cannot be made now. */
@@ -147,8 +143,6 @@ void ami_advance(am_t *am, struct collective *collective);
 /* Takes back the steps that have begun, so that nothing uses their buffers any more. */
 void ami_withdraw(am_t *am, struct collective *collective);
 struct step *ami_find_posted(am_t *am, const struct piece *piece, enum kind kind);
-void ami_collective_arrive(am_t *am, const struct piece *piece);
-void ami_ready_arrive(am_t *am, const struct piece *piece);
 
 /* abort.c: ends collectives that cannot finish. The error text says why. */
 /* Tells the members that no more of the team's collectives can match. Returns status. */
@@ -157,7 +151,6 @@ void ami_tell_abort(am_t *am, int rank, uint64_t team, int status);
 void ami_collective_fail(am_t *am, struct collective *collective, int status);
 /* Why the team can start no collective, or AM_OK. */
 int ami_team_status(const am_t *am, const am_team_t *team);
-void ami_abort_arrive(am_t *am, const struct piece *piece);
 void ami_collectives_tick(am_t *am);
 
 /* mismatch.c: finds ranks that call different things. */
@@ -166,8 +159,6 @@ int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent);
 /* For am_finalize: fails if another rank has called something that this one never will. */
 int ami_report_unanswered(const am_t *am);
 void ami_watch_stalls(am_t *am);
-void ami_reminder_arrive(am_t *am, const struct piece *piece);
-void ami_token_arrive(am_t *am, const struct piece *piece);
 /* For AM_WATCHDOG. */
 void ami_collectives_describe(const am_t *am, FILE *out);
 

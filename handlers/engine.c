@@ -97,20 +97,18 @@ static int send(am_t *am, struct step *step)
     struct operation *operation = ami_operation_create(am, rank);
     if (!operation)
         return AM_ERR_NOMEM;
-    struct letter letter = {KIND_COLLECTIVE, step->match.id, head,
-                            sizeof *head,    step->from,     step->size};
-    int status = ami_post(am, &am->peers[rank], &letter, POST_BORROW, operation);
-    if (status >= 0)
-        count_part(am, &am->peers[rank], step->size);
-    if (status != POST_QUEUED) {
-        ami_operation_discard(am, operation);
-        return status;
-    }
     operation->finish = send_left;
     operation->context = step;
-    ami_operation_start(am, operation);
-    step->queued = operation;
-    step->state = STEP_QUEUED;
+    struct letter letter = {KIND_COLLECTIVE, step->match.id, head,
+                            sizeof *head,    step->from,     step->size};
+    int outcome = ami_operation_stream(am, operation, &letter);
+    if (outcome < 0)
+        return outcome;
+    count_part(am, &am->peers[rank], step->size);
+    if (outcome == TRANSFER_STARTED) {
+        step->queued = operation;
+        step->state = STEP_QUEUED;
+    }
     return AM_OK;
 }
 
@@ -227,9 +225,9 @@ __attribute__((noinline)) static int say_ready(am_t *am, const struct step *step
 {
     const struct collective_head *head = &step->collective->head;
     struct letter letter = {KIND_READY, step->match.id, head, sizeof *head, NULL, 0};
-    int status = ami_post(am, &am->peers[step->match.rank], &letter, POST_URGENT, NULL);
-    am->collectives->sent += status >= 0;
-    return status < 0 ? status : AM_OK;
+    int status = ami_post(am, &am->peers[step->match.rank], &letter, POST_URGENT);
+    am->collectives->sent += status == AM_OK;
+    return status;
 }
 
 static inline int begin(am_t *am, struct step *step)
@@ -330,12 +328,12 @@ __attribute__((always_inline)) static inline void arrive(am_t *am, const struct 
         ami_advance(am, step->collective);
 }
 
-void ami_collective_arrive(am_t *am, const struct piece *piece)
+static void collective_arrive(am_t *am, const struct piece *piece)
 {
     arrive(am, piece, KIND_COLLECTIVE);
 }
 
-void ami_ready_arrive(am_t *am, const struct piece *piece)
+static void ready_arrive(am_t *am, const struct piece *piece)
 {
     arrive(am, piece, KIND_READY);
 }
@@ -354,12 +352,8 @@ int ami_engine_create(am_t *am)
 void ami_engine_destroy(am_t *am)
 {
     struct collectives *all = am->collectives;
-    for (size_t i = 0; all->buckets && i <= all->bucket_mask; i++) {
-        for (struct match *early = all->buckets[i].early, *next; early; early = next) {
-            next = early->next;
-            free(early);
-        }
-    }
+    for (size_t i = 0; all->buckets && i <= all->bucket_mask; i++)
+        FREE_CHAIN(all->buckets[i].early, next);
     free(all->buckets);
     for (struct collective *left = TAILQ_FIRST(&all->running), *next; left; left = next) {
         next = TAILQ_NEXT(left, siblings);
@@ -369,3 +363,7 @@ void ami_engine_destroy(am_t *am)
     }
     ami_collective_destroy(all->spare);
 }
+
+const struct protocol ami_collective_protocol = {sizeof(struct collective_head),
+                                                 .arrive = collective_arrive};
+const struct protocol ami_ready_protocol = {sizeof(struct collective_head), .arrive = ready_arrive};

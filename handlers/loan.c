@@ -39,18 +39,6 @@ static int lend(am_t *am, struct peer *peer, am_id_t id, const char *data, size_
     return ami_request(am, operation, &letter, 0);
 }
 
-static int stream(am_t *am, struct peer *peer, const struct letter *letter,
-                  struct operation *operation)
-{
-    int status = ami_post(am, peer, letter, POST_BORROW, operation);
-    if (status == POST_QUEUED) {
-        ami_operation_start(am, operation);
-        return TRANSFER_STARTED;
-    }
-    ami_operation_discard(am, operation);
-    return status < 0 ? status : TRANSFER_DONE;
-}
-
 int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags,
                am_counter_t *done)
 {
@@ -74,10 +62,8 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
     if (flags & AM_BATCH && !lent && ami_batch_add(am, peer, id, data, size))
         return ami_conclude(am, TRANSFER_DONE, peer, flags, done);
     struct letter letter = {KIND_MESSAGE, id, .data = data, .size = size};
-    if (size <= COPY_MAX) {
-        status = ami_post(am, peer, &letter, 0, NULL);
-        return ami_conclude(am, status < 0 ? status : TRANSFER_DONE, peer, flags, done);
-    }
+    if (size <= COPY_MAX)
+        return ami_conclude(am, ami_post(am, peer, &letter, 0), peer, flags, done);
     struct operation *operation = ami_operation_create(am, rank);
     if (!operation)
         return AM_ERR_NOMEM;
@@ -85,8 +71,8 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
     operation->transfer.size = size;
     operation->counter = done;
     operation->mem = mem;
-    status =
-        lent ? lend(am, peer, id, data, size, operation) : stream(am, peer, &letter, operation);
+    status = lent ? lend(am, peer, id, data, size, operation)
+                  : ami_operation_stream(am, operation, &letter);
     return ami_conclude(am, status, peer, flags, done);
 }
 
@@ -160,7 +146,7 @@ static int borrow(am_t *am, struct peer *peer, const struct piece *piece)
     return status;
 }
 
-bool ami_loan_run(am_t *am, const struct piece *piece)
+static bool loan_run(am_t *am, const struct piece *piece)
 {
     struct peer *peer = &am->peers[piece->source];
     if (peer->fetch == FETCH_RUNNING)
@@ -169,10 +155,12 @@ bool ami_loan_run(am_t *am, const struct piece *piece)
     peer->fetch = status == TRANSFER_STARTED ? FETCH_RUNNING : FETCH_NONE;
     if (peer->fetch == FETCH_RUNNING)
         return false;
-    ami_reply(am, piece->source, ((const struct range_head *)piece->head)->token, status, NULL, 0);
+    ami_reply(am, piece, status, NULL, 0);
     if (status == TRANSFER_DONE)
         ami_assembly_dispatch(am, peer, piece->id, NULL, 0);
     else
         ami_assembly_end(am, &peer->assembly);
     return true;
 }
+
+const struct protocol ami_loan_protocol = {sizeof(struct range_head), .run = loan_run};

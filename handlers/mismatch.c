@@ -16,6 +16,13 @@
 #define REST_NS (10 * NS_PER_S)
 #define LINES_MAX 8 /* of a watchdog's report, and ranks in each */
 
+/* Tells a member that a step has waited long for it. */
+struct reminder_head {
+    struct collective_head collective;
+    uint64_t size;       /* of the message that is ready to go to it, or 0 */
+    uint64_t deadlocked; /* every rank of the job waits, and nothing is in flight */
+};
+
 struct words {
     char text[128];
 };
@@ -95,7 +102,7 @@ static void remind(am_t *am, const struct collective *collective, bool deadlocke
                                      deadlocked};
         struct letter letter = {KIND_REMINDER, step->match.id, &head, sizeof head, NULL, 0};
         if (step->state == STEP_POSTED) /* if this fails, a later one will do */
-            ami_post(am, &am->peers[step->match.rank], &letter, 0, NULL);
+            ami_post(am, &am->peers[step->match.rank], &letter, 0);
     }
 }
 
@@ -125,7 +132,7 @@ static void take_blame(am_t *am, am_team_t *team, struct caller caller)
         ami_team_abort(am, own, AM_ERR_STATE);
 }
 
-void ami_reminder_arrive(am_t *am, const struct piece *piece)
+static void reminder_arrive(am_t *am, const struct piece *piece)
 {
     const struct reminder_head *head = piece->head;
     am_team_t *team = ami_team_find(am, head->collective.team);
@@ -184,10 +191,10 @@ static void pass_token(am_t *am, uint64_t now)
             remind(am, running, true);
     }
     struct letter letter = {KIND_TOKEN, 0, token, sizeof *token, NULL, 0};
-    calm->has_token = ami_post(am, &am->peers[(am->rank + 1) % am->size], &letter, 0, NULL) < 0;
+    calm->has_token = ami_post(am, &am->peers[(am->rank + 1) % am->size], &letter, 0) < 0;
 }
 
-void ami_token_arrive(am_t *am, const struct piece *piece)
+static void token_arrive(am_t *am, const struct piece *piece)
 {
     struct calm *calm = &am->collectives->calm;
     calm->token = *(const struct token_head *)piece->head;
@@ -241,3 +248,7 @@ void ami_collectives_describe(const am_t *am, FILE *out)
     if (am->attention & ATTEND_QUIESCE && state->work && state->work->pending)
         fprintf(out, "  quiescence waits for this rank's own work: %zu\n", state->work->pending);
 }
+
+const struct protocol ami_reminder_protocol = {sizeof(struct reminder_head),
+                                               .arrive = reminder_arrive};
+const struct protocol ami_token_protocol = {sizeof(struct token_head), .arrive = token_arrive};

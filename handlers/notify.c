@@ -7,69 +7,76 @@
 
 #define CARRY_MAX 3072
 
-struct parcel *ami_notice_create(am_remote_t *to, size_t offset, size_t size, am_id_t id,
-                                 const void *data, size_t data_size)
+static struct letter letter_of(const struct notice *notice)
 {
-    struct range_head head = {to->number, offset, size, 0};
-    struct parcel *parcel = ami_parcel_create(
-        to->peer, &(struct letter){KIND_NOTIFY, id, &head, sizeof head, NULL, data_size},
-        data_size);
-    if (parcel) {
-        parcel->letter.data = parcel_data(parcel);
-        copy_bytes(parcel_data(parcel), data, data_size);
-    }
+    return (struct letter){KIND_NOTIFY,           notice->id,   &notice->placed,
+                           sizeof notice->placed, notice->data, notice->size};
+}
+
+int ami_notice_send(am_t *am, struct peer *peer, const struct notice *notice)
+{
+    struct letter letter = letter_of(notice);
+    return ami_post(am, peer, &letter, 0);
+}
+
+struct parcel *ami_notice_create(struct peer *peer, const struct notice *notice)
+{
+    struct letter letter = letter_of(notice);
+    struct parcel *parcel = ami_parcel_create(peer, &letter, 0);
+    if (parcel)
+        copy_bytes(parcel_data(parcel), notice->data, notice->size);
     return parcel;
 }
 
-int ami_notify(am_t *am, am_remote_t *to, size_t offset, size_t size, am_id_t id, const void *data,
-               size_t data_size)
+int ami_notice_follow(am_t *am, int outcome, struct parcel *notice)
 {
-    struct range_head head = {to->number, offset, size, 0};
-    int status =
-        ami_post(am, to->peer,
-                 &(struct letter){KIND_NOTIFY, id, &head, sizeof head, data, data_size}, 0, NULL);
-    return status < 0 ? status : TRANSFER_DONE;
+    if (outcome < 0)
+        free(notice);
+    else if (notice)
+        ami_parcel_queue(am, notice);
+    if (outcome >= 0 && !in_handler(am))
+        ami_outbox_pump(am);
+    return outcome;
 }
 
-static int carry(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t size,
-                 am_id_t id, const void *data, size_t data_size, am_counter_t *done)
+static int carry(am_t *am, am_remote_t *to, const void *from, struct notice *notice,
+                 am_counter_t *done)
 {
     char both[CARRY_MAX];
+    size_t size = notice->placed.size;
     memset(both + pad8(size) - 8, 0, 8);
     memcpy(both, from, size);
-    copy_bytes(both + pad8(size), data, data_size);
-    struct range_head head = {to->number, offset, size, 0};
-    struct letter letter = {KIND_CARRY, id, &head, sizeof head, both, pad8(size) + data_size};
-    if (!done) { /* quiescence covers it, so it needs no answer */
-        int status = ami_post(am, to->peer, &letter, 0, NULL);
-        return status < 0 ? status : TRANSFER_DONE;
-    }
-    struct operation *operation = ami_transfer_create(am, TRANSFER_PUT, to, offset, NULL, 0, done);
+    copy_bytes(both + pad8(size), notice->data, notice->size);
+    struct letter letter = {KIND_CARRY,
+                            notice->id,
+                            &notice->placed,
+                            sizeof notice->placed,
+                            both,
+                            pad8(size) + notice->size};
+    if (!done) /* quiescence covers it, so it needs no answer */
+        return ami_post(am, to->peer, &letter, 0);
+    struct operation *operation = ami_transfer_create(am, TRANSFER_PUT, to, 0, NULL, 0, done);
     if (!operation)
         return AM_ERR_NOMEM;
-    head.token = operation->token;
+    notice->placed.token = operation->token;
     return ami_request(am, operation, &letter, 0);
 }
 
-static int put_then_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t size,
-                           struct parcel *notice, am_counter_t *done)
+static int put_then_notify(am_t *am, am_remote_t *to, const void *from, const struct notice *notice,
+                           am_counter_t *done)
 {
-    struct operation *operation =
-        notice ? ami_transfer_create(am, TRANSFER_PUT, to, offset, (void *)from, size, done) : NULL;
+    struct parcel *parcel = ami_notice_create(to->peer, notice);
+    if (!parcel)
+        return AM_ERR_NOMEM;
+    struct operation *operation = ami_transfer_create(am, TRANSFER_PUT, to, notice->placed.offset,
+                                                      (void *)from, notice->placed.size, done);
     int outcome = operation ? ami_transfer_start(am, operation) : AM_ERR_NOMEM;
-    if (outcome < 0) {
-        free(notice);
-        return outcome;
-    }
     if (outcome == TRANSFER_STARTED && !operation->awaits_reply && !operation->transfer.precedes) {
-        notice->blocked = true;
-        notice->operation = operation;
-        operation->parcel = notice;
+        parcel->blocked = true;
+        parcel->operation = operation;
+        operation->parcel = parcel;
     }
-    ami_parcel_queue(am, notice);
-    if (!in_handler(am))
-        ami_outbox_pump(am);
-    return outcome;
+    return ami_notice_follow(am, outcome, parcel);
 }
 
 int am_put_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t size,
@@ -96,19 +103,19 @@ int am_put_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, si
         return status;
     observe_transfer(am, peer, RECORD_PUT, size);
     observe_message(am, peer, id, data_size, 0);
+    struct notice notice = {id, data, data_size, {to->number, offset, size, 0}};
     if (direct) {
         write_mapped(to, offset, from, size);
-        status = ami_notify(am, to, offset, size, id, data, data_size);
+        status = ami_notice_send(am, peer, &notice);
     } else if (carried) {
-        status = carry(am, to, offset, from, size, id, data, data_size, done);
+        status = carry(am, to, from, &notice, done);
     } else {
-        status = put_then_notify(am, to, offset, from, size,
-                                 ami_notice_create(to, offset, size, id, data, data_size), done);
+        status = put_then_notify(am, to, from, &notice, done);
     }
     return ami_conclude(am, status, peer, flags, done);
 }
 
-bool ami_notify_run(am_t *am, const struct piece *piece)
+static bool notify_run(am_t *am, const struct piece *piece)
 {
     const struct range_head *head = piece->head;
     void *placed = resolve(am, head);
@@ -129,16 +136,16 @@ static bool is_whole_carry(const struct piece *piece)
            pad8(head->size) <= piece->size;
 }
 
-void ami_carry_arrive(am_t *am, const struct piece *piece)
+static void carry_arrive(am_t *am, const struct piece *piece)
 {
     const struct range_head *head = piece->head;
     char *target = is_whole_carry(piece) ? resolve(am, head) : NULL;
     if (target)
         memcpy(target, piece->data, head->size);
-    ami_reply(am, piece->source, head->token, target ? AM_OK : AM_ERR_ARG, NULL, 0);
+    ami_reply(am, piece, target ? AM_OK : AM_ERR_ARG, NULL, 0);
 }
 
-bool ami_carry_run(am_t *am, const struct piece *piece)
+static bool carry_run(am_t *am, const struct piece *piece)
 {
     if (!is_whole_carry(piece))
         return true;
@@ -146,5 +153,8 @@ bool ami_carry_run(am_t *am, const struct piece *piece)
     struct piece notice = *piece;
     notice.data += carried;
     notice.size = notice.total = piece->size - carried;
-    return ami_notify_run(am, &notice);
+    return notify_run(am, &notice);
 }
+
+const struct protocol ami_notify_protocol = {sizeof(struct range_head), .run = notify_run};
+const struct protocol ami_carry_protocol = {sizeof(struct range_head), carry_arrive, carry_run};

@@ -14,20 +14,9 @@ struct range_head {
     uint64_t token;
 };
 
-struct strided_head {
-    struct range_head span;
-    uint64_t block_size, dims;
-    uint64_t count[AM_MAX_DIMS], stride[AM_MAX_DIMS];
-};
-
-struct atomic_head {
-    struct range_head word;
-    uint64_t operand, expected;
-};
-
-struct reply_head {
-    int64_t status;
-};
+extern const struct protocol ami_put_protocol, ami_get_protocol, ami_notify_protocol,
+    ami_carry_protocol, ami_loan_protocol, ami_strided_put_protocol, ami_strided_get_protocol,
+    ami_atomic_protocol, ami_reply_protocol;
 
 /* Sets the text for whichever of check_access's conditions fails. */
 int ami_refuse_access(const am_t *am, const char *call, const am_remote_t *remote, size_t offset,
@@ -52,8 +41,7 @@ static inline void write_mapped(am_remote_t *to, size_t offset, const void *from
         memmove(to->mapped + offset, from, size); /* one's own memory may overlap the source */
 }
 
-/* Ends an access to mapped memory. Pairs with the same fence, or a ring's acquire, on other ranks.
- */
+/* Ends an access to mapped memory. Pairs with the same fence, or a ring's acquire, on a peer. */
 static inline void order_with_peers(void)
 {
     atomic_thread_fence(memory_order_acq_rel);
@@ -64,43 +52,35 @@ static inline char *resolve(const am_t *am, const struct range_head *range)
     return mem_resolve(am, range->number, range->offset, range->size);
 }
 
-/* transfer.c */
+/* request.c. An outcome is TRANSFER_STARTED, TRANSFER_DONE or a failure. */
 /* An operation on the remote that does not count yet. */
 struct operation *ami_transfer_create(am_t *am, enum transfer_kind kind, am_remote_t *remote,
                                       size_t offset, void *local, size_t size,
                                       am_counter_t *counter);
-/* Returns TRANSFER_STARTED, or discards the operation and returns TRANSFER_DONE or a failure. */
-int ami_transfer_start(am_t *am, struct operation *operation);
-/* The same, for an operation that the letter asks its owner to carry out. */
+/* Begins an operation that the letter asks its owner to carry out. Returns the outcome. */
 int ami_request(am_t *am, struct operation *operation, const struct letter *letter, unsigned flags);
-/* What a call returns after one of those two. */
+/* What a call returns after that outcome. */
 int ami_conclude(am_t *am, int outcome, struct peer *peer, unsigned flags, am_counter_t *counter);
-void ami_reply(am_t *am, int rank, uint64_t token, int status, const void *data, size_t size);
-void ami_put_arrive(am_t *am, const struct piece *piece);
-void ami_get_arrive(am_t *am, const struct piece *piece);
-void ami_reply_arrive(am_t *am, const struct piece *piece);
+/* The answer to a request that succeeded. */
+struct letter ami_answer(const struct piece *request, const void *data, size_t size);
+/* Sends that answer with a copy of the data, or else the failure. */
+void ami_reply(am_t *am, const struct piece *request, int status, const void *data, size_t size);
+
+/* transfer.c. Begins the operation by its transport, or else as a request. Returns the outcome. */
+int ami_transfer_start(am_t *am, struct operation *operation);
 
 /* notify.c */
-/* A notice that is ready to be queued, so that nothing can fail once its put has started. */
-struct parcel *ami_notice_create(am_remote_t *to, size_t offset, size_t size, am_id_t id,
-                                 const void *data, size_t data_size);
-/* Tells of bytes that have landed. */
-int ami_notify(am_t *am, am_remote_t *to, size_t offset, size_t size, am_id_t id, const void *data,
-               size_t data_size);
-bool ami_notify_run(am_t *am, const struct piece *piece);
-void ami_carry_arrive(am_t *am, const struct piece *piece);
-bool ami_carry_run(am_t *am, const struct piece *piece);
-
-/* loan.c */
-bool ami_loan_run(am_t *am, const struct piece *piece);
-
-/* strided.c */
-/* Spreads a piece of a strided get's packed bytes over its local blocks. */
-void ami_strided_unpack(const am_shape_t *shape, char *local, const struct piece *piece);
-void ami_strided_put_arrive(am_t *am, const struct piece *piece);
-void ami_strided_get_arrive(am_t *am, const struct piece *piece);
-
-/* atomic.c */
-void ami_atomic_arrive(am_t *am, const struct piece *piece);
+/* Tells the owner of bytes that a put has placed. */
+struct notice {
+    am_id_t id;
+    const void *data;
+    size_t size;
+    struct range_head placed;
+};
+int ami_notice_send(am_t *am, struct peer *peer, const struct notice *notice);
+/* The same, but only ready to be queued, so that nothing can fail once its put has started. */
+struct parcel *ami_notice_create(struct peer *peer, const struct notice *notice);
+/* Sends what a put with that outcome has queued, and then its notice, which may be NULL. */
+int ami_notice_follow(am_t *am, int outcome, struct parcel *notice);
 
 #endif

@@ -12,6 +12,7 @@
 
 #include <am/am.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #define SETTING_TEXT_MAX 128
 #define NETWORK_KEY_MAX 1024
@@ -185,6 +186,11 @@ struct transport_ops {
 
     const struct memory_ops *memory; /* optional: without it, one-sided operations go in packets */
 };
+
+/* Frees a list whose entries are linked by the field next. */
+#define FREE_CHAIN(first, next)                                                                    \
+    for (__typeof__(first) entry = (first), rest; entry; entry = rest)                             \
+    rest = entry->next, free(entry)
 
 static inline size_t smaller(size_t a, size_t b)
 {

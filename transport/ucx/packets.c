@@ -194,12 +194,9 @@ ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unuse
 void ami_ucx_free_packets(struct ucx *ucx)
 {
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
-        for (struct early_packet *early; (early = peer->early); free(early))
-            peer->early = early->next;
-        for (struct buffer *buffer; (buffer = peer->held); free(buffer))
-            peer->held = buffer->next;
+        FREE_CHAIN(peer->early, next);
+        FREE_CHAIN(peer->held, next);
         free(peer->current);
     }
-    for (struct buffer *buffer; (buffer = ucx->spare); free(buffer))
-        ucx->spare = buffer->next;
+    FREE_CHAIN(ucx->spare, next);
 }

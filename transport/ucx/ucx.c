@@ -96,8 +96,7 @@ static void close_ucx(struct transport *transport)
     ami_ucx_stop(&ucx->engine);
     ami_anchor_close(&ucx->anchor);
     ami_ucx_free_packets(ucx);
-    for (struct peer *peer; (peer = ucx->all); free(peer))
-        ucx->all = peer->next;
+    FREE_CHAIN(ucx->all, next);
     if (ucx->base.fd >= 0)
         close(ucx->base.fd);
     free(ucx->card);
