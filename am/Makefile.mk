@@ -34,11 +34,14 @@ libam_la_SOURCES = \
 	am/reserve.c \
 	am/routes.c \
 	am/send.c am/send.h \
+	am/setting.c am/setting.h \
 	am/sleep.c \
 	am/slots.c am/slots.h \
+	am/stats.c \
 	am/threads.c \
 	am/throttle.c \
 	am/trace.c am/trace.h am/trace_format.h \
+	am/tuning.c \
 	am/wait.c \
 	am/watchdog.c \
 	am/wiring.h

@@ -320,14 +320,15 @@ typedef struct am_peer_stats {
     uint64_t reserved[6];
 } am_peer_stats_t;
 
-typedef enum am_activity {                /* a rank is at exactly one at a time */
-                           AM_IN_PROGRAM, /* outside the library */
-                           AM_IN_HANDLERS,
-                           AM_IN_POLLS, /* and in calls that fit nowhere else */
-                           AM_IN_SENDS, /* one-sided calls too */
-                           AM_IN_STALLS,
-                           AM_IN_WAITS,
-                           AM_IN_COLLECTIVES
+/* A rank is at exactly one at a time. */
+typedef enum am_activity {
+    AM_IN_PROGRAM, /* outside the library */
+    AM_IN_HANDLERS,
+    AM_IN_POLLS, /* and in calls that fit nowhere else */
+    AM_IN_SENDS, /* one-sided calls too */
+    AM_IN_STALLS,
+    AM_IN_WAITS,
+    AM_IN_COLLECTIVES
 } am_activity_t;
 #define AM_ACTIVITIES 16 /* with room for more */
 #define AM_SIZE_CLASSES 48

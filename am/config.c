@@ -1,38 +1,20 @@
+/* The table of settings, and where their values come from. */
 #include "am/config.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "am/setting.h"
+
 #include <string.h>
 #include <unistd.h>
 
 #define PREFIX "AM_"
-#define NAME_MAX_LENGTH 32
-#define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define TIB ((size_t)1 << 40)
-#define TUNING_VERSION 1
-#define TUNING_SIZE_MAX (64 * KIB)
 
 const char *const ami_transport_names[] = {"shm", "ucx", "verbs", NULL};
 static const char *const thread_modes[] = {"single", "shared", "progress", NULL};
-static const char *const no_yes[] = {"no", "yes", NULL};
 
 enum source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT, FROM_PROGRAM };
 static const char *const source_names[] = {"default", "tuning file", "environment", "program"};
-
-struct setting {
-    const char *name;
-    size_t offset;
-    enum { BYTES, NUMBER, CHOICE, CHOICES, TEXT, PATH } type;
-    bool shared;    /* all ranks must agree */
-    bool automatic; /* "auto" and 0 are allowed, and stored as 0 */
-    const char *default_value;
-    size_t least, most;
-    const char *const *words;
-    const char *help;
-};
 
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -55,7 +37,7 @@ static const struct setting table[] = {
      .help = "am_send_zc lends registered memory from this size on; below it, a copy is faster"},
     {"AM_SPIN_US", FIELD(spin_us), NUMBER, .default_value = "1000", 0, 1000000000,
      .help = "microseconds that a wait polls before it sleeps"},
-    {"AM_CMA", FIELD(transport.cma), CHOICE, .default_value = "yes", .words = no_yes,
+    {"AM_CMA", FIELD(transport.cma), CHOICE, .default_value = "yes", .words = ami_no_yes,
      "whether shm may reach am_mem_register memory with process_vm_readv and _writev"},
     {"AM_TIMEOUT", FIELD(transport.timeout_s), NUMBER, .default_value = "30", 1, 86400,
      .help = "seconds until a peer that the network cannot reach is dead"},
@@ -72,7 +54,7 @@ static const struct setting table[] = {
     {"AM_COLL_BRUCK_SIZE", FIELD(bruck_size), BYTES, .shared = true, .default_value = "256", 0, MIB,
      .help = "am_alltoall forwards blocks up to this size, to send fewer messages"},
     {"AM_COLL_LEADERS", FIELD(leaders), CHOICE, .shared = true, .default_value = "yes",
-     .words = no_yes, "whether small collectives cross the network by one rank of each host"},
+     .words = ami_no_yes, "whether small collectives cross the network by one rank of each host"},
     {"AM_UCX_DEVICES", FIELD(transport.ucx_devices), TEXT, .default_value = "",
      .help = "the devices or interfaces that ucx may use, separated by commas"},
     {"AM_VERBS_DEVICE", FIELD(transport.verbs_device), TEXT, .default_value = "",
@@ -81,9 +63,9 @@ static const struct setting table[] = {
      .help = "the GID index for verbs; unset, the best one"},
     {"AM_WATCHDOG", FIELD(watchdog_s), NUMBER, .default_value = "0", 0, 1000000,
      .help = "seconds after which a rank that waits prints what for; 0 is never"},
-    {"AM_COUNTERS", FIELD(counters), CHOICE, .default_value = "no", .words = no_yes,
+    {"AM_COUNTERS", FIELD(counters), CHOICE, .default_value = "no", .words = ami_no_yes,
      "whether to count for am_stats, as AM_STATS and AM_TRACE also do"},
-    {"AM_STATS", FIELD(stats), CHOICE, .shared = true, .default_value = "no", .words = no_yes,
+    {"AM_STATS", FIELD(stats), CHOICE, .shared = true, .default_value = "no", .words = ami_no_yes,
      "whether am_finalize prints a summary of the job"},
     {"AM_TRACE", FIELD(trace), PATH, .default_value = "",
      .help = "a directory in which each rank records its events, for am-trace"},
@@ -96,35 +78,12 @@ static const struct setting table[] = {
 #define SETTING_COUNT (sizeof table / sizeof *table)
 _Static_assert(SETTING_COUNT <= SETTINGS_MAX, "raise SETTINGS_MAX");
 
-static bool same_letter(char a, char b)
-{
-    return tolower((unsigned char)a) == tolower((unsigned char)b);
-}
-
-/* How many letters to add, drop, change or swap between two names. known is a short name. */
-static size_t distance(const char *typed, size_t length, const char *known)
-{
-    size_t rows[3][NAME_MAX_LENGTH + 1] = {{0}}, known_length = strlen(known);
-    for (size_t i = 0; i <= length; i++) {
-        size_t *row = rows[i % 3], *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
-        for (size_t j = 0; j <= known_length; j++) {
-            row[j] = i && j ? smaller(smaller(above[j], row[j - 1]) + 1,
-                                      above[j - 1] + !same_letter(typed[i - 1], known[j - 1]))
-                            : i + j;
-            if (i > 1 && j > 1 && same_letter(typed[i - 1], known[j - 2]) &&
-                same_letter(typed[i - 2], known[j - 1]))
-                row[j] = smaller(row[j], two_above[j - 2] + 1);
-        }
-    }
-    return rows[length % 3][known_length];
-}
-
 static const struct setting *nearest_setting(const char *name, size_t length, size_t *edits)
 {
     const struct setting *nearest = table;
     *edits = SIZE_MAX;
     for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++) {
-        size_t these = distance(name, length, setting->name + strlen(PREFIX));
+        size_t these = ami_edits(name, length, setting->name + strlen(PREFIX));
         if (these < *edits) {
             *edits = these;
             nearest = setting;
@@ -143,133 +102,22 @@ static int find_setting(const char *name, const struct setting **setting)
                  : AM_OK;
 }
 
-static void append(char *text, size_t size, const char *separator, const char *word)
+static void *field_of(const struct settings *settings, const struct setting *setting)
 {
-    size_t used = strlen(text);
-    snprintf(text + used, size - used, "%s%s", used ? separator : "", word);
-}
-
-static int parse_word(const struct setting *setting, const char *word, size_t length, size_t *index)
-{
-    char all[SETTING_TEXT_MAX] = "";
-    size_t fewest = SIZE_MAX;
-    for (size_t i = 0; setting->words[i]; i++) {
-        size_t edits = distance(word, length, setting->words[i]);
-        if (edits < fewest) {
-            fewest = edits;
-            *index = i;
-        }
-        append(all, sizeof all, ", ", setting->words[i]);
-    }
-    if (fewest == 0)
-        return AM_OK;
-    return ami_fail(AM_ERR_CONFIG, "%s: '%.*s' is not one of %s; did you mean '%s'?", setting->name,
-                    (int)length, word, all, setting->words[*index]);
-}
-
-static int parse_words(const struct setting *setting, const char *text, size_t *bits)
-{
-    static const char separators[] = ",; \t";
-    for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
-        size_t length = strcspn(text, separators), index = 0;
-        int status = parse_word(setting, text, length, &index);
-        if (status < 0)
-            return status;
-        *bits |= (size_t)1 << index;
-        text += length;
-    }
-    return AM_OK;
-}
-
-static void format_number(const struct setting *setting, size_t value, char *text, size_t size)
-{
-    static const char *const units[] = {"", "K", "M", "G", "T"};
-    size_t unit = 0;
-    for (; setting->type == BYTES && value && value % KIB == 0 && unit < 4; unit++)
-        value /= KIB;
-    snprintf(text, size, "%zu%s", value, units[unit]);
-}
-
-static int parse_number(const struct setting *setting, const char *text, size_t *value)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    errno = 0;
-    *value = strtoull(text, &end, 10);
-    bool valid = isdigit((unsigned char)*text) && errno == 0;
-    if (setting->type == BYTES) {
-        end += strspn(end, " ");
-        const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-        if (unit) {
-            valid &= !__builtin_mul_overflow(*value, KIB << 10 * (unit - units), value);
-            end += 1 + (tolower((unsigned char)end[1]) == 'i');
-        }
-        end += tolower((unsigned char)*end) == 'b';
-    }
-    valid &= *end == '\0' && *value <= setting->most;
-    if (valid && (*value >= setting->least || (setting->automatic && *value == 0)))
-        return AM_OK;
-    char least[NAME_MAX_LENGTH], most[NAME_MAX_LENGTH];
-    format_number(setting, setting->least, least, sizeof least);
-    format_number(setting, setting->most, most, sizeof most);
-    return ami_fail(AM_ERR_CONFIG, "%s: '%s' is not a %s from %s to %s", setting->name, text,
-                    setting->type == BYTES ? "size" : "whole number", least, most);
+    return (char *)settings + setting->offset;
 }
 
 /* A value is checked even where one from a stronger source stays. */
 static int assign(am_config_t *config, const struct setting *setting, const char *typed,
                   enum source source)
 {
-    char text[PATH_MAX];
-    size_t room = setting->type == PATH ? PATH_MAX : SETTING_TEXT_MAX;
-    while (isspace((unsigned char)*typed))
-        typed++;
-    size_t length = strlen(typed);
-    while (length && isspace((unsigned char)typed[length - 1]))
-        length--;
-    if (length >= room)
-        return ami_fail(AM_ERR_CONFIG, "%s: the value is longer than %zu characters", setting->name,
-                        room - 1);
-    snprintf(text, sizeof text, "%.*s", (int)(length ? length : sizeof text),
-             length ? typed : setting->default_value);
-
-    bool is_text = setting->type >= TEXT;
-    size_t value = 0;
-    int status = AM_OK;
-    if (is_text || (setting->automatic && strcasecmp(text, "auto") == 0))
-        value = 0;
-    else if (setting->words == no_yes && (strcmp(text, "0") == 0 || strcmp(text, "1") == 0))
-        value = *text == '1';
-    else if (setting->type == CHOICE)
-        status = parse_word(setting, text, strlen(text), &value);
-    else if (setting->type == CHOICES)
-        status = parse_words(setting, text, &value);
-    else
-        status = parse_number(setting, text, &value);
+    union value value;
+    int status = ami_setting_parse(setting, typed, &value);
     if (status < 0 || source < config->sources[setting - table])
         return status;
     config->sources[setting - table] = source;
-    memcpy((char *)&config->settings + setting->offset, is_text ? text : (char *)&value,
-           is_text ? strlen(text) + 1 : sizeof value);
+    memcpy(field_of(&config->settings, setting), &value, value_size(setting));
     return AM_OK;
-}
-
-static void format(const struct settings *settings, const struct setting *setting, char *text)
-{
-    const char *field = (const char *)settings + setting->offset;
-    size_t value;
-    memcpy(&value, field, sizeof value);
-    *text = '\0';
-    if (setting->type >= TEXT)
-        append(text, SETTING_TEXT_MAX, "", field);
-    else if (setting->automatic && value == 0)
-        append(text, SETTING_TEXT_MAX, "", "auto");
-    else if (!setting->words)
-        format_number(setting, value, text, SETTING_TEXT_MAX);
-    else
-        for (size_t i = 0; setting->words[i]; i++)
-            if (setting->type == CHOICE ? value == i : value >> i & 1)
-                append(text, SETTING_TEXT_MAX, ",", setting->words[i]);
 }
 
 /* Automake and others use the prefix too, so only a near miss counts as a mistake. */
@@ -286,70 +134,16 @@ static int read_variable(am_config_t *config, const char *variable)
                     name, setting->name);
 }
 
-/* How far the reading of a tuning file has come. */
-struct tuning {
-    bool begun, ended, seen[SETTING_COUNT];
-};
-
-static int read_tuning_line(am_config_t *config, struct tuning *tuning, char *name)
+int ami_config_tune(am_config_t *config, const char *name, const char *value)
 {
-    static const char gap[] = " \t=:\xc2\xa0"; /* and a no-break space, as pasted from a page */
-    for (char *quote = name; (quote = strchr(quote, '"'));)
-        *quote = ' ';
-    name[strcspn(name, "#")] = '\0';
-    name += strspn(name, " \t");
-    char *name_end = name + strcspn(name, gap), *value = name_end + strspn(name_end, gap);
-    *name_end = '\0';
-    if (!*name && !*value)
-        return AM_OK;
-    if (!tuning->begun) {
-        if (strcasecmp(name, "version") != 0 || !isdigit((unsigned char)*value))
-            return ami_fail(AM_ERR_CONFIG,
-                            "a tuning file starts with 'version = %d', and its "
-                            "comments with '#'",
-                            TUNING_VERSION);
-        tuning->begun = strtod(value, NULL) == TUNING_VERSION;
-        return tuning->begun
-                   ? AM_OK
-                   : ami_fail(AM_ERR_CONFIG,
-                              "the file has version %.16s, and this libam reads version %d; "
-                              "use a newer libam, or run this one's am-tune",
-                              value, TUNING_VERSION);
-    }
-    bool is_end = strcasecmp(name, "end") == 0;
-    tuning->ended |= is_end;
-    if (is_end || strcasecmp(name, "model") == 0) /* am-tune reads the model */
-        return AM_OK;
     const struct setting *setting;
     int status = find_setting(name, &setting);
     if (status < 0)
         return status;
-    if (setting->offset == FIELD(tuning) || tuning->seen[setting - table])
+    if (setting->offset == FIELD(tuning) || config->tuned[setting - table])
         return ami_fail(AM_ERR_CONFIG, "%s is set already", setting->name);
-    tuning->seen[setting - table] = true;
+    config->tuned[setting - table] = true;
     return assign(config, setting, value, FROM_TUNING);
-}
-
-static int read_tuning(am_config_t *config, char *text, size_t size)
-{
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    const char *end = text + size;
-    struct tuning tuning = {0};
-    int status = AM_OK, line = 0;
-    for (text += strspn(text, byte_order_mark); text < end && status == AM_OK; line++) {
-        char *start = text, *stop = text + strcspn(text, "\r\n");
-        text = stop + 1 + (stop[0] == '\r' && stop[1] == '\n');
-        if (!*stop && stop < end)
-            status = ami_fail(AM_ERR_CONFIG, "a zero byte; the file is damaged, or not UTF-8 text");
-        *stop = '\0';
-        if (status == AM_OK)
-            status = read_tuning_line(config, &tuning, start);
-    }
-    if (status == AM_OK && !tuning.ended)
-        status = ami_fail(AM_ERR_CONFIG, "the file is cut short: it has no line 'end'");
-    return status == AM_OK ? AM_OK
-                           : ami_fail(status, "AM_TUNING: %.200s:%d: %s", config->settings.tuning,
-                                      line ? line : 1, am_last_error());
 }
 
 /* Sets all that neither the environment nor the program has: to defaults, then from the file. */
@@ -358,25 +152,10 @@ static int fill_in(am_config_t *config)
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         if (config->sources[i] == FROM_TUNING)
             config->sources[i] = FROM_DEFAULT;
+        config->tuned[i] = false;
         assign(config, &table[i], "", FROM_DEFAULT);
     }
-    const char *path = config->settings.tuning;
-    if (!*path)
-        return AM_OK;
-    char *text = calloc(1, TUNING_SIZE_MAX + 1);
-    FILE *file = text ? fopen(path, "re") : NULL;
-    size_t size = file ? fread(text, 1, TUNING_SIZE_MAX + 1, file) : 0;
-    int status;
-    if (!file || ferror(file))
-        status = ami_fail(AM_ERR_CONFIG, "AM_TUNING: %.200s: %m", path);
-    else if (size > TUNING_SIZE_MAX)
-        status = ami_fail(AM_ERR_CONFIG, "AM_TUNING: %.200s: a tuning file has at most 64K", path);
-    else
-        status = read_tuning(config, text, size);
-    if (file)
-        fclose(file);
-    free(text);
-    return status;
+    return *config->settings.tuning ? ami_read_tuning_file(config) : AM_OK;
 }
 
 int ami_config_resolve(const am_config_t *given, am_config_t *config)
@@ -395,21 +174,18 @@ void ami_config_list_shared(const struct settings *settings, size_t values[SHARE
 {
     for (size_t i = 0, count = 0; i < SETTING_COUNT && count < SHARED_SETTINGS_MAX; i++)
         if (table[i].shared)
-            memcpy(&values[count++], (const char *)settings + table[i].offset, sizeof *values);
+            memcpy(&values[count++], field_of(settings, &table[i]), sizeof *values);
 }
 
 int ami_config_check_shared(const struct settings *settings, int rank, const size_t *values,
                             int other_rank)
 {
     for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++) {
-        if (!setting->shared ||
-            memcmp((const char *)settings + setting->offset, values++, sizeof *values) == 0)
+        if (!setting->shared || memcmp(field_of(settings, setting), values++, sizeof *values) == 0)
             continue;
-        struct settings others = *settings;
         char ours[SETTING_TEXT_MAX], theirs[SETTING_TEXT_MAX];
-        memcpy((char *)&others + setting->offset, values - 1, sizeof *values);
-        format(settings, setting, ours);
-        format(&others, setting, theirs);
+        ami_setting_format(setting, field_of(settings, setting), ours);
+        ami_setting_format(setting, values - 1, theirs);
         return ami_fail(AM_ERR_CONFIG,
                         "rank %d has %s=%s, and rank %d has %s; this must be equal on all ranks",
                         other_rank, setting->name, theirs, rank, ours);
@@ -482,6 +258,6 @@ int am_setting_info(const am_config_t *config, int index, am_setting_info_t *inf
                                 .help = setting->help,
                                 .default_value = setting->default_value,
                                 .source = source_names[resolved.sources[index]]};
-    format(&resolved.settings, setting, info->value);
+    ami_setting_format(setting, field_of(&resolved.settings, setting), info->value);
     return 1;
 }

@@ -36,11 +36,16 @@ struct settings {
 struct am_config {
     struct settings settings;
     unsigned char sources[SETTINGS_MAX]; /* where each row of the table got its value */
+    bool tuned[SETTINGS_MAX];            /* whether the tuning file has named it */
     struct caller_boot boot;
 };
 
 /* Copies given, or if that is NULL reads the environment. config is usable even on failure. */
 int ami_config_resolve(const am_config_t *given, am_config_t *config);
+/* Takes a line of the tuning file, unless the environment or the program has set that value. */
+int ami_config_tune(am_config_t *config, const char *name, const char *value);
+/* tuning.c */
+int ami_read_tuning_file(am_config_t *config);
 
 /* The values of the settings that all ranks must share, and a check of another rank's list. */
 void ami_config_list_shared(const struct settings *settings, size_t values[SHARED_SETTINGS_MAX]);

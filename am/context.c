@@ -1,6 +1,22 @@
 #include "am/context.h"
 
-#include <stdio.h>
+#include "am/observe.h"
+
+void ami_enter(am_t *am)
+{
+    if (am->threads)
+        ami_lock(am);
+    if (am->observer)
+        ami_observe_call(am->observer);
+}
+
+void ami_leave(am_t *am)
+{
+    if (am->observer)
+        ami_observe_return(am->observer);
+    if (am->threads)
+        ami_unlock(am);
+}
 
 int ami_refuse(am_t *am, const char *call)
 {

@@ -132,6 +132,7 @@ static int create(const struct group *group, int endpoint, am_t **result)
         .rank = am->rank,
         .size = am->size,
         .job = am->job,
+        .network_stack = group->network_stack,
         .settings = &am->settings.transport,
         .rings = &am->rings,
         .core = am,

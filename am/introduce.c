@@ -35,7 +35,7 @@ struct process {
 };
 
 /* A guess here would put this rank on a host of its own, so only a missing file is let pass. */
-static int identify_host(struct introduction *self)
+static int identify_host(struct group *group, struct introduction *self)
 {
     char boot_id[40] = "";
     struct stat net = {0}, pid = {0};
@@ -48,14 +48,15 @@ static int identify_host(struct introduction *self)
     int status = known ? AM_OK : ami_fail_errno("reading this host's identity");
     if (fd >= 0)
         close(fd);
-    self->machine = ami_hash(boot_id, sizeof boot_id);
-    const uint64_t view[] = {self->machine, ami_hash(self->host_name, sizeof self->host_name),
-                             net.st_ino, pid.st_ino};
+    uint64_t name = ami_hash(self->host_name, sizeof self->host_name);
+    self->machine = *boot_id ? ami_hash(boot_id, sizeof boot_id) : name;
+    const uint64_t view[] = {self->machine, net.st_ino, name, pid.st_ino};
+    group->network_stack = ami_hash(view, 2 * sizeof *view);
     self->host = ami_hash(view, sizeof view);
     return status;
 }
 
-static int describe_self(const struct group *group, struct introduction *self)
+static int describe_self(struct group *group, struct introduction *self)
 {
     memset(self, 0, sizeof *self);
     self->wire_version = WIRE_VERSION;
@@ -66,7 +67,7 @@ static int describe_self(const struct group *group, struct introduction *self)
         memset(&self->cpus, 0xff, sizeof self->cpus);
     if (getrandom(&self->nonce, sizeof self->nonce, 0) < 0)
         return ami_fail_errno("drawing the job's number");
-    return identify_host(self);
+    return identify_host(group, self);
 }
 
 static int read_introduction(const struct group *group, int process, struct introduction **said)

@@ -1,32 +1,7 @@
 /* A rank is always at one activity. Each turn to another is added up, and written to the trace. */
 #include "am/observe.h"
 
-#include "am/trace.h"
-
-#include <stdlib.h>
-
 #define SPIN_GAP_TICKS 256 /* idle polls that are closer than this are one spin */
-
-struct tally {
-    struct binding binding;
-    const struct name *name;
-    am_amount_t received;
-    uint64_t calls, ticks;
-};
-
-struct observer {
-    unsigned calls; /* in progress: nested ones and other threads' too */
-    am_activity_t activity;
-    bool idle; /* the latest call has done nothing yet, so the trace does not know of it */
-    uint64_t since, idle_ticks, first_ns;
-    uint64_t handled_at; /* polls and moves, when the last handler returned */
-    struct trace_file trace;
-    uint64_t ticks[AM_ACTIVITIES], sizes[AM_SIZE_CLASSES];
-    am_peer_stats_t *peers, *sending_to;
-    struct tally **tallies;
-    size_t tally_count;
-    uint64_t collectives, stays[STAY_SAMPLES];
-};
 
 /* Returns the ticks since the last time. Another core's clock may be a little behind. */
 static inline uint64_t read_clock(struct observer *observer)
@@ -83,12 +58,9 @@ catch_up(const am_t *am, struct observer *observer, am_activity_t activity)
     pass_time(observer);
 }
 
-void ami_enter(am_t *am)
+void ami_observe_call(struct observer *observer)
 {
-    struct observer *observer = am->observer;
-    if (am->threads)
-        ami_lock(am);
-    if (!observer || observer->calls++ || observer->activity == AM_IN_HANDLERS)
+    if (observer->calls++ || observer->activity == AM_IN_HANDLERS)
         return;
     uint64_t gap = read_clock(observer);
     bool spinning = observer->idle && gap < SPIN_GAP_TICKS;
@@ -98,8 +70,10 @@ void ami_enter(am_t *am)
     observer->idle = true;
 }
 
-static void end_call(struct observer *observer)
+void ami_observe_return(struct observer *observer)
 {
+    if (--observer->calls || observer->activity == AM_IN_HANDLERS)
+        return;
     uint64_t passed = read_clock(observer);
     observer->ticks[observer->activity] += passed;
     observer->activity = AM_IN_PROGRAM;
@@ -107,21 +81,6 @@ static void end_call(struct observer *observer)
         observer->idle_ticks += passed;
     else
         turn(observer, AM_IN_PROGRAM);
-}
-
-void ami_leave(am_t *am)
-{
-    struct observer *observer = am->observer;
-    if (observer && --observer->calls == 0 && observer->activity != AM_IN_HANDLERS)
-        end_call(observer);
-    if (am->threads)
-        ami_unlock(am);
-}
-
-static void add(am_amount_t *amount, uint64_t count, uint64_t bytes)
-{
-    amount->count += count;
-    amount->bytes += bytes;
 }
 
 void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, am_id_t id,
@@ -134,11 +93,11 @@ void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, 
     catch_up(am, observer, AM_IN_SENDS);
     record(observer, type, id, record_operand(peer->link.rank, flags, size), NULL);
     if (type == RECORD_MESSAGE) {
-        add(&stats->sent, 1, size);
+        add_amount(&stats->sent, 1, size);
         size_t bits = size ? 64 - (size_t)__builtin_clzl(size) : 0;
         observer->sizes[smaller(bits, AM_SIZE_CLASSES - 1)]++;
     } else {
-        add(type == RECORD_PART ? &stats->collective : &stats->one_sided, 1, size);
+        add_amount(type == RECORD_PART ? &stats->collective : &stats->one_sided, 1, size);
     }
 }
 
@@ -178,8 +137,8 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
     else
         record(observer, RECORD_RUN, tally->name->id,
                record_operand(msg->source, 0, msg->count << RECORD_RUN_SHIFT | msg->size), NULL);
-    add(&tally->received, msg->count, msg->count * msg->size);
-    add(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
+    add_amount(&tally->received, msg->count, msg->count * msg->size);
+    add_amount(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
     tally->calls++;
     tally->binding.handler(am, msg, tally->binding.user);
     pass_time(observer);
@@ -286,72 +245,4 @@ void ami_observer_destroy(am_t *am)
     free(observer->peers);
     free(observer);
     am->observer = NULL;
-}
-
-static double seconds_per_tick(const struct observer *observer)
-{
-    return (double)(now_ns() - observer->first_ns) / NS_PER_S /
-           (double)(ticks_now() - observer->trace.first_tick);
-}
-
-void ami_observed_stays(const am_t *am, double seconds[STAY_SAMPLES])
-{
-    double scale = seconds_per_tick(am->observer);
-    for (size_t i = 0; i < STAY_SAMPLES; i++)
-        seconds[i] = (double)am->observer->stays[i] * scale;
-}
-
-static int check_query(const am_t *am, const char *call, int index, const void *stats)
-{
-    if (!stats || index < 0)
-        return ami_fail(AM_ERR_ARG, "%s: stats is NULL, or the rank or index is negative", call);
-    return am->observer ? AM_OK
-                        : ami_fail(AM_ERR_STATE, "%s: nothing is counted; set AM_COUNTERS=1", call);
-}
-
-int am_stats(am_t *am, am_stats_t *stats)
-{
-    ENTER(am);
-    int status = check_query(am, __func__, 0, stats);
-    if (status < 0)
-        return status;
-    const struct observer *observer = am->observer;
-    double scale = seconds_per_tick(observer);
-    *stats = (am_stats_t){.collectives = observer->collectives};
-    for (size_t i = 0; i < AM_ACTIVITIES; i++)
-        stats->seconds[i] = (double)observer->ticks[i] * scale;
-    for (size_t i = 0; i < AM_SIZE_CLASSES; i++)
-        stats->sizes[i] = observer->sizes[i];
-    am_peer_stats_t *all = &stats->all_peers;
-    for (const am_peer_stats_t *peer = observer->peers; peer < observer->peers + am->size; peer++) {
-        add(&all->sent, peer->sent.count, peer->sent.bytes);
-        add(&all->received, peer->received.count, peer->received.bytes);
-        add(&all->one_sided, peer->one_sided.count, peer->one_sided.bytes);
-        add(&all->collective, peer->collective.count, peer->collective.bytes);
-        all->stalls += peer->stalls;
-        all->refusals += peer->refusals;
-    }
-    return AM_OK;
-}
-
-int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats)
-{
-    ENTER(am);
-    int status = check_query(am, __func__, rank, stats);
-    if (status < 0 || rank >= am->size)
-        return status;
-    *stats = am->observer->peers[rank];
-    return 1;
-}
-
-int am_handler_stats(am_t *am, int index, am_handler_stats_t *stats)
-{
-    ENTER(am);
-    int status = check_query(am, __func__, index, stats);
-    if (status < 0 || (size_t)index >= am->observer->tally_count)
-        return status;
-    const struct tally *tally = am->observer->tallies[index];
-    *stats = (am_handler_stats_t){tally->name->text, tally->name->id, tally->received, tally->calls,
-                                  .seconds = (double)tally->ticks * seconds_per_tick(am->observer)};
-    return 1;
 }

@@ -43,7 +43,7 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
     if (unlikely(packet_end(ring, header) > ring_last_line(ring))) {
         /* Relaxed: nothing in this ring is read again, since no later packet can be found. */
         atomic_store_explicit(ring_word(ring->cursor), 0, memory_order_relaxed);
-        ami_peer_lost(am, ring->rank, "it sent a malformed packet");
+        ami_reject_packet(am, ring->rank);
         return false;
     }
     ami_receive(am, ring->rank, packet_at(ring));

@@ -3,10 +3,6 @@
 
 #include "am/progress.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 enum { LACKS_ATOMICS = 1 };
 
 int ami_open_transport(const struct transport_ops *ops, const struct transport_env *env,
@@ -121,9 +117,8 @@ int ami_choose_routes(struct group *group, const struct transport_ops *const *ki
                             : verify_transport(group, kinds[kind]);
         if (status < 0 && (asked || status != AM_ERR_CONFIG || group->boot.broken))
             return status;
-        size_t used = strlen(reasons);
         if (status < 0) {
-            snprintf(reasons + used, sizeof reasons - used, "; %s", am_last_error());
+            ami_append(reasons, sizeof reasons, "; ", "%s", am_last_error());
         } else if (needed) {
             within_hosts = only_route = false;
             between_hosts &= kind == TRANSPORT_SHM;
@@ -137,5 +132,5 @@ int ami_choose_routes(struct group *group, const struct transport_ops *const *ki
             "AM_TRANSPORT=shm cannot connect hosts '%s' and '%s' (other namespaces count "
             "as other hosts); unset it, or add ucx or verbs",
             layout->hosts[0].name, layout->hosts[1].name);
-    return ami_fail(AM_ERR_CONFIG, "no transport connects the ranks%s", reasons);
+    return ami_fail(AM_ERR_CONFIG, "no transport connects the ranks; %s", reasons);
 }

@@ -29,6 +29,7 @@ struct group {
     const struct settings *settings;
     am_t **ams;
     int count;
+    uint64_t network_stack;
     struct layout *layout;
 };
 

@@ -2,6 +2,7 @@ libam_la_SOURCES += \
 	handlers/abort.c \
 	handlers/atomic.c \
 	handlers/collective.c handlers/collective.h \
+	handlers/describe.c \
 	handlers/engine.c \
 	handlers/gather.c \
 	handlers/loan.c \

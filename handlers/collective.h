@@ -154,11 +154,15 @@ int ami_team_status(const am_t *am, const am_team_t *team);
 void ami_collectives_tick(am_t *am);
 
 /* mismatch.c: finds ranks that call different things. */
-int ami_fail_mismatch(struct caller first, struct caller second) __attribute__((cold));
-int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent);
 /* For am_finalize: fails if another rank has called something that this one never will. */
 int ami_report_unanswered(const am_t *am);
 void ami_watch_stalls(am_t *am);
+
+/* describe.c. The first four set the error text, and return AM_ERR_STATE. */
+int ami_fail_mismatch(struct caller first, struct caller second) __attribute__((cold));
+int ami_fail_other_team(struct caller first, struct caller second);
+int ami_fail_unmatched(const am_t *am, struct caller caller, const char *own_call);
+int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent);
 /* For AM_WATCHDOG. */
 void ami_collectives_describe(const am_t *am, FILE *out);
 

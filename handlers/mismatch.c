@@ -14,7 +14,6 @@
 
 #define PATIENCE_NS (TICK_MS * NS_PER_MS / 2)
 #define REST_NS (10 * NS_PER_S)
-#define LINES_MAX 8 /* of a watchdog's report, and ranks in each */
 
 /* Tells a member that a step has waited long for it. */
 struct reminder_head {
@@ -22,62 +21,6 @@ struct reminder_head {
     uint64_t size;       /* of the message that is ready to go to it, or 0 */
     uint64_t deadlocked; /* every rank of the job waits, and nothing is in flight */
 };
-
-struct words {
-    char text[128];
-};
-
-static struct words describe(union signature signature)
-{
-    static const char *const ops[] = {"AM_SUM", "AM_PROD", "AM_MIN", "AM_MAX",
-                                      "AM_AND", "AM_OR",   "AM_XOR", "its own operation"};
-    static const char *const types[8] = {" of AM_INT32",
-                                         " of AM_UINT32",
-                                         " of AM_INT64",
-                                         " of AM_UINT64",
-                                         " of AM_FLOAT",
-                                         " of AM_DOUBLE",
-                                         "",
-                                         ""};
-    enum call call = signature.call % CALL_COUNT;
-    const char *name = ami_call_names[call];
-    bool reduces = call == CALL_ALLREDUCE || call == CALL_REDUCE;
-    char root[24] = "";
-    if (call >= CALL_REDUCE)
-        snprintf(root, sizeof root, ", root %d", (int)signature.root);
-    struct words words;
-    if (call < CALL_ALLGATHERV)
-        snprintf(words.text, sizeof words.text, "%s", name);
-    else if (call == CALL_ALLGATHERV)
-        snprintf(words.text, sizeof words.text, "%s (sizes with the checksum %zx)", name,
-                 (size_t)signature.size);
-    else
-        snprintf(words.text, sizeof words.text, "%s (%zu bytes%s%s%s%s)", name,
-                 (size_t)signature.size, reduces ? ", " : "", reduces ? ops[signature.op] : "",
-                 reduces && signature.op != OP_DEFINED ? types[signature.type] : "", root);
-    return words;
-}
-
-static int fail_calls(struct caller first, int other, const char *other_call, const char *where)
-{
-    return ami_fail(AM_ERR_STATE,
-                    "rank %d called %s where rank %d called %s%s; a team's members must make the "
-                    "same calls in the same order",
-                    first.rank, describe(first.signature).text, other, other_call, where);
-}
-
-int ami_fail_mismatch(struct caller first, struct caller second)
-{
-    return fail_calls(first, second.rank, describe(second.signature).text, "");
-}
-
-int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent)
-{
-    const char *name = ami_call_names[step->collective->head.signature.call];
-    return ami_fail(AM_ERR_STATE,
-                    "rank %d called %s to send %zu bytes where rank %d called %s to receive %zu",
-                    step->match.rank, name, sent, am->rank, name, step->size);
-}
 
 /* The job's own collectives need no looking for: am_finalize has matched the last of them. */
 int ami_report_unanswered(const am_t *am)
@@ -87,8 +30,8 @@ int ami_report_unanswered(const am_t *am)
         for (const struct match *early = all->buckets[i].early; early; early = early->next) {
             const am_team_t *team = ami_team_find(am, early->team);
             if (!team || (team != &all->world && !team->broken.status))
-                return fail_calls(call_in(&((const struct early_piece *)early)->piece), am->rank,
-                                  "am_finalize", "");
+                return ami_fail_unmatched(am, call_in(&((const struct early_piece *)early)->piece),
+                                          "am_finalize");
         }
     }
     return AM_OK;
@@ -124,9 +67,9 @@ static void take_blame(am_t *am, am_team_t *team, struct caller caller)
         return;
     am_team_t *own = latest ? latest->team : NULL;
     if (latest)
-        fail_calls(caller, am->rank, describe(latest->head.signature).text, " on another team");
+        ami_fail_other_team(caller, own_call(latest));
     else
-        fail_calls(caller, am->rank, am->call, "");
+        ami_fail_unmatched(am, caller, am->call);
     ami_team_abort(am, team, AM_ERR_STATE);
     if (own)
         ami_team_abort(am, own, AM_ERR_STATE);
@@ -138,7 +81,7 @@ static void reminder_arrive(am_t *am, const struct piece *piece)
     am_team_t *team = ami_team_find(am, head->collective.team);
     const struct step *step = ami_find_posted(am, piece, KIND_COLLECTIVE);
     if (!team && head->deadlocked) {
-        fail_calls(call_in(piece), am->rank, "am_team_release", "");
+        ami_fail_unmatched(am, call_in(piece), "am_team_release");
         ami_tell_abort(am, piece->source, head->collective.team, AM_ERR_STATE);
     }
     if (!team || team->broken.status)
@@ -219,34 +162,6 @@ void ami_watch_stalls(am_t *am)
     }
     if (am->size > 1)
         pass_token(am, now);
-}
-
-static void describe_wait(const struct collective *collective, FILE *out)
-{
-    fprintf(out, "  %s in a team of %d waits for", describe(collective->head.signature).text,
-            collective->team->members.count);
-    int listed = 0, last = NOBODY;
-    for (size_t i = collective->retired; i < collective->begun && listed <= LINES_MAX; i++) {
-        const struct step *step = &collective->steps[i];
-        if (step->state == STEP_DONE || step->match.rank == last)
-            continue;
-        last = step->match.rank;
-        if (listed++ < LINES_MAX)
-            fprintf(out, "%s rank %d", listed > 1 ? "," : "", last);
-    }
-    fputs(listed > LINES_MAX ? " and more\n" : "\n", out);
-}
-
-void ami_collectives_describe(const am_t *am, FILE *out)
-{
-    const struct quiescence *state = &am->collectives->quiescence;
-    int lines = 0;
-    const struct collective *running;
-    TAILQ_FOREACH (running, &am->collectives->running, siblings)
-        if (lines++ < LINES_MAX)
-            describe_wait(running, out);
-    if (am->attention & ATTEND_QUIESCE && state->work && state->work->pending)
-        fprintf(out, "  quiescence waits for this rank's own work: %zu\n", state->work->pending);
 }
 
 const struct protocol ami_reminder_protocol = {sizeof(struct reminder_head),

@@ -1,7 +1,5 @@
 #include "handlers/shape.h"
 
-#include "transport/transport.h"
-
 #include <string.h>
 
 bool ami_grid_measure(struct grid grid, size_t *span, size_t *total)

@@ -28,9 +28,9 @@ int am_mem_share(am_t *am, am_mem_t *mem, am_remote_t **remotes)
     memset(remotes, 0, (size_t)am->size * sizeof(am_remote_t *));
     size_t own_size = mem ? mem->key_size : 0, total = 1;
     size_t *sizes = calloc((size_t)am->size, sizeof *sizes);
-    if (!sizes)
-        return ami_fail_errno(__func__);
     am_team_t *world = &am->collectives->world;
+    if (!sizes)
+        return ami_team_abort(am, world, ami_fail_errno(__func__));
     int status =
         ami_allgather(am, world, CALL_MEM_SHARE, &own_size, sizes, sizeof own_size, NULL, NULL);
     for (int rank = 0; rank < am->size; rank++)

@@ -1,5 +1,6 @@
 libam_la_SOURCES += \
 	transport/base/clock.h \
+	transport/base/common.h \
 	transport/base/error.c transport/base/error.h \
 	transport/base/loader.c transport/base/loader.h \
 	transport/base/transfer_list.h \

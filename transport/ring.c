@@ -64,8 +64,7 @@ static bool extend_limit(struct ring_writer *writer, size_t size)
         wrap(writer);
         free_end -= writer->capacity;
     }
-    size_t end = free_end < writer->capacity ? free_end : writer->capacity;
-    writer->limit = writer->base + end - RING_LINE;
+    writer->limit = writer->base + smaller(free_end, writer->capacity) - RING_LINE;
     return size <= (size_t)(writer->limit - writer->cursor);
 }
 
@@ -87,7 +86,7 @@ void ami_ring_report(struct ring_reader *reader)
     struct ring_control *control = reader->control;
     size_t interval = report_interval(reader->capacity);
     size_t left = (size_t)(ring_last_line(reader) - reader->cursor);
-    reader->report_at = reader->cursor + (interval < left ? interval : left);
+    reader->report_at = reader->cursor + smaller(interval, left);
     /* Sequentially consistent: pairs with the fence in ami_ring_make_room. */
     atomic_store(&control->consumed, reader->lap_start + (size_t)(reader->cursor - reader->base));
     if (atomic_load(&control->writer_waits) && atomic_exchange(&control->writer_waits, 0))

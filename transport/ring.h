@@ -7,13 +7,9 @@
 #ifndef TRANSPORT_RING_H
 #define TRANSPORT_RING_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "transport/base/common.h"
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#include <stdatomic.h>
 
 #define RING_LINE 64
 #define PACKET_HEADER_SIZE 16

@@ -11,8 +11,6 @@
 #include "transport/ring.h"
 
 #include <am/am.h>
-#include <stdbool.h>
-#include <stdlib.h>
 
 #define SETTING_TEXT_MAX 128
 #define NETWORK_KEY_MAX 1024
@@ -26,11 +24,6 @@ struct transport_settings {
     char ucx_devices[SETTING_TEXT_MAX];  /* empty: choose */
     char verbs_device[SETTING_TEXT_MAX]; /* NAME or NAME:PORT; empty: the nearest active port */
     char verbs_gid[SETTING_TEXT_MAX];    /* an index; empty: choose */
-};
-
-struct span {
-    const void *data;
-    size_t size;
 };
 
 /* The way to one rank. The core owns it; the transport fills in ring or state. */
@@ -67,7 +60,8 @@ struct transfer {
 /* What a transport may use. It outlives the transport. */
 struct transport_env {
     int rank, size;
-    uint64_t job; /* the same on all ranks, and different for every am_init */
+    uint64_t job;           /* the same on all ranks, and different for every am_init */
+    uint64_t network_stack; /* equal for ranks that share network interfaces */
     const struct transport_settings *settings;
     struct ring_set *rings; /* the rings that the core scans */
     void *core;
@@ -186,16 +180,6 @@ struct transport_ops {
 
     const struct memory_ops *memory; /* optional: without it, one-sided operations go in packets */
 };
-
-/* Frees a list whose entries are linked by the field next. */
-#define FREE_CHAIN(first, next)                                                                    \
-    for (__typeof__(first) entry = (first), rest; entry; entry = rest)                             \
-    rest = entry->next, free(entry)
-
-static inline size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* acquire for a link with a ring. Such a transport needs no publish: the core does it. */
 static inline int ring_acquire(struct link *link, size_t least, void **buffer, size_t *room)

@@ -18,6 +18,17 @@ void ami_set_error(const char *format, ...)
     memcpy(last_error, text, strlen(text) + 1);
 }
 
+void ami_append(char *list, size_t size, const char *separator, const char *format, ...)
+{
+    size_t used = strlen(list);
+    snprintf(list + used, size - used, "%s", used ? separator : "");
+    used = strlen(list);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(list + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
 int ami_errno_status(const char *what)
 {
     switch (errno) {

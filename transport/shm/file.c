@@ -91,7 +91,7 @@ int ami_shm_file_reserve(int fd, uint64_t offset, size_t size)
         return ami_fail_errno("shm: reserving memory");
     }
     for (size_t done = 0; done < size;) {
-        size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
+        size_t step = smaller(size - done, RESERVE_STEP);
         if (fallocate(fd, 0, (off_t)(offset + done), (off_t)step) == 0)
             done += step;
         else if (errno != EINTR)

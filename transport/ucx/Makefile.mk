@@ -8,6 +8,7 @@ transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS) -std=gnu11
 transport_ucx_libucx_la_SOURCES = \
 	transport/ucx/bulk.c \
 	transport/ucx/devices.c transport/ucx/devices.h \
+	transport/ucx/errors.c \
 	transport/ucx/library.c transport/ucx/library.h \
 	transport/ucx/lifeline.c transport/ucx/lifeline.h \
 	transport/ucx/packets.c \

@@ -1,18 +1,12 @@
 #include "transport/ucx/library.h"
 
-#include "transport/base/clock.h"
-#include "transport/base/error.h"
 #include "transport/base/loader.h"
+#include "transport/transport.h"
 
-#include <am/am.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <ucs/debug/log_def.h>
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -21,73 +15,6 @@ struct ucp_calls ami_ucp;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool loaded;
-
-/* UCX logs from a thread of its own too. */
-static struct {
-    pthread_mutex_t lock;
-    int engines;
-    bool wanted; /* the user set UCX_LOG_LEVEL */
-    uint64_t when_ns;
-    char text[256];
-} complaint = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static bool complaint_is_fresh(void)
-{
-    return complaint.text[0] && coarse_now_ns() - complaint.when_ns < NS_PER_S;
-}
-
-/* Keeps the first error of a burst, which names the cause; the rest are its consequences. */
-static ucs_log_func_rc_t keep_complaint(const char *file, unsigned line, const char *function,
-                                        ucs_log_level_t level,
-                                        const ucs_log_component_config_t *component,
-                                        const char *format, va_list arguments)
-{
-    (void)file, (void)line, (void)function, (void)component;
-    pthread_mutex_lock(&complaint.lock);
-    bool ours = complaint.engines > 0 && level != UCS_LOG_LEVEL_FATAL;
-    if (ours && level == UCS_LOG_LEVEL_ERROR && !complaint_is_fresh()) {
-        vsnprintf(complaint.text, sizeof complaint.text, format, arguments);
-        complaint.text[strcspn(complaint.text, "\n")] = '\0';
-        complaint.when_ns = coarse_now_ns();
-    }
-    bool silence = ours && !complaint.wanted;
-    pthread_mutex_unlock(&complaint.lock);
-    return silence ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
-}
-
-static void count_engines(int change)
-{
-    pthread_mutex_lock(&complaint.lock);
-    complaint.engines += change;
-    complaint.wanted = getenv("UCX_LOG_LEVEL") != NULL;
-    pthread_mutex_unlock(&complaint.lock);
-}
-
-const char *ami_ucx_explain(ucs_status_t status)
-{
-    static _Thread_local char text[sizeof complaint.text + 64];
-    pthread_mutex_lock(&complaint.lock);
-    snprintf(text, sizeof text, "%s",
-             complaint_is_fresh() ? complaint.text : ami_ucp.status_string(status));
-    complaint.text[0] = '\0';
-    pthread_mutex_unlock(&complaint.lock);
-    return text;
-}
-
-int ami_ucx_fail(const char *what, ucs_status_t status)
-{
-    const char *why = ami_ucx_explain(status);
-    if (strstr(why, "ulimit -l") || strstr(why, "locked memory"))
-        return ami_fail(AM_ERR_LIMIT, "ucx: %s: %s; raise RLIMIT_MEMLOCK with 'ulimit -l'", what,
-                        why);
-    if (strstr(why, "Too many open files"))
-        return ami_fail(AM_ERR_LIMIT, "ucx: %s: %s; raise the limit with 'ulimit -n'", what, why);
-    if (status == UCS_ERR_NO_DEVICE || status == UCS_ERR_INVALID_PARAM)
-        return ami_fail(AM_ERR_CONFIG, "ucx: %s: %s; check AM_UCX_DEVICES and the UCX_* variables",
-                        what, why);
-    return ami_fail(status == UCS_ERR_NO_MEMORY ? AM_ERR_NOMEM : AM_ERR_SYSTEM, "ucx: %s: %s", what,
-                    why);
-}
 
 static int load(void)
 {
@@ -103,7 +30,7 @@ static int load(void)
     int status = ami_load_library(UCX_LIBDIR, "libucp.so.0", symbols, COUNT(symbols));
     if (status != AM_OK)
         return status;
-    push_log_handler(keep_complaint);
+    push_log_handler(ami_ucx_keep_complaint);
     loaded = true;
     return AM_OK;
 }
@@ -185,7 +112,7 @@ static int create(const struct engine_options *options, struct engine *engine)
 int ami_ucx_start(const struct engine_options *options, struct engine *engine)
 {
     pthread_mutex_lock(&start_lock);
-    count_engines(1);
+    ami_ucx_count_engines(1);
     char **callers = environ;
     char **ours = environment_with_defaults(options->timeout_s);
     int status = ours ? AM_OK : ami_fail_errno("ucx: allocating its environment");
@@ -202,7 +129,7 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine)
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     if (status != AM_OK)
-        count_engines(-1);
+        ami_ucx_count_engines(-1);
     pthread_mutex_unlock(&start_lock);
     return status;
 }
@@ -213,5 +140,5 @@ void ami_ucx_stop(struct engine *engine)
         return;
     ami_ucp.worker_destroy(engine->worker);
     ami_ucp.cleanup(engine->context);
-    count_engines(-1);
+    ami_ucx_count_engines(-1);
 }

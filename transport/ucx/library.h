@@ -2,7 +2,9 @@
 #ifndef TRANSPORT_UCX_LIBRARY_H
 #define TRANSPORT_UCX_LIBRARY_H
 
+#include <stdarg.h>
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 
 /* clang-format off */
 #define UCP_CALLS(X)                                                                               \
@@ -39,6 +41,13 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine);
 /* Does nothing if ami_ucx_start failed. */
 void ami_ucx_stop(struct engine *engine);
 
+/* errors.c */
+ucs_log_func_rc_t ami_ucx_keep_complaint(const char *file, unsigned line, const char *function,
+                                         ucs_log_level_t level,
+                                         const ucs_log_component_config_t *component,
+                                         const char *format, va_list arguments);
+/* While there is none, the log is the program's own. */
+void ami_ucx_count_engines(int change);
 /* status in words, with what UCX has just logged. Lasts until this thread's next call. */
 const char *ami_ucx_explain(ucs_status_t status);
 /* Sets the error text to "ucx: what: explanation", and returns libam's status for it. */

@@ -1,28 +1,11 @@
 /* The ucx transport's operations table, and its start-up, polling and sleeping. */
 #include "transport/ucx/ucx.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-static uint64_t network_stack_id(void)
-{
-    char boot[64] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, boot, sizeof boot) <= 0)
-        gethostname(boot, sizeof boot);
-    if (fd >= 0)
-        close(fd);
-    struct stat namespace;
-    uint64_t id = stat("/proc/self/ns/net", &namespace) == 0 ? namespace.st_ino : 0;
-    for (size_t i = 0; i < sizeof boot; i++)
-        id = id * 131 + (unsigned char)boot[i];
-    return id;
-}
 
 static int make_card(struct ucx *ucx, const struct devices *devices)
 {
@@ -33,7 +16,7 @@ static int make_card(struct ucx *ucx, const struct devices *devices)
         return ami_ucx_fail("cannot get its address", status);
     ucx->card = malloc(sizeof *ucx->card + size);
     if (ucx->card) {
-        *ucx->card = (struct card){network_stack_id(), devices->ip, devices->rdma};
+        *ucx->card = (struct card){ucx->env->network_stack, devices->ip, devices->rdma};
         memcpy(ucx->card->worker, worker, size);
         ucx->base.address = (struct span){ucx->card, sizeof *ucx->card + size};
     }

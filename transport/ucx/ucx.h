@@ -2,7 +2,8 @@
  * What the parts of the ucx transport share.
  *
  *   ucx.c        the operations table, start-up, polling and sleeping
- *   library.c    loading UCX as a good guest, and its errors
+ *   library.c    loading UCX as a good guest
+ *   errors.c     its statuses and its log, in words
  *   devices.c    the choice of network devices
  *   peers.c      a peer's life: connection, requests, failure and parting
  *   lifeline.c   the sockets that tell a dead peer from a busy one

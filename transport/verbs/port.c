@@ -5,7 +5,6 @@
 #include <hwloc.h>
 #include <hwloc/linux.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,18 +19,8 @@ struct search {
     char passed_over[256]; /* for the error, if nothing suits */
 };
 
-__attribute__((format(printf, 2, 3))) static void pass_over(struct search *search,
-                                                            const char *format, ...)
-{
-    size_t used = strlen(search->passed_over);
-    if (used + sizeof ", " >= sizeof search->passed_over)
-        return;
-    char *end = stpcpy(search->passed_over + used, used ? ", " : "");
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(end, sizeof search->passed_over - (end - search->passed_over), format, arguments);
-    va_end(arguments);
-}
+#define PASS_OVER(search, ...)                                                                     \
+    ami_append((search)->passed_over, sizeof(search)->passed_over, ", ", __VA_ARGS__)
 
 static bool parse_byte(const char *text, int least, int *value)
 {
@@ -116,20 +105,20 @@ static int port_score(struct search *search, struct port *port)
     /* The exported call is the old one, which fills in the fields as far as flags. */
     errno = ami_ibv.query_port(port->context, port->number, (void *)&port->attributes);
     if (errno) {
-        pass_over(search, "%s:%d cannot be queried (%m)", name, port->number);
+        PASS_OVER(search, "%s:%d cannot be queried (%m)", name, port->number);
         return 0;
     }
     if (port->attributes.state != IBV_PORT_ACTIVE) {
-        pass_over(search, "%s:%d is %s", name, port->number,
+        PASS_OVER(search, "%s:%d is %s", name, port->number,
                   ami_ibv.port_state_str(port->attributes.state));
         return 0;
     }
     int reach = choose_gid(port, search->gid_index);
     if (!reach) {
         if (search->gid_index == ANY)
-            pass_over(search, "%s:%d has no GID", name, port->number);
+            PASS_OVER(search, "%s:%d has no GID", name, port->number);
         else
-            pass_over(search, "%s:%d has no GID %d", name, port->number, search->gid_index);
+            PASS_OVER(search, "%s:%d has no GID %d", name, port->number, search->gid_index);
         return 0;
     }
     /* The kind of network outweighs nearness, so that ranks on all sockets choose the same one. */
@@ -141,23 +130,23 @@ static int port_score(struct search *search, struct port *port)
 static void consider_device(struct search *search, struct ibv_device *device)
 {
     if (*search->name && strcmp(search->name, device->name) != 0) {
-        pass_over(search, "%s is not %s", device->name, search->name);
+        PASS_OVER(search, "%s is not %s", device->name, search->name);
         return;
     }
     if (device->transport_type != IBV_TRANSPORT_IB) {
-        pass_over(search, "%s is neither InfiniBand nor RoCE", device->name);
+        PASS_OVER(search, "%s is neither InfiniBand nor RoCE", device->name);
         return;
     }
     struct ibv_context *context = ami_ibv.open_device(device);
     if (!context) {
-        pass_over(search, "%s cannot be opened (%m)", device->name);
+        PASS_OVER(search, "%s cannot be opened (%m)", device->name);
         return;
     }
     struct ibv_device_attr limits = {0};
     if (ami_ibv.query_device(context, &limits) || !limits.max_srq)
-        pass_over(search, "%s has no shared receive queues", device->name);
+        PASS_OVER(search, "%s has no shared receive queues", device->name);
     else if (search->port_number > limits.phys_port_cnt)
-        pass_over(search, "%s has no port %d", device->name, search->port_number);
+        PASS_OVER(search, "%s has no port %d", device->name, search->port_number);
     for (int number = 1; limits.max_srq && number <= limits.phys_port_cnt; number++) {
         if (search->port_number != ANY && number != search->port_number)
             continue;
