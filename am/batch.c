@@ -64,7 +64,7 @@ static bool open_batch(am_t *am, struct peer *peer, size_t least, bool may_queue
     struct packet *packet;
     if (ami_prepare(am, peer) < 0)
         return false;
-    if (ami_acquire(peer, PACKET_HEADER_SIZE + least, &packet, &room) == AM_OK) {
+    if (acquire_in_turn(peer, PACKET_HEADER_SIZE + least, &packet, &room) == AM_OK) {
         packet->id = 0;
         batch->start = packet->body;
         capacity = smaller(capacity, room & ~(size_t)7);

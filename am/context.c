@@ -1,3 +1,4 @@
+/* The guard around public calls, failures that wait for a caller, and the hash. */
 #include "am/context.h"
 
 #include "am/observe.h"

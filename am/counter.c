@@ -1,3 +1,4 @@
+/* Counters. One that has a done drops only in a poll, so that done runs as a handler does. */
 #include "am/operation.h"
 
 #include "am/peers.h"

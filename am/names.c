@@ -1,5 +1,4 @@
-/* Any thread may write the table, under its lock. The poller reads it under RCU, on a cache miss.
- */
+/* Any thread may write the table, under its lock. On a cache miss, the poller reads under RCU. */
 #include "am/names.h"
 
 #include "am/observe.h"

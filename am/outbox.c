@@ -11,11 +11,6 @@
 #define PIECES_PER_TURN 64
 #define CONGESTED_WINDOWS 64
 
-int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
-{
-    return peer->outbox ? AM_AGAIN : acquire(peer, size, packet, room);
-}
-
 static bool close_fast_path(am_t *am, struct peer *peer)
 {
     (void)am;
@@ -229,16 +224,11 @@ int ami_prepare(am_t *am, struct peer *peer)
     uint64_t phases = phase_with(am, peer) - peer->sent_phase;
     if (likely(status < 0 || phases <= PACKET_PHASE_MAX))
         return status;
-    struct parcel *parcel = ami_parcel_create(peer, &(struct letter){KIND_PHASE, .id = phases}, 0);
-    if (!parcel)
-        return AM_ERR_NOMEM;
     peer->sent_phase += phases;
-    parcel->header = next_header(am, peer, KIND_PHASE);
-    if (!peer->outbox && emit(am, peer, parcel) == AM_OK)
-        free(parcel);
-    else
-        enqueue(am, peer, parcel);
-    return AM_OK;
+    status = ami_post(am, peer, &(struct letter){KIND_PHASE, .id = phases}, 0);
+    if (status < 0)
+        peer->sent_phase -= phases;
+    return status;
 }
 
 int ami_post(am_t *am, struct peer *peer, const struct letter *letter, unsigned flags)

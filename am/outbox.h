@@ -43,8 +43,6 @@ void ami_outbox_destroy(struct peer *peer);
 
 /* Closes the peer's batch, so that what follows goes behind it. */
 int ami_prepare(am_t *am, struct peer *peer);
-/* A packet of at least size bytes that can leave at once, else AM_AGAIN or a failure. */
-int ami_acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room);
 void ami_close_fast_paths(am_t *am);
 
 static inline void tell(am_t *am, int rank, enum kind kind, uint64_t id)
@@ -121,6 +119,7 @@ static inline void copy_bytes(void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
+/* A packet of at least size bytes, else AM_AGAIN or a failure. It overtakes the outbox. */
 static inline int acquire(struct peer *peer, size_t size, struct packet **packet, size_t *room)
 {
     struct link *link = &peer->link;
@@ -132,6 +131,12 @@ static inline int acquire(struct peer *peer, size_t size, struct packet **packet
     peer->fast_limit = NULL;
     peer->used = true;
     return peer->lost ? AM_AGAIN : link->via->ops->acquire(link, size, (void **)packet, room);
+}
+
+static inline int acquire_in_turn(struct peer *peer, size_t size, struct packet **packet,
+                                  size_t *room)
+{
+    return peer->outbox ? AM_AGAIN : acquire(peer, size, packet, room);
 }
 
 static inline void copy_to_packet(struct peer *peer, char *to, const char *from, size_t size)

@@ -30,7 +30,7 @@ static int find_room(am_t *am, struct peer *peer, size_t size)
     size_t packet_size = smaller(PACKET_HEADER_SIZE + size, peer->link.via->packet_max), room;
     struct packet *packet;
     int status = ami_prepare(am, peer);
-    return status < 0 ? status : ami_acquire(peer, packet_size, &packet, &room);
+    return status < 0 ? status : acquire_in_turn(peer, packet_size, &packet, &room);
 }
 
 static int try_for_room(am_t *am, struct peer *peer, size_t size, unsigned flags)

@@ -1,3 +1,4 @@
+/* am_poll: an inlined path for one message in a ring, and the poll of everything. */
 #include "am/progress.h"
 
 #include "am/names.h"

@@ -15,7 +15,7 @@ static int find_place(am_t *am, struct reservation *reservation, void **buffer)
     if (*buffer || status < 0)
         return status;
     if (PACKET_HEADER_SIZE + size <= peer->link.via->packet_max &&
-        ami_acquire(peer, PACKET_HEADER_SIZE + size, &reservation->packet, &room) == AM_OK) {
+        acquire_in_turn(peer, PACKET_HEADER_SIZE + size, &reservation->packet, &room) == AM_OK) {
         *buffer = reservation->packet->body;
         return AM_OK;
     }

@@ -51,7 +51,7 @@ static void unpost(struct step *step)
     step->state = STEP_DONE;
 }
 
-struct step *ami_find_posted(am_t *am, const struct piece *piece, enum kind kind)
+inline struct step *ami_find_posted(am_t *am, const struct piece *piece, enum kind kind)
 {
     struct match key = match_of(piece, kind);
     return (struct step *)*find(&bucket_of(am, &key)->posted, &key);
@@ -313,8 +313,7 @@ __attribute__((always_inline)) static inline void arrive(am_t *am, const struct 
                                                          enum kind kind)
 {
     am->collectives->received += piece_is_last(piece);
-    struct match key = match_of(piece, kind);
-    struct step *step = (struct step *)*find(&bucket_of(am, &key)->posted, &key);
+    struct step *step = ami_find_posted(am, piece, kind);
     if (!step) {
         keep_early(am, piece, kind);
         return;

@@ -15,14 +15,12 @@
 #include <string.h>
 #include <time.h>
 
+#define PMIX_CALLS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
+#define DECLARE(name) __typeof__(PMIx_##name) *(name);
+#define RESOLVE(name) {"PMIx_" #name, &pmix.name},
+
 static struct {
-    __typeof__(PMIx_Init) *init;
-    __typeof__(PMIx_Finalize) *finalize;
-    __typeof__(PMIx_Put) *put;
-    __typeof__(PMIx_Commit) *commit;
-    __typeof__(PMIx_Fence_nb) *fence;
-    __typeof__(PMIx_Get) *get;
-    __typeof__(PMIx_Error_string) *error_string;
+    PMIX_CALLS(DECLARE)
     pmix_proc_t self;
     sem_t fence_ended;
     pmix_status_t fence_result;
@@ -31,15 +29,7 @@ static struct {
 
 static int load_pmix(void)
 {
-    const struct symbol symbols[] = {
-        {"PMIx_Init", &pmix.init},
-        {"PMIx_Finalize", &pmix.finalize},
-        {"PMIx_Put", &pmix.put},
-        {"PMIx_Commit", &pmix.commit},
-        {"PMIx_Fence_nb", &pmix.fence},
-        {"PMIx_Get", &pmix.get},
-        {"PMIx_Error_string", &pmix.error_string},
-    };
+    const struct symbol symbols[] = {PMIX_CALLS(RESOLVE)};
     return ami_load_library(AM_PMIX_LIBDIR, "libpmix.so.2", symbols,
                             sizeof symbols / sizeof *symbols);
 }
@@ -47,11 +37,10 @@ static int load_pmix(void)
 /* PMIx starts a thread, which must not receive the signals that are meant for the program. */
 static pmix_status_t init_with_signals_blocked(void)
 {
-    sigset_t all;
-    sigset_t before;
+    sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pmix_status_t result = pmix.init(&pmix.self, NULL, 0);
+    pmix_status_t result = pmix.Init(&pmix.self, NULL, 0);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
@@ -60,7 +49,7 @@ static pmix_status_t get_value(pmix_rank_t rank, const pmix_key_t key, pmix_valu
 {
     pmix_proc_t owner = pmix.self;
     owner.rank = rank;
-    return pmix.get(&owner, key, NULL, 0, value);
+    return pmix.Get(&owner, key, NULL, 0, value);
 }
 
 static pmix_status_t learn_job_size(int *size)
@@ -95,7 +84,7 @@ static int pmix_connect(int *rank, int *size)
                         "PMIX_RANK is set, but the PMIx server cannot be joined (%s); configure "
                         "libam --with-pmix=DIR of the launcher's PMIx, use 'srun --mpi=pmi2' or "
                         "am_init_mpi, or unset PMIX_RANK to run alone",
-                        pmix.error_string(result));
+                        pmix.Error_string(result));
     *rank = (int)pmix.self.rank;
     sem_init(&pmix.fence_ended, 0, 0);
     return AM_OK;
@@ -116,11 +105,11 @@ static int pmix_put(unsigned key, const void *bytes, size_t size)
     pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, size}};
     if (pmix.late)
         return ami_fail(AM_ERR_CONFIG, "PMIx cannot be used again after AM_INIT_TIMEOUT ran out");
-    pmix_status_t result = pmix.put(PMIX_GLOBAL, name_key(key, (pmix_key_t){0}), &value);
+    pmix_status_t result = pmix.Put(PMIX_GLOBAL, name_key(key, (pmix_key_t){0}), &value);
     if (result == PMIX_SUCCESS)
-        result = pmix.commit();
+        result = pmix.Commit();
     if (result != PMIX_SUCCESS)
-        return ami_fail(AM_ERR_PEER, "PMIx refused start-up data: %s", pmix.error_string(result));
+        return ami_fail(AM_ERR_PEER, "PMIx refused start-up data: %s", pmix.Error_string(result));
     return AM_OK;
 }
 
@@ -141,7 +130,7 @@ static int pmix_fence(size_t timeout_s)
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += timeout_s ? (time_t)timeout_s : INT32_MAX;
-    pmix_status_t result = pmix.fence(&everyone, 1, &collect, 1, end_fence, NULL);
+    pmix_status_t result = pmix.Fence_nb(&everyone, 1, &collect, 1, end_fence, NULL);
     if (result == PMIX_SUCCESS) {
         while (sem_clockwait(&pmix.fence_ended, CLOCK_MONOTONIC, &deadline) != 0)
             if ((pmix.late = errno != EINTR))
@@ -150,7 +139,7 @@ static int pmix_fence(size_t timeout_s)
     }
     if (result != PMIX_SUCCESS && result != PMIX_OPERATION_SUCCEEDED)
         return ami_fail(AM_ERR_PEER, "a rank or the launcher left during start-up: PMIx says %s",
-                        pmix.error_string(result));
+                        pmix.Error_string(result));
     return AM_OK;
 }
 
@@ -160,7 +149,7 @@ static int pmix_get(int rank, unsigned key, void *bytes, size_t size)
     pmix_status_t result = get_value((pmix_rank_t)rank, name_key(key, (pmix_key_t){0}), &value);
     if (result != PMIX_SUCCESS)
         return ami_fail(AM_ERR_PEER, "no start-up data from rank %d: PMIx says %s", rank,
-                        pmix.error_string(result));
+                        pmix.Error_string(result));
     bool is_bytes = value->type == PMIX_BYTE_OBJECT;
     bool fits = is_bytes && value->data.bo.size == size;
     if (fits)
@@ -174,7 +163,7 @@ static int pmix_get(int rank, unsigned key, void *bytes, size_t size)
 static void pmix_finalize(void)
 {
     if (!pmix.late)
-        pmix.finalize(NULL, 0);
+        pmix.Finalize(NULL, 0);
 }
 
 const struct launcher ami_pmix = {pmix_connect, pmix_put, pmix_fence, pmix_get, pmix_finalize};

@@ -126,12 +126,7 @@ bool ami_ucx_sending(struct transport *transport)
         struct peer *peer = ucx->unfenced;
         ucx->unfenced = peer->next_unfenced;
         peer->unfenced = false;
-        ucp_request_param_t how;
-        if (peer->health == PEER_LIVE)
-            ami_ucx_follow(peer,
-                           ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0, NULL, 0,
-                                               followed(&how, peer, 0)),
-                           (struct sequel){0});
+        ami_ucx_send_bare(peer, MESSAGE_PACKET, NULL, 0);
     }
     return ucx->requests > 0;
 }

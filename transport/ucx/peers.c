@@ -95,14 +95,25 @@ static void tie_lifeline(struct peer *peer, const struct card *card)
                                              : strerror(errno));
 }
 
-static void say_hello(struct peer *peer, void *hello)
+void ami_ucx_send_bare(struct peer *peer, enum message_id id, const void *data, size_t size)
 {
     ucp_request_param_t how;
     if (peer->health == PEER_LIVE)
-        ami_ucx_follow(peer,
-                       ami_ucp.am_send_nbx(peer->ep, MESSAGE_HELLO, NULL, 0, hello,
-                                           sizeof(struct hello), followed(&how, peer, 0)),
-                       (struct sequel){0});
+        ami_ucx_follow(
+            peer, ami_ucp.am_send_nbx(peer->ep, id, NULL, 0, data, size, followed(&how, peer, 0)),
+            (struct sequel){0});
+}
+
+void ami_ucx_flush(struct peer *peer, struct sequel sequel)
+{
+    ucp_request_param_t how;
+    if (peer->health == PEER_LIVE)
+        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)), sequel);
+}
+
+static void say_hello(struct peer *peer, void *hello)
+{
+    ami_ucx_send_bare(peer, MESSAGE_HELLO, hello, sizeof(struct hello));
 }
 
 static void open_endpoint(struct peer *peer)
@@ -117,10 +128,7 @@ static void open_endpoint(struct peer *peer)
     if (peer->ep || peer->health != PEER_LIVE)
         return;
     check_status(peer, NULL, ami_ucp.ep_create(peer->ucx->engine.worker, &endpoint, &peer->ep));
-    ucp_request_param_t how;
-    if (peer->health == PEER_LIVE)
-        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
-                       (struct sequel){say_hello, &peer->ucx->hello});
+    ami_ucx_flush(peer, (struct sequel){say_hello, &peer->ucx->hello});
 }
 
 struct peer *ami_ucx_connect(struct ucx *ucx, int rank)
@@ -261,13 +269,11 @@ void ami_ucx_disconnect(struct link *link)
  */
 void ami_ucx_disconnect_all(struct ucx *ucx)
 {
-    ucp_request_param_t how;
     for (struct peer *peer = ucx->all; peer; peer = peer->next)
         if (peer->health != PEER_LIVE || !peer->heard || peer->requests > peer->buffers)
             close_endpoint(peer);
         else
-            ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)),
-                           (struct sequel){0});
+            ami_ucx_flush(peer, (struct sequel){0});
     uint64_t deadline_ns = now_ns() + PARTING_NS;
     for (struct peer *peer = ucx->all; peer; peer = peer->next) {
         await_requests(peer, deadline_ns);

@@ -102,9 +102,7 @@ void ami_ucx_flush_puts(struct ucx *ucx)
         ucx->to_flush = peer->next_to_flush;
         struct sequel sequel = {end_flush, peer->waiting.first};
         peer->waiting.first = NULL;
-        ucp_request_param_t how;
-        if (peer->health == PEER_LIVE)
-            ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)), sequel);
+        ami_ucx_flush(peer, sequel);
     }
 }
 

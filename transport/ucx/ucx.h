@@ -98,6 +98,9 @@ void ami_ucx_check_lifelines(struct ucx *ucx);
 /* Takes the result of a call made with followed(). A failure condemns the peer first. */
 void ami_ucx_follow(struct peer *peer, ucs_status_ptr_t request, struct sequel sequel);
 void ami_ucx_request_ended(void *request, ucs_status_t status, void *peer);
+/* These two do nothing for a peer that has failed. The data must outlast the request. */
+void ami_ucx_send_bare(struct peer *peer, enum message_id id, const void *data, size_t size);
+void ami_ucx_flush(struct peer *peer, struct sequel sequel);
 void ami_ucx_disconnect(struct link *link);
 void ami_ucx_disconnect_all(struct ucx *ucx);
 
