@@ -1,6 +1,8 @@
 """A Spack recipe for libam. UNTRIED: Spack has never run it. See docs/install.md."""
 
-from spack.package import AutotoolsPackage, depends_on, license, variant, version
+from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
+
+from spack.package import depends_on, license, variant, version
 
 
 class Libam(AutotoolsPackage):
@@ -27,13 +29,15 @@ class Libam(AutotoolsPackage):
     depends_on("hwloc@2:")
     depends_on("jansson@2.13:")
     depends_on("ucx@1.13:", when="+ucx")
+    # Between hosts libam prefers ucx to verbs, and Spack's default UCX has no RDMA.
+    depends_on("ucx+verbs+rc+ud", when="+ucx+verbs")
     depends_on("rdma-core@35:", when="+verbs")
     depends_on("pmix", when="+pmix")
     depends_on("openblas", when="+blas")
     depends_on("scotch", when="+scotch")
     depends_on("mpi", when="+mpi")
 
-    def configure_args(self) -> list[str]:
+    def configure_args(self):
         args = ["--without-criterion", "--without-scalapack"]
         # libam loads these three at run time, from the directories that it is given here.
         for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("pmix", "pmix")):
@@ -43,4 +47,9 @@ class Libam(AutotoolsPackage):
                 args.append(f"--without-{name}")
         for name in ("blas", "scotch", "mpi"):
             args += self.with_or_without(name)
+        if self.spec.satisfies("+mpi"):
+            # Left to search, configure also takes any other MPI that is on PATH.
+            mpi = self.spec["mpi"]
+            ours, other = ("OPENMPI", "MPICH") if mpi.name == "openmpi" else ("MPICH", "OPENMPI")
+            args += [f"{ours}_WRAPPER={mpi.mpicc}", f"{other}_WRAPPER=no"]
         return args
