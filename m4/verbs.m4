@@ -8,6 +8,8 @@ have_verbs=no
 verbs_libdir=
 VERBS_CPPFLAGS=
 AS_CASE([$with_verbs], [yes|no|check], [], [
+  AS_IF([test ! -e "$with_verbs/include/infiniband/verbs.h"],
+    [AC_MSG_ERROR([--with-verbs: $with_verbs has no include/infiniband/verbs.h])])
   VERBS_CPPFLAGS="-I$with_verbs/include"
   for dir in "$with_verbs/lib" "$with_verbs/lib64"; do
     AS_IF([test -e "$dir/libibverbs.so.1"], [verbs_libdir=$dir])
