@@ -1,5 +1,7 @@
 """A Spack recipe for libam. UNTRIED: Spack has never run it. See docs/install.md."""
 
+from typing import List
+
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 from spack.package import depends_on, license, variant, version
@@ -37,7 +39,7 @@ class Libam(AutotoolsPackage):
     depends_on("scotch", when="+scotch")
     depends_on("mpi", when="+mpi")
 
-    def configure_args(self):
+    def configure_args(self) -> List[str]:
         args = ["--without-criterion", "--without-scalapack"]
         # libam loads these three at run time, from the directories that it is given here.
         for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("pmix", "pmix")):
