@@ -12,9 +12,9 @@ CLEANFILES =
 include am/Makefile.mk
 include handlers/Makefile.mk
 include transport/Makefile.mk
+include cli/Makefile.mk
 include tools/Makefile.mk
 include examples/Makefile.mk
-include examples/Programs.mk
 include bench/Makefile.mk
 include tests/Makefile.mk
 include docs/Makefile.mk

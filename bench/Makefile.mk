@@ -2,7 +2,7 @@
 noinst_LTLIBRARIES += bench/libdriver.la bench/libsystem.la
 bench_libsystem_la_SOURCES = bench/driver/system.c bench/driver/system.h
 bench_libsystem_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
-bench_libsystem_la_LIBADD = tools/cli/libcli.la
+bench_libsystem_la_LIBADD = cli/libcli.la
 bench_libsystem_la_LIBTOOLFLAGS = --tag=disable-shared
 bench_libdriver_la_SOURCES = \
 	bench/driver/bare.c bench/driver/bare.h \
@@ -77,7 +77,8 @@ bench_pdgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
 bench_pdgemm_LDADD = bench/libsystem.la $(SCALAPACK_LIBS) $(OPENBLAS_LIBS) $(TWIN_OPENMPI_LIBS)
 endif
 
-EXTRA_DIST += bench/compare.py bench/comparison bench/placement.sh
+EXTRA_DIST += bench/compare.py bench/comparison bench/placement.sh bench/slow-link.sh \
+	bench/tuning.sh
 CLEANFILES += bench-results.json bench-results.html
 
 # make bench BENCH_FLAGS=--help

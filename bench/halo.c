@@ -1,6 +1,6 @@
 /* A halo exchange on a two-dimensional torus of ranks, for comparing placements. */
-#include "examples/common/options.h"
-#include "examples/common/random.h"
+#include "cli/options.h"
+#include "cli/random.h"
 
 #include <stdlib.h>
 

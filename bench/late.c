@@ -1,5 +1,5 @@
 /* How much of a collective is left to do when its last rank arrives. */
-#include "examples/common/options.h"
+#include "cli/options.h"
 
 #include <stdlib.h>
 #include <unistd.h>

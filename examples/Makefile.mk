@@ -1,16 +1,19 @@
-# The applications. All but main.c is in convenience libraries, which tests link too.
-noinst_LTLIBRARIES += examples/common/libcommon.la examples/bfs/libbfs.la
-examples_common_libcommon_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
-examples_common_libcommon_la_SOURCES = \
-	examples/common/job.c examples/common/job.h \
-	examples/common/market.c examples/common/market.h \
-	examples/common/options.c examples/common/options.h \
-	examples/common/output.c examples/common/output.h \
-	examples/common/random.h \
-	examples/common/shared.c examples/common/shared.h \
-	examples/common/text.c examples/common/text.h
-APPLICATION_LIBS = examples/common/libcommon.la $(COMMAND_LIBS) -lm
+# One-file programs to read and copy. solver.c needs an MPI compiler, so make only installs it.
+noinst_PROGRAMS += examples/hello examples/pgas examples/tasks examples/transpose
+examples_hello_LDADD = libam.la
+examples_pgas_LDADD = libam.la
+examples_tasks_LDADD = libam.la
+examples_transpose_LDADD = libam.la
 
+examplesdir = $(docdir)/examples
+dist_examples_DATA = examples/hello.c examples/pgas.c examples/tasks.c examples/solver.c \
+	examples/transpose.c
+
+# The applications. All but main.c is in convenience libraries, which tests link too.
+noinst_LTLIBRARIES += examples/common/libmarket.la examples/bfs/libbfs.la
+examples_common_libmarket_la_SOURCES = examples/common/market.c examples/common/market.h
+
+examples_bfs_libbfs_la_LIBADD = examples/common/libmarket.la
 examples_bfs_libbfs_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 examples_bfs_libbfs_la_SOURCES = \
 	examples/bfs/bitmap.h \
@@ -31,7 +34,7 @@ am_bfs_LDADD = examples/bfs/libbfs.la $(APPLICATION_LIBS)
 if HAVE_BLAS
 noinst_LTLIBRARIES += examples/matmul/libmatmul.la
 examples_matmul_libmatmul_la_CPPFLAGS = $(COMMAND_CPPFLAGS) $(BLAS_CFLAGS)
-examples_matmul_libmatmul_la_LIBADD = $(BLAS_LIBS)
+examples_matmul_libmatmul_la_LIBADD = examples/common/libmarket.la $(BLAS_LIBS)
 examples_matmul_libmatmul_la_SOURCES = \
 	examples/matmul/blas.c examples/matmul/blas.h \
 	examples/matmul/check.c examples/matmul/check.h \
@@ -43,5 +46,3 @@ am_matmul_SOURCES = examples/matmul/main.c
 am_matmul_CPPFLAGS = $(COMMAND_CPPFLAGS)
 am_matmul_LDADD = examples/matmul/libmatmul.la $(APPLICATION_LIBS)
 endif
-
-EXTRA_DIST += bench/slow-link.sh

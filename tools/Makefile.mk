@@ -1,12 +1,3 @@
-# Every command links $(COMMAND_LIBS) and compiles with $(COMMAND_CPPFLAGS).
-COMMAND_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-COMMAND_LIBS = tools/cli/libcli.la libam.la
-
-noinst_LTLIBRARIES += tools/cli/libcli.la
-tools_cli_libcli_la_SOURCES = tools/cli/report.c tools/cli/report.h
-tools_cli_libcli_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
-tools_cli_libcli_la_LIBADD = $(JANSSON_LIBS)
-
 bin_PROGRAMS += amrun
 amrun_SOURCES = \
 	tools/amrun/binding.c tools/amrun/binding.h \
@@ -20,13 +11,12 @@ amrun_SOURCES = \
 	tools/amrun/server.c tools/amrun/server.h \
 	tools/amrun/spawn.c tools/amrun/spawn.h
 amrun_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
-amrun_LDADD = tools/cli/libcli.la $(HWLOC_LIBS)
+amrun_LDADD = cli/libcli.la $(HWLOC_LIBS)
 
 bin_PROGRAMS += am-info
 am_info_SOURCES = tools/info/describe.c tools/info/describe.h tools/info/main.c
 am_info_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
-am_info_LDADD = $(COMMAND_LIBS) $(HWLOC_LIBS)
+am_info_LDADD = cli/libcli.la libam.la $(HWLOC_LIBS)
 
 include tools/tune/Makefile.mk
-
 include tools/trace/Makefile.mk

@@ -3,7 +3,7 @@
 #include "bench/driver/measure.h"
 #include "bench/driver/options.h"
 #include "bench/driver/support.h"
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "bench/driver/system.h"
 
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 #include <errno.h>
 #include <stdarg.h>

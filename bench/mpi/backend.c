@@ -1,6 +1,6 @@
 /* The MPI back end: ranks, their buffers and their windows. */
 #include "bench/mpi/channel.h"
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "bench/peers/multiply.h"
 
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -2,8 +2,8 @@
 #ifndef EXAMPLES_BFS_DIRECTORY_H
 #define EXAMPLES_BFS_DIRECTORY_H
 
+#include "cli/random.h"
 #include "examples/bfs/edges.h"
-#include "examples/common/random.h"
 
 typedef struct directory_entry {
     label_t label; /* NO_LABEL while the entry is free */

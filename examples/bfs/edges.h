@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_BFS_EDGES_H
 #define EXAMPLES_BFS_EDGES_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 typedef uint64_t label_t; /* a vertex's number in the input */
 #define MAX_LABEL ((UINT64_C(1) << 48) - 1)

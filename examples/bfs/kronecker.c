@@ -1,5 +1,5 @@
+#include "cli/random.h"
 #include "examples/bfs/edges.h"
-#include "examples/common/random.h"
 
 /* Running sums of the quadrants' probabilities 0.57, 0.19, 0.19 and 0.05, out of 2^32. */
 static const uint32_t END_OF_A = (uint32_t)(0.57 * 0x1p32);

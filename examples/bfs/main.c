@@ -3,12 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/options.h"
+#include "cli/output.h"
 #include "examples/bfs/overlap.h"
 #include "examples/bfs/statistics.h"
 #include "examples/bfs/tree_file.h"
 #include "examples/bfs/validate.h"
-#include "examples/common/options.h"
-#include "examples/common/output.h"
 
 static const char USAGE[] =
     "Usage: [amrun -n RANKS] am-bfs --scale S [OPTION]...\n"

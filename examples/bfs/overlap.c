@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "examples/common/random.h"
+#include "cli/random.h"
 
 enum { REPEATS = 5 };
 

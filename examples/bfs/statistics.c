@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 typedef struct series {
     json_t *results;

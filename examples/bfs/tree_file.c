@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "examples/common/output.h"
-#include "examples/common/shared.h"
+#include "cli/output.h"
+#include "cli/shared.h"
 
 enum { LINES_PER_GET = 1024 };
 

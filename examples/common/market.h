@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_COMMON_MARKET_H
 #define EXAMPLES_COMMON_MARKET_H
 
-#include "examples/common/text.h"
+#include "cli/text.h"
 
 #define MARKET_MAX_INDEX ((UINT64_C(1) << 48) - 1)
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "examples/common/random.h"
+#include "cli/random.h"
 
 /* dgemm has reached its full rate by this size. */
 enum { LARGEST_SAMPLE = 2048, SAMPLES = 3 };

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "examples/common/random.h"
+#include "cli/random.h"
 
 /* A sum, and the sum of its terms' magnitudes, which bounds its rounding error. */
 typedef struct sum {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "examples/common/output.h"
+#include "cli/output.h"
 
 enum { ENTRIES_PER_PROGRESS = 1 << 20, VALUES_PER_WRITE = 1 << 17 };
 

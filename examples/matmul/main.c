@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "examples/common/options.h"
-#include "examples/common/output.h"
-#include "examples/common/random.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cli/random.h"
 #include "examples/matmul/blas.h"
 #include "examples/matmul/check.h"
 #include "examples/matmul/files.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "examples/common/random.h"
+#include "cli/random.h"
 
 /* About how many multiply-adds a core does while one value is fetched. */
 #define FETCH_COST 32.0

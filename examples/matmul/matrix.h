@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_MATMUL_MATRIX_H
 #define EXAMPLES_MATMUL_MATRIX_H
 
-#include "examples/common/shared.h"
+#include "cli/shared.h"
 
 /* One dimension, cut into blocks that are dealt in turn to the grid's rows or columns. */
 typedef struct axis {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "examples/common/random.h"
+#include "cli/random.h"
 
 json_t *results_of(struct outcome outcome)
 {

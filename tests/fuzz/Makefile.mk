@@ -12,12 +12,12 @@ LIBFUZZER = -fsanitize=fuzzer
 
 EXTRA_PROGRAMS = tests/fuzz/graph
 tests_fuzz_graph_SOURCES = tests/fuzz/graph.c tests/fuzz/fuzz.h examples/bfs/edge_reader.c \
-	examples/common/market.c examples/common/text.c
+	examples/common/market.c cli/text.c
 tests_fuzz_graph_CPPFLAGS = $(AM_CPPFLAGS)
 tests_fuzz_graph_LDFLAGS = $(LIBFUZZER)
 
 EXTRA_PROGRAMS += tests/fuzz/matrix
-tests_fuzz_matrix_SOURCES = tests/fuzz/matrix.c examples/common/market.c examples/common/text.c
+tests_fuzz_matrix_SOURCES = tests/fuzz/matrix.c examples/common/market.c cli/text.c
 tests_fuzz_matrix_CPPFLAGS = $(AM_CPPFLAGS)
 tests_fuzz_matrix_LDFLAGS = $(LIBFUZZER)
 
@@ -56,7 +56,7 @@ EXTRA_PROGRAMS += tests/fuzz/trace
 tests_fuzz_trace_SOURCES = tests/fuzz/trace.c tools/trace/charts.c tools/trace/findings.c \
 	tools/trace/page.c tools/trace/timeline.c
 tests_fuzz_trace_CPPFLAGS = $(COMMAND_CPPFLAGS)
-tests_fuzz_trace_LDADD = tools/cli/libcli.la tools/trace/libtrace.la
+tests_fuzz_trace_LDADD = cli/libcli.la tools/trace/libtrace.la
 tests_fuzz_trace_LDFLAGS = $(LIBFUZZER)
 
 EXTRA_PROGRAMS += tests/fuzz/tune

@@ -1,4 +1,4 @@
-EXTRA_DIST += bench/tuning.sh tests/tune/plant.sh tests/tune/data
+EXTRA_DIST += tests/tune/plant.sh tests/tune/data
 
 tests_suite_SOURCES += tests/tune/file_test.c tests/tune/predict_test.c tests/tune/screen_test.c \
 	tests/tune/statistics_test.c tests/tune/tune_test.c tools/tune/fit.c tools/tune/verdict.c

@@ -1,5 +1,5 @@
 /* Programs whose traces have a known remedy. Ranks work in pairs. Usage: patterns NAME COUNT */
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TOOLS_AMRUN_MUST_H
 #define TOOLS_AMRUN_MUST_H
 
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 #include <err.h>
 #include <stdlib.h>

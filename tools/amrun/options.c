@@ -1,8 +1,8 @@
 #include "tools/amrun/options.h"
 
 #include "am/boot/pmi_wire.h"
+#include "cli/report.h"
 #include "tools/amrun/map.h"
-#include "tools/cli/report.h"
 
 #include <err.h>
 #include <getopt.h>

@@ -1,5 +1,5 @@
 /* am-info: what libam finds on this host and, under a launcher, how the ranks reach each other. */
-#include "tools/cli/report.h"
+#include "cli/report.h"
 #include "tools/info/describe.h"
 
 #include <err.h>

@@ -19,4 +19,4 @@ am_trace_SOURCES = \
 	tools/trace/page.c tools/trace/page.h \
 	tools/trace/timeline.c tools/trace/timeline.h
 am_trace_CPPFLAGS = $(COMMAND_CPPFLAGS)
-am_trace_LDADD = tools/cli/libcli.la tools/trace/libtrace.la
+am_trace_LDADD = cli/libcli.la tools/trace/libtrace.la

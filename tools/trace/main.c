@@ -1,6 +1,6 @@
 /* am-trace: merges the ranks' traces into a timeline, a page, and a few lines of findings. */
 #include "am/trace_format.h"
-#include "tools/cli/report.h"
+#include "cli/report.h"
 #include "tools/trace/findings.h"
 #include "tools/trace/page.h"
 #include "tools/trace/timeline.h"

@@ -1,7 +1,7 @@
 /* Events are printed as they are met: a tree of jansson values would dwarf the trace. */
 #include "tools/trace/timeline.h"
 
-#include "tools/cli/report.h"
+#include "cli/report.h"
 #include "tools/trace/findings.h"
 #include "tools/trace/tables.h"
 

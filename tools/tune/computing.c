@@ -1,6 +1,6 @@
 #include "tools/tune/computing.h"
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 #include <math.h>
 #include <time.h>

@@ -1,6 +1,6 @@
 #include "tools/tune/links.h"
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 #include <ctype.h>
 #include <stdarg.h>

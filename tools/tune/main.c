@@ -1,5 +1,5 @@
 /* am-tune: measures a machine, and turns the measurements into settings and advice. */
-#include "examples/common/options.h"
+#include "cli/options.h"
 #include "tools/tune/links.h"
 #include "tools/tune/request.h"
 

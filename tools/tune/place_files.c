@@ -1,6 +1,6 @@
 #include "tools/tune/place_files.h"
 
-#include "examples/common/output.h"
+#include "cli/output.h"
 #include "tools/amrun/map_format.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 #ifndef TOOLS_TUNE_PLACE_FILES_H
 #define TOOLS_TUNE_PLACE_FILES_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/place.h"
 
 /* Both end the job on failure. Each file's name is the prefix and a suffix of its own. */

@@ -1,5 +1,5 @@
 /* The two graphs that placement matches: ranks with their traffic, and hosts with their links. */
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/place.h"
 #include "tools/tune/suspects.h"
 

@@ -1,5 +1,5 @@
 /* The calls to Scotch: ranks onto hosts, and each host's ranks onto its slots. */
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/place.h"
 
 #include <err.h>

@@ -1,5 +1,5 @@
 /* Placements of ranks in slots: the usual ones, what one costs, and how it can be improved. */
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/place.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef TOOLS_TUNE_PROBE_H
 #define TOOLS_TUNE_PROBE_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/sizes.h"
 
 #define PROBE_BUFFER_SIZE (4 * MIB)

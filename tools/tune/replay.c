@@ -1,6 +1,6 @@
 #include "tools/tune/replay.h"
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/sizes.h"
 
 #include <math.h>

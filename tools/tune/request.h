@@ -2,7 +2,7 @@
 #ifndef TOOLS_TUNE_REQUEST_H
 #define TOOLS_TUNE_REQUEST_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 struct request {
     bool screen, place, quick, json;

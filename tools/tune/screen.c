@@ -1,5 +1,5 @@
 /* am-tune --screen: names the slow hosts and links. */
-#include "examples/common/output.h"
+#include "cli/output.h"
 #include "tools/tune/census.h"
 #include "tools/tune/suspects.h"
 

@@ -2,7 +2,7 @@
 #ifndef TOOLS_TUNE_SURVEY_H
 #define TOOLS_TUNE_SURVEY_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/model.h"
 
 /* Collective. Finds the routes and their ranks, and how much each moves; fits nothing. */

@@ -1,6 +1,6 @@
 #include "tools/tune/suspects.h"
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 #include "tools/tune/median.h"
 
 #include <math.h>

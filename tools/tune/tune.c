@@ -1,5 +1,5 @@
 /* am-tune with no other mode: fits the model, chooses settings, and writes the tuning file. */
-#include "examples/common/output.h"
+#include "cli/output.h"
 #include "tools/tune/request.h"
 #include "tools/tune/survey.h"
 #include "tools/tune/tuning_file.h"

@@ -1,6 +1,6 @@
 /* How every command prints results and progress. */
-#ifndef TOOLS_CLI_REPORT_H
-#define TOOLS_CLI_REPORT_H
+#ifndef CLI_REPORT_H
+#define CLI_REPORT_H
 
 #include <jansson.h>
 #include <stdbool.h>

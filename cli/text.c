@@ -1,4 +1,4 @@
-#include "examples/common/text.h"
+#include "cli/text.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Reads rows of numbers as people and spreadsheets save them. Nothing here uses libam. */
-#ifndef EXAMPLES_COMMON_TEXT_H
-#define EXAMPLES_COMMON_TEXT_H
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
 
 #include <stdbool.h>
 #include <stdint.h>

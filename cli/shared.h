@@ -1,8 +1,8 @@
 /* Memory on every rank that any rank can get from. */
-#ifndef EXAMPLES_COMMON_SHARED_H
-#define EXAMPLES_COMMON_SHARED_H
+#ifndef CLI_SHARED_H
+#define CLI_SHARED_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 typedef struct shared {
     void *base; /* this rank's part */

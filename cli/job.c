@@ -1,4 +1,4 @@
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 #include <errno.h>
 #include <math.h>

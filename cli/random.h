@@ -1,6 +1,6 @@
 /* Counter-based random numbers: any rank can compute any of them, so input ignores the ranks. */
-#ifndef EXAMPLES_COMMON_RANDOM_H
-#define EXAMPLES_COMMON_RANDOM_H
+#ifndef CLI_RANDOM_H
+#define CLI_RANDOM_H
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 /* Command lines. Every rank parses the same one, and only rank 0 speaks. */
-#ifndef EXAMPLES_COMMON_OPTIONS_H
-#define EXAMPLES_COMMON_OPTIONS_H
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 /* One of flag, path and number is set. A table ends with a NULL name. */
 typedef struct option_spec {

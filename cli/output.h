@@ -1,11 +1,11 @@
 /* A result file that replaces the old one whole or not at all. Rank 0 writes it. */
-#ifndef EXAMPLES_COMMON_OUTPUT_H
-#define EXAMPLES_COMMON_OUTPUT_H
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
 
 #include <limits.h>
 #include <stdio.h>
 
-#include "examples/common/job.h"
+#include "cli/job.h"
 
 typedef struct output {
     FILE *file; /* NULL except on rank 0 */

@@ -1,4 +1,4 @@
-#include "examples/common/shared.h"
+#include "cli/shared.h"
 
 #include <stdlib.h>
 

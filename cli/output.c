@@ -1,4 +1,4 @@
-#include "examples/common/output.h"
+#include "cli/output.h"
 
 #include <errno.h>
 #include <signal.h>

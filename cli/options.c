@@ -1,4 +1,4 @@
-#include "examples/common/options.h"
+#include "cli/options.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
-/* What both applications need around libam: start, end, errors, memory and small reductions. */
-#ifndef EXAMPLES_COMMON_JOB_H
-#define EXAMPLES_COMMON_JOB_H
+/* What a program that runs as a job needs around libam: start, end, errors, memory and sums. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
 
 #include <am/am.h>
 #include <stdbool.h>
 
-#include "tools/cli/report.h"
+#include "cli/report.h"
 
 typedef struct job {
     am_t *am;
