@@ -1,23 +1,14 @@
 #include "cli/job.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
-
-static void complain(const char *message)
-{
-    report_progress_end();
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
-}
 
 job_t job_start(void)
 {
@@ -37,13 +28,11 @@ void job_exit(const job_t *job, int status)
 
 void job_fail(const job_t *job, int status, const char *format, ...)
 {
-    char message[8192];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
     if (job->rank == 0)
-        complain(message);
+        vcomplain(format, arguments);
+    va_end(arguments);
     job_exit(job, status);
 }
 
@@ -56,16 +45,14 @@ void job_require(const job_t *job, bool ok, int status, const char *message)
 
 void job_abort(void)
 {
-    complain(am_last_error());
-    exit(EXIT_RUN_FAILED);
+    die("%s", am_last_error());
 }
 
 static void *allocated(void *memory)
 {
-    if (memory)
-        return memory;
-    complain("out of memory; use more hosts or a smaller problem");
-    exit(EXIT_RUN_FAILED);
+    if (!memory)
+        die("out of memory; use more hosts or a smaller problem");
+    return memory;
 }
 
 void *job_alloc(size_t count, size_t size)

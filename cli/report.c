@@ -1,8 +1,8 @@
 #include "cli/report.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -44,7 +44,7 @@ int report_print(json_t *results, bool as_json)
     json_decref(results);
     if (complete && fflush(stdout) == 0 && !ferror(stdout))
         return 0;
-    fprintf(stderr, "%s: cannot write the results: %m\n", program_invocation_short_name);
+    complain("cannot write the results: %m");
     return EXIT_RUN_FAILED;
 }
 
@@ -63,4 +63,30 @@ void report_progress_end(void)
 {
     if (isatty(STDERR_FILENO))
         fputs(ERASE_LINE, stderr);
+}
+
+/* In one write, unlike warnx, so that the lines of several ranks do not mix. */
+void vcomplain(const char *format, va_list arguments)
+{
+    char message[8192];
+    vsnprintf(message, sizeof message, format, arguments);
+    report_progress_end();
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
+}
+
+void complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vcomplain(format, arguments);
+    va_end(arguments);
+}
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vcomplain(format, arguments);
+    va_end(arguments);
+    exit(EXIT_RUN_FAILED);
 }

@@ -5,7 +5,6 @@
 #include "bench/driver/support.h"
 #include "cli/report.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,12 +75,9 @@ static bool take_sample(struct run *run, struct trial *trial, uint64_t iteration
     sample->ping_after = ping(run->job);
     bool wrong = takes_part(trial) && test->workload->check && !test->workload->check(trial);
     int wrong_rank = (int)job_max(run->job, wrong ? run->job->rank : -1);
-    if (wrong_rank >= 0 && trial->leads) {
-        report_progress_end();
-        fprintf(stderr, "%s: %s/%s:%zu: rank %d received wrong data\n",
-                program_invocation_short_name, test->name, trial->method->name, trial->size,
-                wrong_rank);
-    }
+    if (wrong_rank >= 0 && trial->leads)
+        complain("%s/%s:%zu: rank %d received wrong data", test->name, trial->method->name,
+                 trial->size, wrong_rank);
     return wrong_rank < 0;
 }
 
@@ -137,10 +133,8 @@ static void record(struct run *run, const struct trial *trial, uint64_t iteratio
 
 static int refuse(const struct job *job, const char *subject, const char *reason)
 {
-    if (job->rank == 0) {
-        report_progress_end();
-        fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, subject, reason);
-    }
+    if (job->rank == 0)
+        complain("%s%s", subject, reason);
     return EXIT_BAD_INPUT;
 }
 

@@ -2,26 +2,11 @@
 
 #include "cli/report.h"
 
-#include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #define PAGE_SIZE 4096
-
-void die(const char *format, ...)
-{
-    char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    report_progress_end();
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
-    exit(EXIT_RUN_FAILED);
-}
 
 size_t whole_pages(size_t size)
 {

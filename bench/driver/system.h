@@ -1,10 +1,9 @@
-/* Failure, memory and the clock, for every benchmark program. */
+/* Memory and the clock, for every benchmark program. */
 #ifndef BENCH_DRIVER_SYSTEM_H
 #define BENCH_DRIVER_SYSTEM_H
 
 #include <stddef.h>
 
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* A whole number of pages that is more than size. */
 size_t whole_pages(size_t size);
 /* Zeroed and page-aligned; release it with free(). */

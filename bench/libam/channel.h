@@ -3,6 +3,7 @@
 #define BENCH_LIBAM_CHANNEL_H
 
 #include "bench/driver/support.h"
+#include "cli/report.h"
 
 #include <am/am.h>
 

@@ -2,8 +2,6 @@
 #include "bench/mpi/channel.h"
 #include "cli/report.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /*
@@ -24,8 +22,7 @@ const struct method *const backend_methods[] = {message_methods, one_sided_metho
 int backend_run(int threads, rank_main_t *rank_main, void *argument)
 {
     if (threads > 1) {
-        fprintf(stderr, "%s: --threads is for libam only: an MPI rank is a process\n",
-                program_invocation_short_name);
+        complain("--threads is for libam only: an MPI rank is a process");
         return EXIT_BAD_INPUT;
     }
     struct link link = {MPI_WIN_NULL};
