@@ -2,6 +2,9 @@
  * What a job's size costs each rank: start-up time, memory, descriptors and an idle poll.
  * Run it under a launcher, or at 2, 16 and 256 ranks with "make bench-scale".
  */
+#include "cli/clock.h"
+#include "cli/quantile.h"
+
 #include <am/am.h>
 #include <dirent.h>
 #include <err.h>
@@ -9,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { STARTS = 5, POLLS = 1000000, SAMPLES = 5 };
 #define SETTLE_SECONDS 0.5 /* until rings that have fallen silent are no longer scanned */
@@ -18,24 +20,6 @@ static void check(int status)
 {
     if (status < 0)
         errx(1, "%s", am_last_error());
-}
-
-static double seconds(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, ascending);
-    return values[count / 2];
 }
 
 static double largest(am_t *am, double value)
@@ -100,12 +84,13 @@ static double idle_poll_seconds(am_t *am)
         check(am_wait(am, -1));
         return 0;
     }
-    for (double end = seconds(CLOCK_MONOTONIC) + SETTLE_SECONDS; seconds(CLOCK_MONOTONIC) < end;)
+    for (double end = clock_seconds(CLOCK_MONOTONIC) + SETTLE_SECONDS;
+         clock_seconds(CLOCK_MONOTONIC) < end;)
         check(am_poll(am));
     for (int i = 0; i < SAMPLES; i++) {
-        double start = seconds(CLOCK_THREAD_CPUTIME_ID);
+        double start = clock_seconds(CLOCK_THREAD_CPUTIME_ID);
         poll_idly(am);
-        samples[i] = (seconds(CLOCK_THREAD_CPUTIME_ID) - start) / POLLS;
+        samples[i] = (clock_seconds(CLOCK_THREAD_CPUTIME_ID) - start) / POLLS;
     }
     for (int rank = 1; rank < am_size(am); rank++)
         check(am_send(am, rank, id, NULL, 0, 0));
@@ -123,9 +108,9 @@ int main(void)
     /* The first am_init also waited for the launcher to start the processes. */
     for (int i = 0; i < STARTS; i++) {
         check(am_finalize(am));
-        double start = seconds(CLOCK_MONOTONIC);
+        double start = clock_seconds(CLOCK_MONOTONIC);
         check(am_init(&am, NULL));
-        starts[i] = largest(am, seconds(CLOCK_MONOTONIC) - start);
+        starts[i] = largest(am, clock_seconds(CLOCK_MONOTONIC) - start);
     }
     double poll = idle_poll_seconds(am);
     heap = largest(am, heap);

@@ -7,6 +7,8 @@ noinst_LTLIBRARIES += cli/libcli.la cli/libjob.la
 
 # These do not use libam, so the launcher and the MPI benchmarks can link them.
 cli_libcli_la_SOURCES = \
+	cli/clock.h \
+	cli/quantile.h \
 	cli/random.h \
 	cli/report.c cli/report.h \
 	cli/text.c cli/text.h

@@ -2,6 +2,7 @@
 
 #include "bench/driver/support.h"
 #include "bench/driver/workloads.h"
+#include "cli/quantile.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

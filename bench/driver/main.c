@@ -3,6 +3,7 @@
 #include "bench/driver/measure.h"
 #include "bench/driver/options.h"
 #include "bench/driver/support.h"
+#include "cli/quantile.h"
 #include "cli/report.h"
 
 #include <math.h>
@@ -82,7 +83,7 @@ static bool take_sample(struct run *run, struct trial *trial, uint64_t iteration
 }
 
 static void record_json(struct run *run, const struct trial *trial, uint64_t iterations,
-                        const struct sample *samples, double median)
+                        const struct sample *samples, double middle)
 {
     json_t *list = json_array();
     for (long i = 0; i < run->options->samples; i++) {
@@ -96,7 +97,7 @@ static void record_json(struct run *run, const struct trial *trial, uint64_t ite
                           json_pack("{ss ss sI ss sI sf so}", "test", trial->test->name, "method",
                                     trial->method->name, "size", (json_int_t)trial->size, "unit",
                                     unit_names[trial->test->unit], "iterations",
-                                    (json_int_t)iterations, "median", median, "samples", list));
+                                    (json_int_t)iterations, "median", middle, "samples", list));
 }
 
 static int decimals(double value)
@@ -114,9 +115,9 @@ static void record(struct run *run, const struct trial *trial, uint64_t iteratio
         values[i] = samples[i].value;
         pings[i] = samples[i].ping_before;
     }
-    double median = quantile_of(values, count, 0.5);
+    double middle = quantile_of(values, count, 0.5);
     if (run->options->json) {
-        record_json(run, trial, iterations, samples, median);
+        record_json(run, trial, iterations, samples, middle);
         return;
     }
     char key[128];
@@ -124,9 +125,9 @@ static void record(struct run *run, const struct trial *trial, uint64_t iteratio
     snprintf(key, sizeof key, "%s/%s:%zu", trial->test->name, trial->method->name, trial->size);
     if (run->has_bare)
         snprintf(ping_note, sizeof ping_note, ", ping %.0f ns", quantile_of(pings, count, 0.5));
-    int places = decimals(median);
+    int places = decimals(middle);
     json_object_set_new(run->results, key,
-                        json_sprintf("%.*f %s (%.*f to %.*f%s)", places, median,
+                        json_sprintf("%.*f %s (%.*f to %.*f%s)", places, middle,
                                      unit_names[trial->test->unit], places, values[0], places,
                                      values[count - 1], ping_note));
 }

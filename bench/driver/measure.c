@@ -1,6 +1,7 @@
 #include "bench/driver/measure.h"
 
 #include "bench/driver/support.h"
+#include "cli/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>

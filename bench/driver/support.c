@@ -1,24 +1,8 @@
 #include "bench/driver/support.h"
 
-#include <stdlib.h>
+#include "cli/quantile.h"
 
 #define WORD sizeof(uint64_t)
-
-static int compare_doubles(const void *a, const void *b)
-{
-    double first = *(const double *)a;
-    double second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-double quantile_of(double *values, size_t count, double quantile)
-{
-    qsort(values, count, sizeof *values, compare_doubles);
-    double position = quantile * (double)(count - 1);
-    size_t below = (size_t)position;
-    size_t above = least(below + 1, count - 1);
-    return values[below] + (position - (double)below) * (values[above] - values[below]);
-}
 
 double job_max(struct job *job, double value)
 {

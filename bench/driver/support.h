@@ -1,4 +1,4 @@
-/* Small services for the driver and its back ends: statistics and test data. */
+/* What the driver and its back ends compute with: reductions, test data and busy work. */
 #ifndef BENCH_DRIVER_SUPPORT_H
 #define BENCH_DRIVER_SUPPORT_H
 
@@ -6,9 +6,6 @@
 #include "bench/driver/system.h"
 
 #include <string.h>
-
-/* Sorts the values. */
-double quantile_of(double *values, size_t count, double quantile);
 
 /* Collectives over the job. */
 double job_max(struct job *job, double value);

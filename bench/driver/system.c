@@ -1,5 +1,6 @@
 #include "bench/driver/system.h"
 
+#include "cli/clock.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -23,9 +24,7 @@ void *allocate(size_t size)
 
 double seconds_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return clock_seconds(CLOCK_MONOTONIC);
 }
 
 void sleep_ms(long milliseconds)

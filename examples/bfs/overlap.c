@@ -1,8 +1,8 @@
 #include "examples/bfs/overlap.h"
 
 #include <math.h>
-#include <stdlib.h>
 
+#include "cli/quantile.h"
 #include "cli/random.h"
 
 enum { REPEATS = 5 };
@@ -28,18 +28,6 @@ static double time_search(search_t *search, vertex_t root, bool overlap, uint64_
     return time;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-static double median(double times[REPEATS])
-{
-    qsort(times, REPEATS, sizeof *times, compare_times);
-    return times[REPEATS / 2];
-}
-
 /* The turns are short, so that a machine whose speed drifts treats both forms alike. */
 void overlap_compare(search_t *search, vertex_t root, overlap_times_t *sums)
 {
@@ -51,9 +39,9 @@ void overlap_compare(search_t *search, vertex_t root, overlap_times_t *sums)
         computing[i] = phased - communicating[i];
         overlapped[i] = time_search(search, root, true, validated);
     }
-    sums->computing += median(computing);
-    sums->communicating += median(communicating);
-    sums->overlapped += median(overlapped);
+    sums->computing += median(computing, REPEATS);
+    sums->communicating += median(communicating, REPEATS);
+    sums->overlapped += median(overlapped, REPEATS);
 }
 
 void overlap_report(const overlap_times_t *sums, size_t roots, json_t *results)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/job.h"
+#include "cli/quantile.h"
 
 typedef struct series {
     json_t *results;
@@ -20,18 +21,12 @@ static void add(const series_t *series, const char *statistic, double value)
     json_object_set_new(series->results, key, json_real(series->count ? value : 0));
 }
 
-static int ascending(const void *one, const void *other)
-{
-    double a = *(const double *)one, b = *(const double *)other;
-    return (a > b) - (a < b);
-}
-
 static void add_quartiles(const series_t *series)
 {
     static const char *const names[] = {"min", "firstquartile", "median", "thirdquartile", "max"};
     double *values = series->values;
     size_t count = series->count, last = count ? count - 1 : 0;
-    qsort(values, count, sizeof *values, ascending);
+    sort_doubles(values, count);
     for (size_t quarter = 0; quarter <= 4; quarter++) {
         /* The mean of the two values beside the cut, if it falls between two. */
         size_t cut = count * quarter, above = cut / 4, below = cut ? (cut - 1) / 4 : 0;

@@ -9,7 +9,6 @@ am_tune_SOURCES = \
 	tools/tune/links.c tools/tune/links.h \
 	tools/tune/loads.c tools/tune/loads.h \
 	tools/tune/main.c \
-	tools/tune/median.h \
 	tools/tune/model.c tools/tune/model.h \
 	tools/tune/predict.c \
 	tools/tune/probe.c tools/tune/probe.h \

@@ -1,6 +1,6 @@
 #include "tools/tune/survey.h"
 
-#include "tools/tune/median.h"
+#include "cli/quantile.h"
 #include "tools/tune/probe.h"
 
 #include <math.h>

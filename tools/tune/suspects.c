@@ -1,7 +1,7 @@
 #include "tools/tune/suspects.h"
 
 #include "cli/job.h"
-#include "tools/tune/median.h"
+#include "cli/quantile.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "tools/tune/verdict.h"
 
-#include "tools/tune/median.h"
+#include "cli/quantile.h"
 
 /* A change must prove more than the objection to it. */
 #define WINNING_MARGIN 1.05
