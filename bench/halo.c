@@ -1,5 +1,5 @@
 /* A halo exchange on a two-dimensional torus of ranks, for comparing placements. */
-#include "cli/options.h"
+#include "cli/job.h"
 #include "cli/random.h"
 
 #include <stdlib.h>
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
                                    {"json", .flag = &json},
                                    {0}};
     job_t job = job_start();
-    options_parse(&job, argc, argv, specs, usage);
+    job_parse_options(&job, argc, argv, specs, usage);
     struct halo halo = {.job = &job, .words = face / sizeof(uint64_t)};
     find_neighbours(&halo);
     void *base;

@@ -1,5 +1,5 @@
 /* How much of a collective is left to do when its last rank arrives. */
-#include "cli/options.h"
+#include "cli/job.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -50,12 +50,12 @@ int main(int argc, char **argv)
     bool json = false;
     job_t job = job_start();
     const option_spec_t specs[] = {
-        {"size", .number = &size, sizeof(double) * (uint64_t)job.ranks, 1 << 30},
+        {"size", .number = &size, (int64_t)sizeof(double) * job.ranks, 1 << 30},
         {"delay", .number = &delay_ms, 1, 10000},
         {"repeat", .number = &repeat, 1, 1000000},
         {"json", .flag = &json},
         {0}};
-    options_parse(&job, argc, argv, specs, usage);
+    job_parse_options(&job, argc, argv, specs, usage);
     struct trial trial = {&job, job_alloc(size, 1), job_alloc(size, 1),
                           size / sizeof(double) / (size_t)job.ranks};
     double ms[4] = {0};

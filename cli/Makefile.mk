@@ -8,6 +8,7 @@ noinst_LTLIBRARIES += cli/libcli.la cli/libjob.la
 # These do not use libam, so the launcher and the MPI benchmarks can link them.
 cli_libcli_la_SOURCES = \
 	cli/clock.h \
+	cli/command_line.c cli/command_line.h \
 	cli/quantile.h \
 	cli/random.h \
 	cli/report.c cli/report.h \
@@ -17,7 +18,6 @@ cli_libcli_la_LIBADD = $(JANSSON_LIBS) -lm
 
 cli_libjob_la_SOURCES = \
 	cli/job.c cli/job.h \
-	cli/options.c cli/options.h \
 	cli/output.c cli/output.h \
 	cli/shared.c cli/shared.h
 cli_libjob_la_CPPFLAGS = $(COMMAND_CPPFLAGS)

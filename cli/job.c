@@ -2,6 +2,7 @@
 
 #include "cli/clock.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,20 @@ job_t job_start(void)
     am_t *am;
     must(am_init(&am, NULL));
     return (job_t){am, am_rank(am), am_size(am)};
+}
+
+void job_parse_options(const job_t *job, int argc, char **argv, const option_spec_t *specs,
+                       const char *usage)
+{
+    command_line_t line = command_line_parse(argc, argv, specs, NO_OPERANDS);
+    if (*line.mistake)
+        job_fail(job, EXIT_BAD_INPUT, "%s", line.mistake);
+    if (line.help && job->rank == 0)
+        fputs(usage, stdout);
+    if (line.version && job->rank == 0)
+        printf("%s (libam) %s\n", program_invocation_short_name, am_version());
+    if (line.help || line.version)
+        job_exit(job, 0);
 }
 
 void job_exit(const job_t *job, int status)

@@ -5,6 +5,7 @@
 #include <am/am.h>
 #include <stdbool.h>
 
+#include "cli/command_line.h"
 #include "cli/report.h"
 
 typedef struct job {
@@ -14,6 +15,9 @@ typedef struct job {
 } job_t;
 
 job_t job_start(void);
+/* Collective: ends the job after --help, --version or a mistake. Only rank 0 speaks. */
+void job_parse_options(const job_t *job, int argc, char **argv, const option_spec_t *specs,
+                       const char *usage);
 /* Collective: ends the process on every rank. */
 _Noreturn void job_exit(const job_t *job, int status);
 /* Collective: the same, after one message, which is rank 0's. */

@@ -50,7 +50,7 @@ static uint64_t calibrate(struct run *run, struct trial *trial)
     refill(run, trial);
     seconds_for(trial, 1);
     if (run->options->iterations)
-        return (uint64_t)run->options->iterations;
+        return run->options->iterations;
     double wanted = (double)run->options->sample_us * 1e-6;
     double fastest = INFINITY;
     /* Two runs must be long enough, because one may only have been interrupted. */
@@ -86,7 +86,7 @@ static void record_json(struct run *run, const struct trial *trial, uint64_t ite
                         const struct sample *samples, double middle)
 {
     json_t *list = json_array();
-    for (long i = 0; i < run->options->samples; i++) {
+    for (size_t i = 0; i < run->options->samples; i++) {
         json_t *entry = json_pack("{sf}", "value", samples[i].value);
         if (run->has_bare)
             json_object_set_new(entry, "ping_ns",
@@ -108,7 +108,7 @@ static int decimals(double value)
 static void record(struct run *run, const struct trial *trial, uint64_t iterations,
                    const struct sample *samples)
 {
-    size_t count = (size_t)run->options->samples;
+    size_t count = run->options->samples;
     double values[count];
     double pings[count];
     for (size_t i = 0; i < count; i++) {
@@ -169,9 +169,9 @@ static int run_trial(struct run *run, const struct test *test, const struct meth
     if (method->prepare)
         method->prepare(&trial);
     uint64_t iterations = calibrate(run, &trial);
-    struct sample *samples = allocate((size_t)run->options->samples * sizeof *samples);
+    struct sample *samples = allocate(run->options->samples * sizeof *samples);
     bool correct = true;
-    for (long i = 0; correct && i < run->options->samples; i++)
+    for (size_t i = 0; correct && i < run->options->samples; i++)
         correct = take_sample(run, &trial, iterations, &samples[i]);
     if (correct && trial.leads)
         record(run, &trial, iterations, samples);
@@ -236,7 +236,7 @@ static int rank_main(struct job *job, void *argument)
     const struct options *options = argument;
     if (options->error[0])
         return refuse(job, options->error, "");
-    if (options->partner >= job->ranks)
+    if (options->partner >= (uint64_t)job->ranks)
         return refuse(job, "--partner", " must be below the number of ranks");
     job->partner = options->partner ? (int)options->partner : job->ranks - 1;
     struct run run = {.job = job,

@@ -1,10 +1,10 @@
 #include "bench/driver/options.h"
 
 #include "bench/driver/bare.h"
+#include "cli/command_line.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -171,84 +171,43 @@ static void parse_selection(struct options *options, char *text)
         parse_sizes(options, text, &selection->sizes);
 }
 
-static long parse_count(struct options *options, const char *name, long limit)
-{
-    char *end;
-    long count = strtol(optarg, &end, 10);
-    if (!*end && count >= 1 && count <= limit)
-        return count;
-    refuse(options, "--%s takes a whole number from 1 to %ld, not '%s'", name, limit, optarg);
-    return 1;
-}
-
-static void parse_option(struct options *options, int option, const char *typed)
-{
-    switch (option) {
-    case 'z':
-        parse_sizes(options, optarg, &options->sizes);
-        break;
-    case 's':
-        options->samples = parse_count(options, "samples", 10000);
-        break;
-    case 'u':
-        options->sample_us = parse_count(options, "sample-us", 10000000);
-        break;
-    case 'i':
-        options->iterations = parse_count(options, "iterations", 1000000000);
-        break;
-    case 'p':
-        options->partner = parse_count(options, "partner", 1000000000);
-        break;
-    case 't':
-        options->threads = parse_count(options, "threads", 256);
-        break;
-    case 'j':
-        options->json = true;
-        break;
-    case 'l':
-        list_tests();
-        exit(0);
-    case 'h':
-        printf("Usage: %s [OPTION]... [TEST[/METHOD][:SIZES]]...\n%s\n%s",
-               program_invocation_short_name, backend_summary, usage);
-        exit(0);
-    case 'V':
-        printf("%s %s (%s)\n", program_invocation_short_name, PACKAGE_VERSION, backend_library());
-        exit(0);
-    case ':':
-        refuse(options, "%s needs a value", typed);
-        break;
-    default:
-        if (optopt && typed[1] != '-')
-            refuse(options, "unknown option '-%c'; try --help", optopt);
-        else
-            refuse(options, "unknown option '%s'; try --help", typed);
-    }
-}
-
 void options_parse(struct options *options, int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"sizes", required_argument, NULL, 'z'},
-        {"samples", required_argument, NULL, 's'},
-        {"sample-us", required_argument, NULL, 'u'},
-        {"iterations", required_argument, NULL, 'i'},
-        {"partner", required_argument, NULL, 'p'},
-        {"threads", required_argument, NULL, 't'},
-        {"json", no_argument, NULL, 'j'},
-        {"list", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
+    const char *sizes = NULL;
+    bool list = false;
+    const option_spec_t specs[] = {
+        {"sizes", .text = &sizes},
+        {"samples", .number = &options->samples, 1, 10000},
+        {"sample-us", .number = &options->sample_us, 1, 10000000},
+        {"iterations", .number = &options->iterations, 1, 1000000000},
+        {"partner", .number = &options->partner, 1, 1000000000},
+        {"threads", .number = &options->threads, 1, 256},
+        {"json", .flag = &options->json},
+        {"list", .flag = &list},
         {0},
     };
     options->samples = 7;
     options->sample_us = 5000;
     options->threads = 1;
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
-        parse_option(options, option, argv[optind - 1]);
-    for (int i = optind; i < argc; i++)
-        parse_selection(options, argv[i]);
-    options->everything = optind == argc;
+    command_line_t line = command_line_parse(argc, argv, specs, OPERANDS);
+    const char *program = program_invocation_short_name;
+    if (list)
+        list_tests();
+    else if (line.help)
+        printf("Usage: %s [OPTION]... [TEST[/METHOD][:SIZES]]...\n%s\n%s", program, backend_summary,
+               usage);
+    else if (line.version)
+        printf("%s %s (%s)\n", program, PACKAGE_VERSION, backend_library());
+    if (list || line.help || line.version)
+        exit(0);
+
+    if (*line.mistake)
+        refuse(options, "%s", line.mistake);
+    if (sizes)
+        parse_sizes(options, sizes, &options->sizes);
+    for (char **operand = line.operands; *operand; operand++)
+        parse_selection(options, *operand);
+    options->everything = !*line.operands;
     for (const struct test *test = tests; options->everything && test->name; test++)
         options->selections[options->selection_count++].test = test;
 }

@@ -22,11 +22,11 @@ struct options {
     size_t selection_count;
     bool everything; /* no test was named */
     struct sizes sizes;
-    long samples;
-    long sample_us;
-    long iterations; /* 0 means as many as fill a sample's time */
-    long partner;    /* 0 means the last rank */
-    long threads;
+    uint64_t samples;
+    uint64_t sample_us;
+    uint64_t iterations; /* 0 means as many as fill a sample's time */
+    uint64_t partner;    /* 0 means the last rank */
+    uint64_t threads;
     bool json;
     char error[256]; /* what is wrong with the command line, if anything */
 };

@@ -1,57 +1,30 @@
 #include "bench/peers/multiply.h"
 
+#include "cli/command_line.h"
 #include "cli/report.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { SIZE_LIMIT = 1 << 15 };
 
-static int parse_count(const char *name)
-{
-    char *end;
-    long count = strtol(optarg, &end, 10);
-    if (!*end && count >= 1 && count <= SIZE_LIMIT)
-        return (int)count;
-    fprintf(stderr, "%s: --%s takes a whole number from 1 to %d, not '%s'\n",
-            program_invocation_short_name, name, SIZE_LIMIT, optarg);
-    exit(EXIT_BAD_INPUT);
-}
-
 struct multiply_options multiply_parse(int argc, char **argv, const char *summary)
 {
-    static const struct option known[] = {
-        {"size", required_argument, NULL, 's'},
-        {"repeat", required_argument, NULL, 'r'},
-        {"block", required_argument, NULL, 'b'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
+    uint64_t size = 4096, repeat = 1, block = 256;
+    bool json = false;
+    const option_spec_t specs[] = {
+        {"size", .number = &size, 1, SIZE_LIMIT},
+        {"repeat", .number = &repeat, 1, SIZE_LIMIT},
+        {"block", .number = &block, 1, SIZE_LIMIT},
+        {"json", .flag = &json},
         {0},
     };
-    struct multiply_options options = {.size = 4096, .repeat = 1, .block = 256};
-    int option;
-    while ((option = getopt_long(argc, argv, "", known, NULL)) != -1 && option != '?') {
-        if (option == 'h')
-            printf("Usage: %s [--size N] [--repeat R] [--block B] [--json]\n%s\n",
-                   program_invocation_short_name, summary);
-        if (option == 'V')
-            printf("%s %s\n", program_invocation_short_name, PACKAGE_VERSION);
-        if (option == 'h' || option == 'V')
-            exit(0);
-        options.size = option == 's' ? parse_count("size") : options.size;
-        options.repeat = option == 'r' ? parse_count("repeat") : options.repeat;
-        options.block = option == 'b' ? parse_count("block") : options.block;
-        options.json |= option == 'j';
-    }
-    if (option == '?' || optind < argc) {
-        fprintf(stderr, "%s: bad usage; try --help\n", program_invocation_short_name);
-        exit(EXIT_BAD_INPUT);
-    }
-    return options;
+    char usage[512];
+    snprintf(usage, sizeof usage, "Usage: %s [--size N] [--repeat R] [--block B] [--json]\n%s\n",
+             program_invocation_short_name, summary);
+    command_line_parse_or_exit(argc, argv, specs, NO_OPERANDS, usage, PACKAGE_VERSION);
+    return (struct multiply_options){(int)size, (int)repeat, (int)block, json};
 }
 
 double factor_a(int row, int column)

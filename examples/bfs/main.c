@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/options.h"
+#include "cli/job.h"
 #include "cli/output.h"
 #include "examples/bfs/overlap.h"
 #include "examples/bfs/statistics.h"
@@ -50,9 +50,9 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         {"edgefactor", .number = &s.edgefactor, 1, 1 << 20},
         {"roots", .number = &s.roots, 1, 4096},
         {"seed", .number = &s.seed, 0, INT64_MAX},
-        {"input", .path = &s.input},
+        {"input", .text = &s.input},
         {"root", .number = &s.root, 0, MAX_LABEL},
-        {"output", .path = &s.output},
+        {"output", .text = &s.output},
         {"top-down", .flag = &s.search.top_down},
         {"every-edge", .flag = &s.search.every_edge},
         {"no-overlap", .flag = &s.search.no_overlap},
@@ -60,7 +60,7 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         {"json", .flag = &s.json},
         {0},
     };
-    options_parse(job, argc, argv, specs, USAGE);
+    job_parse_options(job, argc, argv, specs, USAGE);
     if (!s.scale == !s.input)
         job_fail(job, EXIT_BAD_INPUT, "give either --scale or --input; see --help");
     if (s.scale && (s.root != NO_LABEL || s.output))

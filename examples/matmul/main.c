@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "cli/options.h"
+#include "cli/job.h"
 #include "cli/output.h"
 #include "cli/random.h"
 #include "examples/matmul/blas.h"
@@ -38,16 +38,16 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
     settings_t s = {.panel = 256, .repeat = 1};
     const option_spec_t specs[] = {
         {"size", .number = &s.size, 1, MAX_DIMENSION},
-        {"a", .path = &s.a},
-        {"b", .path = &s.b},
-        {"output", .path = &s.output},
+        {"a", .text = &s.a},
+        {"b", .text = &s.b},
+        {"output", .text = &s.output},
         {"panel", .number = &s.panel, 1, MAX_DIMENSION},
         {"repeat", .number = &s.repeat, 1, 1000000},
         {"no-overlap", .flag = &s.no_overlap},
         {"json", .flag = &s.json},
         {0},
     };
-    options_parse(job, argc, argv, specs, USAGE);
+    job_parse_options(job, argc, argv, specs, USAGE);
     if (s.size ? s.a || s.b : !s.a || !s.b)
         job_fail(job, EXIT_BAD_INPUT, "give either --size, or both --a and --b; see --help");
     return s;

@@ -269,6 +269,10 @@ Test(bfs, bad_usage_gets_one_message)
         {"not '10x'", "--scale", "10x"},
         {"--scale needs a value", "--scale"},
         {"unknown option '--scael'", "--scael", "4"},
+        {"unknown option '-x'", "-xy"},
+        {"--json takes no value", "--json=1"},
+        {"--input needs a value", "--input", ""},
+        {"not '99999999999999999999'", "--seed", "99999999999999999999"},
         {"unexpected argument 'graph.txt'", "graph.txt"},
         {"go with --input", "--scale", "4", "--root", "1"},
     };

@@ -1,9 +1,9 @@
 /* am-info: what libam finds on this host and, under a launcher, how the ranks reach each other. */
+#include "cli/command_line.h"
 #include "cli/report.h"
 #include "tools/info/describe.h"
 
 #include <err.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,41 +17,6 @@ static const char help[] =
     "  --help, --version\n"
     "\n"
     "Exit status: 0; 1 if the job cannot start; 2 for bad usage or a bad setting.\n";
-
-struct options {
-    bool json, explain;
-};
-
-static struct options parse_options(int argc, char **argv)
-{
-    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
-                                          {"explain", no_argument, NULL, 'e'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {"version", no_argument, NULL, 'V'},
-                                          {0}};
-    struct options options = {0};
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        switch (option) {
-        case 'j':
-            options.json = true;
-            break;
-        case 'e':
-            options.explain = true;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            exit(0);
-        case 'V':
-            printf("am-info %s\n", am_version());
-            exit(0);
-        default:
-            errx(EXIT_BAD_INPUT, "see 'am-info --help'");
-        }
-    }
-    if (optind < argc)
-        errx(EXIT_BAD_INPUT, "unexpected argument '%s'; see 'am-info --help'", argv[optind]);
-    return options;
-}
 
 static void keep_row(am_t *am, const am_msg_t *msg, void *rows)
 {
@@ -161,7 +126,9 @@ static bool launched_first(void)
 
 int main(int argc, char **argv)
 {
-    struct options options = parse_options(argc, argv);
+    bool json = false, explain = false;
+    const option_spec_t specs[] = {{"json", .flag = &json}, {"explain", .flag = &explain}, {0}};
+    command_line_parse_or_exit(argc, argv, specs, NO_OPERANDS, help, am_version());
     am_config_t *config;
     if (am_config_create(&config, NULL) < 0)
         errx(EXIT_BAD_INPUT, "%s", am_last_error());
@@ -183,8 +150,7 @@ int main(int argc, char **argv)
             json_pack("{ss so so so sO}", "version", am_version(), "transports",
                       describe_transports(config), "topology", describe_topology(topology),
                       "settings", describe_settings(config), "ranks", rows);
-        status |=
-            report_print(options.json ? report : flatten(report, options.explain), options.json);
+        status |= report_print(json ? report : flatten(report, explain), json);
     }
     json_decref(rows);
     hwloc_topology_destroy(topology);

@@ -1,5 +1,6 @@
 /* am-trace: merges the ranks' traces into a timeline, a page, and a few lines of findings. */
 #include "am/trace_format.h"
+#include "cli/command_line.h"
 #include "cli/report.h"
 #include "tools/trace/findings.h"
 #include "tools/trace/page.h"
@@ -7,14 +8,13 @@
 
 #include <err.h>
 #include <fnmatch.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GAPS_SHOWN 8
 #define TIMELINE_BYTES_EASY (1L << 30)
-#define SECONDS_MAX 1e9
+#define SECONDS_MAX 1000000000
 
 static const char help[] =
     "Usage: am-trace DIR [--output FILE.json] [--report FILE.html] [OPTION]...\n"
@@ -32,77 +32,41 @@ static const char help[] =
 
 struct options {
     const char *directory, *timeline, *page, *job;
-    int64_t from, to;
+    double from, to; /* seconds */
     bool json;
 };
 
-static int64_t parse_time(const char *option, const char *text)
+static void refuse_trace_as_output(const char *option, const char *path)
 {
-    char *end;
-    double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0 && seconds <= SECONDS_MAX))
-        errx(EXIT_BAD_INPUT, "%s: '%s' is not a number of seconds, such as 1.5", option, text);
-    return (int64_t)(seconds * 1e9);
-}
-
-static const char *parse_output(const char *option, const char *path)
-{
-    if (!*path || fnmatch("*" TRACE_SUFFIX, path, 0) == 0)
-        errx(EXIT_BAD_INPUT, "%s: '%s' is empty or names a trace; give a new file", option, path);
-    return path;
+    if (path && fnmatch("*" TRACE_SUFFIX, path, 0) == 0)
+        errx(EXIT_BAD_INPUT, "%s: '%s' names a trace; give a new file", option, path);
 }
 
 static struct options parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
-                                          {"report", required_argument, NULL, 'r'},
-                                          {"from", required_argument, NULL, 'f'},
-                                          {"to", required_argument, NULL, 't'},
-                                          {"job", required_argument, NULL, 'J'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {"version", no_argument, NULL, 'V'},
-                                          {0}};
-    struct options options = {.to = INT64_MAX};
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            options.timeline = parse_output("--output", optarg);
-            break;
-        case 'r':
-            options.page = parse_output("--report", optarg);
-            break;
-        case 'f':
-            options.from = parse_time("--from", optarg);
-            break;
-        case 't':
-            options.to = parse_time("--to", optarg);
-            break;
-        case 'J':
-            options.job = optarg;
-            break;
-        case 'j':
-            options.json = true;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            exit(0);
-        case 'V':
-            printf("am-trace %s\n", PACKAGE_VERSION);
-            exit(0);
-        default:
-            errx(EXIT_BAD_INPUT, "see 'am-trace --help'");
-        }
-    }
-    if (optind != argc - 1)
+    struct options options = {.to = SECONDS_MAX};
+    const option_spec_t specs[] = {
+        {"output", .text = &options.timeline},
+        {"report", .text = &options.page},
+        {"from", .seconds = &options.from, .most = SECONDS_MAX},
+        {"to", .seconds = &options.to, .most = SECONDS_MAX},
+        {"job", .text = &options.job},
+        {"json", .flag = &options.json},
+        {0},
+    };
+    char **operands =
+        command_line_parse_or_exit(argc, argv, specs, OPERANDS, help, PACKAGE_VERSION);
+    refuse_trace_as_output("--output", options.timeline);
+    refuse_trace_as_output("--report", options.page);
+    if (!operands[0] || operands[1])
         errx(EXIT_BAD_INPUT, "give one directory of traces; see 'am-trace --help'");
     if (options.from > options.to)
         errx(EXIT_BAD_INPUT, "--from is later than --to");
-    if (!options.timeline && (options.from || options.to < INT64_MAX))
+    if (!options.timeline && (options.from > 0 || options.to < SECONDS_MAX))
         errx(EXIT_BAD_INPUT, "--from and --to cut the timeline, so they need --output");
     if (options.timeline && options.page && strcmp(options.timeline, options.page) == 0)
         errx(EXIT_BAD_INPUT, "--output and --report both name %s", options.page);
-    options.directory = argv[optind];
+    options.directory = operands[0];
     return options;
 }
 
@@ -178,7 +142,7 @@ int main(int argc, char **argv)
     struct findings findings = findings_of(trace);
     if (options.timeline) {
         FILE *out = open_output(options.timeline);
-        write_timeline(out, trace, options.from, options.to);
+        write_timeline(out, trace, (int64_t)(options.from * 1e9), (int64_t)(options.to * 1e9));
         if (ftell(out) > TIMELINE_BYTES_EASY)
             warnx("%s may be too large for a browser; cut it with --from and --to",
                   options.timeline);

@@ -1,5 +1,5 @@
 /* am-tune: measures a machine, and turns the measurements into settings and advice. */
-#include "cli/options.h"
+#include "cli/job.h"
 #include "tools/tune/links.h"
 #include "tools/tune/request.h"
 
@@ -51,11 +51,11 @@ int main(int argc, char **argv)
     struct request request = {0};
     const option_spec_t specs[] = {
         {"screen", .flag = &request.screen},
-        {"output", .path = &request.output},
-        {"check", .path = &request.check},
-        {"model", .path = &request.model},
-        {"links", .path = &request.links},
-        {"trace", .path = &request.trace},
+        {"output", .text = &request.output},
+        {"check", .text = &request.check},
+        {"model", .text = &request.model},
+        {"links", .text = &request.links},
+        {"trace", .text = &request.trace},
         {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
         {"threshold", .number = &request.threshold, .least = 1, .most = 99},
         {"place", .flag = &request.place},
@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     snprintf(tuning_file, sizeof tuning_file, "%s", variable ? variable : "");
     forget_program_settings();
     job_t job = job_start();
-    options_parse(&job, argc, argv, specs, usage);
+    job_parse_options(&job, argc, argv, specs, usage);
 
     if (request.place) {
         refuse(&job, request.screen, "--screen", "--place");
