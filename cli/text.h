@@ -1,6 +1,8 @@
-/* Reads rows of numbers as people and spreadsheets save them. Nothing here uses libam. */
+/* Reads rows of numbers as people and spreadsheets save them. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
+
+#include "cli/problem.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,10 +16,10 @@ typedef struct text {
     uint64_t line_number;
     char *line; /* without its ending; text_split cuts it up */
     char *fields[TEXT_MAX_FIELDS];
-    int field_count;  /* up to the last that is not empty; 0 for a comment or an empty row */
-    bool tab_gap;     /* a tab came first or twice: alignment, or else an empty cell */
-    bool open_quote;  /* the line ended inside quotes */
-    char error[4608]; /* the first failure, as "path:line: cause"; empty until then */
+    int field_count; /* up to the last that is not empty; 0 for a comment or an empty row */
+    bool tab_gap;    /* a tab came first or twice: alignment, or else an empty cell */
+    bool open_quote; /* the line ended inside quotes */
+    char error[PROBLEM_SIZE]; /* the first failure, as "path:line: cause"; empty until then */
 } text_t;
 
 /* Calls return false after a failure, which text->error then describes. */

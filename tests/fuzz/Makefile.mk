@@ -56,7 +56,7 @@ EXTRA_PROGRAMS += tests/fuzz/trace
 tests_fuzz_trace_SOURCES = tests/fuzz/trace.c tools/trace/charts.c tools/trace/findings.c \
 	tools/trace/page.c tools/trace/timeline.c
 tests_fuzz_trace_CPPFLAGS = $(COMMAND_CPPFLAGS)
-tests_fuzz_trace_LDADD = cli/libcli.la tools/trace/libtrace.la
+tests_fuzz_trace_LDADD = tools/trace/libtrace.la cli/libcli.la
 tests_fuzz_trace_LDFLAGS = $(LIBFUZZER)
 
 EXTRA_PROGRAMS += tests/fuzz/tune

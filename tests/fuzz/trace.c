@@ -111,7 +111,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t count = take(&input, 1) % 8 == 7 ? 1 : RANKS;
     for (size_t i = 0; i < count; i++)
         files[i] = make_file(&input, i);
-    char error[TRACE_ERROR_SIZE] = "";
+    char error[PROBLEM_SIZE] = "";
     struct trace *trace = trace_parse(files, count, error);
     REQUIRE(trace || *error);
     if (trace) {

@@ -8,7 +8,7 @@
 static void read_links(const char *path)
 {
     struct links links;
-    char problem[PROBLEM_ROOM] = "";
+    char problem[PROBLEM_SIZE] = "";
     if (!links_read(path, &links, problem)) {
         REQUIRE(strstr(problem, path));
         return;

@@ -4,10 +4,10 @@ tools_trace_libtrace_la_SOURCES = \
 	tools/trace/causes.c \
 	tools/trace/directory.c tools/trace/directory.h \
 	tools/trace/loading.h \
+	tools/trace/names.c \
 	tools/trace/parse.c \
 	tools/trace/reader.c tools/trace/reader.h \
-	tools/trace/tables.c tools/trace/tables.h \
-	tools/trace/text.c
+	tools/trace/tables.c tools/trace/tables.h
 tools_trace_libtrace_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 tools_trace_libtrace_la_LIBADD = $(JANSSON_LIBS) -lm
 
@@ -19,4 +19,4 @@ am_trace_SOURCES = \
 	tools/trace/page.c tools/trace/page.h \
 	tools/trace/timeline.c tools/trace/timeline.h
 am_trace_CPPFLAGS = $(COMMAND_CPPFLAGS)
-am_trace_LDADD = cli/libcli.la tools/trace/libtrace.la
+am_trace_LDADD = tools/trace/libtrace.la cli/libcli.la

@@ -105,9 +105,10 @@ bool enforce_order(const struct loading *loading)
     bool sound = true;
     for (size_t i = 0; i < size && sound; i++)
         if (replay.ranks[i].blocked)
-            sound = refuse(loading->error, loading->tracks[i].path,
-                           "damaged, or another rank's file is: a handler runs before its message "
-                           "can have been sent");
+            sound =
+                bad_file(loading->error, loading->tracks[i].path,
+                         "damaged, or another rank's file is: a handler runs before its message "
+                         "can have been sent");
     free(replay.ranks);
     free(replay.ready);
     return sound;

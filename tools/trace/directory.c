@@ -41,7 +41,7 @@ bool load_file(const char *directory, const char *name, size_t limit, struct tra
             file->size += (size_t)got;
     }
     if (got < 0)
-        refuse(error, path, "%s", strerror(errno));
+        bad_file(error, path, "%s", strerror(errno));
     if (fd >= 0)
         close(fd);
     return got >= 0;
@@ -72,8 +72,8 @@ bool list_job(const char *directory, const char *job, struct listing *listing, c
     *listing = (struct listing){0};
     int count = scandir(directory, &listing->entries, is_trace, versionsort);
     if (count < 0)
-        return refuse(error, directory, "%s; give the directory that AM_TRACE named",
-                      strerror(errno));
+        return bad_file(error, directory, "%s; give the directory that AM_TRACE named",
+                        strerror(errno));
     listing->count = (size_t)count;
     char *rest = NULL;
     uint64_t wanted = job ? strtoull(job, &rest, 16) : 0, latest = 0;
@@ -92,10 +92,11 @@ bool list_job(const char *directory, const char *job, struct listing *listing, c
     if (listing->end)
         return true;
     if (listing->count)
-        return refuse(error, directory, "no job has the id '%s'; ids are in the files' names", job);
-    return refuse(error, directory,
-                  "no file is named " JOB_PREFIX "ID-rank-N" TRACE_SUFFIX
-                  "; run a job with AM_TRACE set to this directory");
+        return bad_file(error, directory, "no job has the id '%s'; ids are in the files' names",
+                        job);
+    return bad_file(error, directory,
+                    "no file is named " JOB_PREFIX "ID-rank-N" TRACE_SUFFIX
+                    "; run a job with AM_TRACE set to this directory");
 }
 
 void listing_free(struct listing *listing)

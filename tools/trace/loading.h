@@ -24,10 +24,6 @@ struct loading {
     char *error;
 };
 
-/* Sets the error, after the path. Returns false. */
-__attribute__((format(printf, 3, 4))) bool refuse(char *error, const char *path, const char *format,
-                                                  ...);
-
 static inline int64_t bounded_time(double time)
 {
     return (int64_t)(time > TIME_MAX ? TIME_MAX : time < -TIME_MAX ? -TIME_MAX : time);
@@ -39,7 +35,7 @@ void match_messages(struct trace *trace);
 void align_hosts(const struct loading *loading);
 bool enforce_order(const struct loading *loading);
 
-/* text.c. As trace.names describes; the caller frees it. */
+/* As trace.names describes; the caller frees it. */
 char *as_utf8(const char *bytes, size_t size);
 
 #endif

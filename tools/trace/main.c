@@ -132,7 +132,7 @@ static json_t *describe(const struct trace *trace, const struct findings *findin
 int main(int argc, char **argv)
 {
     struct options options = parse_options(argc, argv);
-    char error[TRACE_ERROR_SIZE];
+    char error[PROBLEM_SIZE];
     report_progress("reading %s", options.directory);
     struct trace *trace = trace_read(options.directory, options.job, error);
     report_progress_end();

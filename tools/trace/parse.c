@@ -37,13 +37,13 @@ struct parser {
 
 static bool damaged(const struct parser *parser, size_t word, const char *cause)
 {
-    return refuse(parser->loading->error, parser->file->path, "damaged at byte %zu: %s" ADVICE,
-                  word * sizeof(uint32_t), cause);
+    return bad_file(parser->loading->error, parser->file->path, "damaged at byte %zu: %s" ADVICE,
+                    word * sizeof(uint32_t), cause);
 }
 
 static bool cut_short(char *error, const struct trace_bytes *file)
 {
-    return refuse(error, file->path, "cut short after %zu bytes" ADVICE, file->size);
+    return bad_file(error, file->path, "cut short after %zu bytes" ADVICE, file->size);
 }
 
 /* Returns false if the record runs past the words that are left. */
@@ -320,22 +320,23 @@ static bool check_header(struct loading *loading, const struct trace_bytes *file
     struct trace *trace = loading->trace;
     char *error = loading->error;
     if (file->size == 0)
-        return refuse(error, file->path, "the file is empty" ADVICE);
+        return bad_file(error, file->path, "the file is empty" ADVICE);
     if (memcmp(file->data, TRACE_MAGIC,
                file->size < sizeof header->magic ? file->size : sizeof header->magic) != 0)
-        return refuse(error, file->path, "not a libam trace, or its start is damaged" ADVICE);
+        return bad_file(error, file->path, "not a libam trace, or its start is damaged" ADVICE);
     if (file->size >= offsetof(struct trace_header, job) && header->version > TRACE_VERSION)
-        return refuse(error, file->path,
-                      "its format is version %" PRIu64 ", from a newer libam; this one reads up to "
-                      "version %d",
-                      header->version, TRACE_VERSION);
+        return bad_file(error, file->path,
+                        "its format is version %" PRIu64
+                        ", from a newer libam; this one reads up to "
+                        "version %d",
+                        header->version, TRACE_VERSION);
     if (file->size < sizeof *header)
         return cut_short(error, file);
     if (file->size / sizeof(uint32_t) > TRACE_NONE / 2 + (size_t)1)
-        return refuse(error, file->path, "larger than any AM_TRACE_LIMIT" ADVICE);
+        return bad_file(error, file->path, "larger than any AM_TRACE_LIMIT" ADVICE);
     if (!header->version || header->size > RANKS_MAX || header->rank >= header->size ||
         header->host >= header->size)
-        return refuse(error, file->path, "its header is damaged" ADVICE);
+        return bad_file(error, file->path, "its header is damaged" ADVICE);
     if (!trace->ranks) {
         trace->job = header->job;
         trace->size = (int)header->size;
@@ -343,11 +344,11 @@ static bool check_header(struct loading *loading, const struct trace_bytes *file
         loading->tracks = new_array(header->size, sizeof *loading->tracks);
     }
     if (header->job != trace->job || header->size != (uint64_t)trace->size)
-        return refuse(error, file->path,
-                      "its header names another job than the other files'" ADVICE);
+        return bad_file(error, file->path,
+                        "its header names another job than the other files'" ADVICE);
     if (loading->tracks[header->rank].path)
-        return refuse(error, file->path, "it holds rank %" PRIu64 ", and so does %s", header->rank,
-                      loading->tracks[header->rank].path);
+        return bad_file(error, file->path, "it holds rank %" PRIu64 ", and so does %s",
+                        header->rank, loading->tracks[header->rank].path);
     return true;
 }
 

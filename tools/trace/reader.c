@@ -97,17 +97,16 @@ static struct trace *finish(struct loading *loading, bool sound)
     return sound ? trace : NULL;
 }
 
-struct trace *trace_parse(const struct trace_bytes *files, size_t count,
-                          char error[TRACE_ERROR_SIZE])
+struct trace *trace_parse(const struct trace_bytes *files, size_t count, char error[PROBLEM_SIZE])
 {
     struct loading loading = {new_array(1, sizeof(struct trace)), .error = error};
-    bool sound = count || refuse(error, "a trace", "it has no files");
+    bool sound = count || bad_file(error, "a trace", "it has no files");
     for (size_t i = 0; i < count && sound; i++)
         sound = parse_file(&loading, &files[i]);
     return finish(&loading, sound);
 }
 
-struct trace *trace_read(const char *directory, const char *job, char error[TRACE_ERROR_SIZE])
+struct trace *trace_read(const char *directory, const char *job, char error[PROBLEM_SIZE])
 {
     struct loading loading = {new_array(1, sizeof(struct trace)), .error = error};
     struct listing listing;

@@ -1,16 +1,16 @@
 /*
  * Reads the files that AM_TRACE wrote, and gives one job's events on one clock. Link
- * tools/trace/libtrace.la. Times are nanoseconds since the job's first event.
+ * tools/trace/libtrace.la and cli/libcli.la. Times are nanoseconds since the job's first event.
  */
 #ifndef TOOLS_TRACE_READER_H
 #define TOOLS_TRACE_READER_H
 
-#include <am/am.h>
+#include "cli/problem.h"
 
+#include <am/am.h>
 #include <stdbool.h>
 
 #define TRACE_NONE UINT32_MAX
-#define TRACE_ERROR_SIZE 8192
 
 enum trace_kind {
     /* These have a length. */
@@ -84,7 +84,7 @@ struct trace {
  * Reads the job whose id is given in hexadecimal, or with NULL the directory's latest. Returns NULL
  * with a message in error, which names the file and the cause. Exits if memory runs out.
  */
-struct trace *trace_read(const char *directory, const char *job, char error[TRACE_ERROR_SIZE]);
+struct trace *trace_read(const char *directory, const char *job, char error[PROBLEM_SIZE]);
 
 struct trace_bytes {
     const char *path; /* for messages */
@@ -92,8 +92,7 @@ struct trace_bytes {
     size_t size;
 };
 /* The same, for one job's files in memory. */
-struct trace *trace_parse(const struct trace_bytes *files, size_t count,
-                          char error[TRACE_ERROR_SIZE]);
+struct trace *trace_parse(const struct trace_bytes *files, size_t count, char error[PROBLEM_SIZE]);
 void trace_free(struct trace *trace);
 
 /* A name with its control characters written \xNN, for showing to people. The caller frees it. */

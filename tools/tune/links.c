@@ -3,7 +3,6 @@
 #include "cli/job.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,17 +31,7 @@ struct reading {
     char *problem;
 };
 
-__attribute__((format(printf, 2, 3))) static bool fail(const struct reading *reading,
-                                                       const char *format, ...)
-{
-    char cause[400];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    snprintf(reading->problem, PROBLEM_ROOM, "%s: %s", reading->path, cause);
-    return false;
-}
+#define fail(reading, ...) bad_file((reading)->problem, (reading)->path, __VA_ARGS__)
 
 static bool is_figure(double value)
 {
@@ -119,7 +108,7 @@ static bool read_document(const struct reading *reading, json_t *root, struct li
     return true;
 }
 
-bool links_read(const char *path, struct links *links, char *problem)
+bool links_read(const char *path, struct links *links, char problem[PROBLEM_SIZE])
 {
     const struct reading reading = {path, problem};
     *links = (struct links){0};

@@ -2,10 +2,12 @@
 #ifndef TOOLS_TUNE_LINKS_H
 #define TOOLS_TUNE_LINKS_H
 
+#include "cli/problem.h"
+
 #include <stdbool.h>
 #include <stdio.h>
 
-enum { HOSTS_MAX = 4096, HOST_NAME_ROOM = 65, PROBLEM_ROOM = 4608 };
+enum { HOSTS_MAX = 4096, HOST_NAME_ROOM = 65 };
 
 struct host {
     char name[HOST_NAME_ROOM]; /* printable ASCII with no spaces */
@@ -34,8 +36,8 @@ static inline struct link *link_at(const struct links *links, int from, int to)
 
 struct links links_create(int count);
 void links_destroy(struct links *links);
-/* On failure, problem (of PROBLEM_ROOM bytes) names the file and the cause. */
-bool links_read(const char *path, struct links *links, char *problem);
+/* On failure, problem names the file and the cause. */
+bool links_read(const char *path, struct links *links, char problem[PROBLEM_SIZE]);
 void links_write(FILE *file, const struct links *links);
 
 #endif

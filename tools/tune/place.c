@@ -40,7 +40,7 @@ static struct links read_hosts(const job_t *job, const struct request *request,
 {
     const char *path = request->links ? request->links : request->trace;
     struct links links;
-    char problem[PROBLEM_ROOM];
+    char problem[PROBLEM_SIZE];
     if (!request->links)
         links = traced_hosts(job, path, trace);
     else if (!links_read(path, &links, problem))
@@ -107,7 +107,7 @@ void run_placement(const job_t *job, const struct request *request)
 {
     if (job->ranks > 1)
         job_fail(job, EXIT_BAD_INPUT, "--place only reads files; run it without a launcher");
-    char problem[TRACE_ERROR_SIZE];
+    char problem[PROBLEM_SIZE];
     job_progress(job, "reading the trace");
     struct trace *trace = trace_read(request->trace, NULL, problem);
     if (!trace)

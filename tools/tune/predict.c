@@ -16,7 +16,7 @@ static bool model_covers(const struct model *model, const struct trace *trace, c
         if (from == to || trace->ranks[from].state == TRACE_MISSING ||
             trace->ranks[to].state == TRACE_MISSING || has_route(&model->routes[reach]))
             continue;
-        snprintf(problem, TRACE_ERROR_SIZE,
+        snprintf(problem, PROBLEM_SIZE,
                  "ranks %d and %d of the trace are on %s, and the model has no such route; run "
                  "am-tune on a job that is laid out like the traced one",
                  from, to, reach == WITHIN_HOST ? "one host" : "different hosts");
@@ -69,7 +69,7 @@ static json_t *predict(const struct trace *trace, const struct model *model)
 
 void run_prediction(const job_t *job, const struct request *request)
 {
-    char problem[TRACE_ERROR_SIZE] = "";
+    char problem[PROBLEM_SIZE] = "";
     if (!request->model && job->ranks < 2)
         job_fail(job, EXIT_BAD_INPUT,
                  "--trace needs a model: name a tuning file with --model or AM_TUNING, or start "

@@ -110,7 +110,7 @@ static int report(const struct census *census, const struct request *request)
 void run_screening(const job_t *job, const struct request *request)
 {
     struct census census = {0};
-    char problem[PROBLEM_ROOM] = "";
+    char problem[PROBLEM_SIZE] = "";
     if (request->output)
         output_probe(job, request->output, NULL);
     if (request->links)

@@ -102,13 +102,11 @@ static bool is_whole(const struct model *model, const char *path, char *problem)
 {
     for (int reach = 0; reach < REACHES; reach++)
         for (int index = 0; index < PROTOCOLS && has_route(&model->routes[reach]); index++)
-            if (!model->routes[reach].protocols[index].count) {
-                snprintf(problem, PROBLEM_SIZE, "%s: the line 'model %s ... %s' is missing", path,
-                         reach_names[reach], protocol_names[index]);
-                return false;
-            }
-    snprintf(problem, PROBLEM_SIZE, "%s: it has no model; 'am-tune --output' writes one", path);
-    return has_route(&model->routes[WITHIN_HOST]) || has_route(&model->routes[BETWEEN_HOSTS]);
+            if (!model->routes[reach].protocols[index].count)
+                return bad_file(problem, path, "the line 'model %s ... %s' is missing",
+                                reach_names[reach], protocol_names[index]);
+    return has_route(&model->routes[WITHIN_HOST]) || has_route(&model->routes[BETWEEN_HOSTS]) ||
+           bad_file(problem, path, "it has no model; 'am-tune --output' writes one");
 }
 
 bool tuning_file_parse_model(const char *path, struct model *model, char problem[PROBLEM_SIZE])

@@ -2,11 +2,8 @@
 #ifndef TOOLS_TUNE_TUNING_FILE_H
 #define TOOLS_TUNE_TUNING_FILE_H
 
+#include "cli/problem.h"
 #include "tools/tune/choose.h"
-
-#include <limits.h>
-
-enum { PROBLEM_SIZE = PATH_MAX + 256 };
 
 void tuning_file_write(FILE *file, const struct tuning *tuning);
 /* Collective. The defaults with the file's settings. Ends the job if any rank cannot load it. */

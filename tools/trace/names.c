@@ -2,7 +2,6 @@
 #include "tools/trace/loading.h"
 
 #include <jansson.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -41,14 +40,4 @@ char *as_utf8(const char *bytes, size_t size)
 char *trace_printable(const char *name)
 {
     return escape(name, strlen(name), is_control);
-}
-
-bool refuse(char *error, const char *path, const char *format, ...)
-{
-    int used = snprintf(error, TRACE_ERROR_SIZE, "%.*s: ", TRACE_ERROR_SIZE / 2, path);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error + used, (size_t)(TRACE_ERROR_SIZE - used), format, arguments);
-    va_end(arguments);
-    return false;
 }
