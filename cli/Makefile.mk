@@ -9,6 +9,7 @@ noinst_LTLIBRARIES += cli/libcli.la cli/libjob.la
 cli_libcli_la_SOURCES = \
 	cli/clock.h \
 	cli/command_line.c cli/command_line.h \
+	cli/document.c cli/document.h \
 	cli/problem.c cli/problem.h \
 	cli/quantile.h \
 	cli/random.h \

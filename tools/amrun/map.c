@@ -5,9 +5,6 @@
 
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
-
-enum { FILE_SIZE_MAX = 16 << 20 };
 
 struct seat {
     const char *host; /* in the document */
@@ -31,24 +28,10 @@ static int by_rank(const void *a, const void *b)
 
 static json_t *read_entries(const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        err(EXIT_BAD_INPUT, "%s", path);
-    if (S_ISDIR(status.st_mode) || status.st_size > FILE_SIZE_MAX)
-        errx(EXIT_BAD_INPUT, "%s: not a file of at most %d MiB", path, FILE_SIZE_MAX >> 20);
-    json_error_t error;
-    document = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
+    char problem[PROBLEM_SIZE];
+    document = document_load(&map_format, path, problem);
     if (!document)
-        errx(EXIT_BAD_INPUT, "%s: line %d: %s; --map takes the .map file of 'am-tune --place'",
-             path, error.line, error.text);
-    const char *format;
-    int version;
-    if (json_unpack(document, "{ss si}", "format", &format, "version", &version) < 0 ||
-        strcmp(format, MAP_FORMAT) != 0)
-        errx(EXIT_BAD_INPUT, "%s: not a .map file of 'am-tune --place'", path);
-    if (version != MAP_VERSION)
-        errx(EXIT_BAD_INPUT, "%s: the map has version %d, and this amrun reads version %d", path,
-             version, MAP_VERSION);
+        errx(EXIT_BAD_INPUT, "%s", problem);
     json_t *entries = json_object_get(document, "ranks");
     if (json_array_size(entries) == 0)
         errx(EXIT_BAD_INPUT, "%s: it has no list of ranks", path);

@@ -1,17 +1,16 @@
 #include "tools/tune/links.h"
 
+#include "cli/document.h"
 #include "cli/job.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
-#define FORMAT "libam links"
-#define FORMAT_VERSION 1
-#define FILE_SIZE_MAX (256 << 20)
 #define FIGURE_MIN 1e-12
 #define FIGURE_MAX 1e18
+
+static const document_format_t format = {"libam links", .version = 1, .most_mib = 256,
+                                         .description = "a file from 'am-tune --screen --output'"};
 
 struct links links_create(int count)
 {
@@ -84,16 +83,6 @@ static bool read_link(const struct reading *reading, json_t *item, size_t index,
 
 static bool read_document(const struct reading *reading, json_t *root, struct links *links)
 {
-    const char *format;
-    double version;
-    if (json_unpack(root, "{ss sF}", "format", &format, "version", &version) < 0 ||
-        strcmp(format, FORMAT) != 0)
-        return fail(reading, "not a file from 'am-tune --screen --output'");
-    if (version != FORMAT_VERSION)
-        return fail(reading,
-                    "the file has version %g, and this am-tune reads version %d; use a newer "
-                    "am-tune, or screen again",
-                    version, FORMAT_VERSION);
     json_t *hosts = json_object_get(root, "hosts"), *list = json_object_get(root, "links"), *item;
     if (json_array_size(hosts) < 1 || json_array_size(hosts) > HOSTS_MAX || !json_is_array(list))
         return fail(reading, "it needs a list of 1 to %d hosts, and a list of links", HOSTS_MAX);
@@ -110,54 +99,29 @@ static bool read_document(const struct reading *reading, json_t *root, struct li
 
 bool links_read(const char *path, struct links *links, char problem[PROBLEM_SIZE])
 {
-    const struct reading reading = {path, problem};
     *links = (struct links){0};
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return fail(&reading, "%m");
-    if (S_ISDIR(status.st_mode) || status.st_size > FILE_SIZE_MAX)
-        return fail(&reading, "not a file of at most %d MiB", FILE_SIZE_MAX >> 20);
-    json_error_t error;
-    json_t *root = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
-    if (!root)
-        return error.line < 0 ? fail(&reading, "%s", error.text)
-                              : fail(&reading, "line %d: damaged JSON: %s", error.line, error.text);
-    bool ok = read_document(&reading, root, links);
+    json_t *root = document_load(&format, path, problem);
+    bool ok = root && read_document(&(struct reading){path, problem}, root, links);
     json_decref(root);
     if (!ok)
         links_destroy(links);
     return ok;
 }
 
-/* One item a line, so that the file is easy to edit and no large tree is built. */
-static void write_item(FILE *file, json_t *item, bool *first)
-{
-    fputs(*first ? "\n    " : ",\n    ", file);
-    json_dumpf(item, file, JSON_REAL_PRECISION(4));
-    json_decref(item);
-    *first = false;
-}
-
 void links_write(FILE *file, const struct links *links)
 {
-    fprintf(file, "{\n  \"format\": \"%s\",\n  \"version\": %d,\n  \"hosts\": [", FORMAT,
-            FORMAT_VERSION);
-    bool first = true;
+    document_writer_t writer = document_begin(file, &format);
+    document_begin_list(&writer, "hosts");
     for (const struct host *host = links->hosts; host < links->hosts + links->count; host++)
-        write_item(file,
-                   json_pack("{ss si sf sf}", "name", host->name, "ranks", host->ranks, "flops",
-                             host->flops, "cpu_share", host->cpu_share),
-                   &first);
-    fputs("\n  ],\n  \"links\": [", file);
-    first = true;
+        document_add(&writer, json_pack("{ss si sf sf}", "name", host->name, "ranks", host->ranks,
+                                        "flops", host->flops, "cpu_share", host->cpu_share));
+    document_begin_list(&writer, "links");
     for (int from = 0; from < links->count; from++)
         for (int to = 0; to < links->count; to++) {
             const struct link *link = link_at(links, from, to);
             if (link->bandwidth > 0)
-                write_item(file,
-                           json_pack("{si si sf sf}", "from", from, "to", to, "latency",
-                                     link->latency, "bandwidth", link->bandwidth),
-                           &first);
+                document_add(&writer, json_pack("{si si sf sf}", "from", from, "to", to, "latency",
+                                                link->latency, "bandwidth", link->bandwidth));
         }
-    fputs("\n  ]\n}\n", file);
+    document_end(&writer);
 }

@@ -18,16 +18,12 @@ static int slot_on_host(const struct placement *placement, int rank)
 
 static void write_map(FILE *file, const struct placement *placement)
 {
-    fprintf(file, "{\n  \"format\": \"%s\",\n  \"version\": %d,\n  \"ranks\": [", MAP_FORMAT,
-            MAP_VERSION);
-    for (int rank = 0; rank < placement->traffic->ranks; rank++) {
-        json_t *entry = json_pack("{ss si}", "host", host_name(placement, rank), "slot",
-                                  slot_on_host(placement, rank));
-        fputs(rank ? ",\n    " : "\n    ", file);
-        json_dumpf(entry, file, 0);
-        json_decref(entry);
-    }
-    fputs("\n  ]\n}\n", file);
+    document_writer_t writer = document_begin(file, &map_format);
+    document_begin_list(&writer, "ranks");
+    for (int rank = 0; rank < placement->traffic->ranks; rank++)
+        document_add(&writer, json_pack("{ss si}", "host", host_name(placement, rank), "slot",
+                                        slot_on_host(placement, rank)));
+    document_end(&writer);
 }
 
 static void write_hosts(FILE *file, const struct placement *placement)
