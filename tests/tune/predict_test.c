@@ -105,6 +105,19 @@ Test(predict, the_model_comes_from_the_environment_or_is_measured)
     cr_assert_lt(figure(outcome, "messages"), 200);
 }
 
+/* The library takes these for blanks. Were a line skipped, the range below it would stand in. */
+Test(predict, no_break_spaces_and_quotes_hide_no_line_of_the_model)
+{
+    const char *expected = predict(RECORDED, MEASURED_MODEL).out;
+    for (const char *const *edit = LIST("/ send  *[0-9]\\{4,\\} /s/ /\xc2\xa0/g",
+                                        "/ send  *[0-9]\\{4,\\} /s/[^ ][^ ]*/\"&\"/g");
+         *edit; edit++) {
+        const char *edited = RUN(.argv = LIST("sed", *edit, MEASURED_MODEL)).out;
+        cr_assert_str_neq(edited, read_file(MEASURED_MODEL));
+        cr_assert_str_eq(predict(RECORDED, write_temp("model", edited)).out, expected, "%s", *edit);
+    }
+}
+
 Test(predict, a_bad_model_or_trace_is_named_with_the_cause)
 {
     const char *const cases[][3] = {

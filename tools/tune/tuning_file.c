@@ -1,10 +1,11 @@
 #include "tools/tune/tuning_file.h"
 
-#include <errno.h>
+#include "cli/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#define GAP " \t=:"
+#define GAP " \t=:\"\xc2\xa0" /* as the library reads this file, with the no-break space */
 #define SECONDS_MAX 1e3
 enum { MODEL_FIELDS = 8 };
 
@@ -111,27 +112,18 @@ static bool is_whole(const struct model *model, const char *path, char *problem)
 
 bool tuning_file_parse_model(const char *path, struct model *model, char problem[PROBLEM_SIZE])
 {
-    FILE *file = fopen(path, "r");
-    char *text = NULL;
-    size_t room = 0;
-    bool read = file && getdelim(&text, &room, '\0', file) >= 0;
-    const char *cause = read   ? NULL
-                        : file ? "it cannot be read twice; use a plain file"
-                               : strerror(errno);
-    int line = 0;
-    for (char *start = text; start && !cause && *start; line++) {
-        char *stop = start + strcspn(start, "\r\n");
-        char *next = stop + (*stop != '\0') + (stop[0] == '\r' && stop[1] == '\n');
-        *stop = '\0';
-        cause = read_model_line(model, start);
-        start = next;
+    text_t text;
+    text_open(&text, path);
+    while (text_next_line(&text)) {
+        const char *cause = read_model_line(model, text.line);
+        if (cause)
+            text_fail(&text, "%s", cause);
     }
-    if (file)
-        fclose(file);
-    free(text);
-    if (cause)
-        snprintf(problem, PROBLEM_SIZE, "%s:%d: %s", path, line ? line : 1, cause);
-    return !cause && is_whole(model, path, problem);
+    if (text.line_number == 0) /* the library has emptied a pipe */
+        text_fail(&text, "it cannot be read twice; use a plain file");
+    text_close(&text);
+    memcpy(problem, text.error, PROBLEM_SIZE);
+    return !text_failed(&text) && is_whole(model, path, problem);
 }
 
 struct model tuning_file_read_model(const job_t *job, const char *path)
