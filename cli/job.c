@@ -64,6 +64,13 @@ void job_abort(void)
     die("%s", am_last_error());
 }
 
+am_rank_info_t job_rank_info(const job_t *job, int rank)
+{
+    am_rank_info_t info;
+    must(am_rank_info(job->am, rank, &info));
+    return info;
+}
+
 static void *allocated(void *memory)
 {
     if (!memory)
@@ -100,13 +107,9 @@ static double limit_in_file(const char *path)
 
 static int ranks_on_my_host(const job_t *job)
 {
-    am_rank_info_t mine, other;
-    must(am_rank_info(job->am, job->rank, &mine));
-    int count = 0;
-    for (int rank = 0; rank < job->ranks; rank++) {
-        must(am_rank_info(job->am, rank, &other));
-        count += other.host_index == mine.host_index;
-    }
+    int host = job_rank_info(job, job->rank).host_index, count = 0;
+    for (int rank = 0; rank < job->ranks; rank++)
+        count += job_rank_info(job, rank).host_index == host;
     return count;
 }
 

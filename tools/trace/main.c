@@ -104,15 +104,13 @@ static void close_output(FILE *out, const char *path)
 
 static json_t *describe(const struct trace *trace, const struct findings *findings, bool as_json)
 {
-    json_int_t whole = 0;
-    for (int rank = 0; rank < trace->size; rank++)
-        whole += trace->ranks[rank].state == TRACE_COMPLETE;
-    json_t *results = json_pack(
-        "{so si sI sf sI sI sI sI sI}", "job", json_sprintf("%016" PRIx64, trace->job), "ranks",
-        trace->size, "complete_ranks", whole, "seconds", (double)trace->duration / 1e9, "events",
-        (json_int_t)findings->events, "messages", (json_int_t)findings->messages, "message_bytes",
-        (json_int_t)findings->bytes, "unmatched_messages", (json_int_t)findings->unmatched,
-        "collectives", (json_int_t)trace->collective_count);
+    json_t *results =
+        json_pack("{so si si sf sI sI sI sI sI}", "job", json_sprintf("%016" PRIx64, trace->job),
+                  "ranks", trace->size, "complete_ranks", trace->complete_ranks, "seconds",
+                  (double)trace->duration / 1e9, "events", (json_int_t)findings->events, "messages",
+                  (json_int_t)findings->messages, "message_bytes", (json_int_t)findings->bytes,
+                  "unmatched_messages", (json_int_t)findings->unmatched, "collectives",
+                  (json_int_t)trace->collective_count);
     for (int i = 0; i < ACTIVITY_COUNT; i++) {
         char key[32];
         snprintf(key, sizeof key, "seconds_in_%s", activity_names[i]);

@@ -55,6 +55,7 @@ static void sum_up(struct trace *trace, const struct track *tracks)
             rank->host = -1;
         else
             give_times(rank, &tracks[number], origin);
+        trace->complete_ranks += rank->state == TRACE_COMPLETE;
         if (rank->end > trace->duration)
             trace->duration = rank->end;
         for (size_t i = 0; i < rank->event_count; i++) {

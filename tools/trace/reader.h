@@ -69,6 +69,7 @@ struct trace_collective {
 struct trace {
     uint64_t job;
     int size;
+    int complete_ranks; /* whose state is TRACE_COMPLETE */
     struct trace_rank *ranks;
     int64_t duration;
     char **names; /* UTF-8; in one that was not, bytes above 127 are written \xNN */

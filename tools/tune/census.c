@@ -38,14 +38,12 @@ static void name_host(struct host *host, const char *name)
 static void list_hosts(struct taking *taking)
 {
     const job_t *job = &taking->probe->job;
-    am_rank_info_t info;
-    must(am_rank_info(job->am, job->rank, &info));
-    taking->host = info.host_index;
+    taking->host = job_rank_info(job, job->rank).host_index;
     taking->neighbour = NOBODY;
     if (job->rank == 0)
         taking->census.links = links_create(taking->hosts);
     for (int rank = 0, known = 0; rank < job->ranks; rank++) {
-        must(am_rank_info(job->am, rank, &info));
+        am_rank_info_t info = job_rank_info(job, rank);
         if (info.host_index == known)
             taking->leaders[known++] = rank;
         else if (info.host_index == taking->host && taking->neighbour == NOBODY)
@@ -88,10 +86,9 @@ static void measure_hosts(struct taking *taking)
     }
     must(am_allgather(job->am, NULL, &mine, all, sizeof mine, NULL));
     for (int rank = job->ranks - 1; rank >= 0 && job->rank == 0; rank--) {
-        am_rank_info_t info;
-        must(am_rank_info(job->am, rank, &info));
-        struct computing *slowest = &all[taking->leaders[info.host_index]];
-        struct host *host = &taking->census.links.hosts[info.host_index];
+        int index = job_rank_info(job, rank).host_index;
+        struct computing *slowest = &all[taking->leaders[index]];
+        struct host *host = &taking->census.links.hosts[index];
         if (all[rank].flops < slowest->flops)
             *slowest = all[rank];
         if (slowest == &all[rank] && slowest->flops > host->flops) {
@@ -118,9 +115,9 @@ static bool measure_links(struct taking *taking)
     int partner = taking->partners[taking->host];
     if (!job_reduce(job, partner != NOBODY, AM_MAX))
         return false;
-    int to = partner == NOBODY || job->rank != taking->leaders[taking->host] ? NOBODY
-             : partner == taking->host                                       ? taking->neighbour
-                                       : taking->leaders[partner];
+    int to = NOBODY;
+    if (partner != NOBODY && job->rank == taking->leaders[taking->host])
+        to = partner == taking->host ? taking->neighbour : taking->leaders[partner];
     struct link *all = job_alloc(hosts, sizeof *all);
     double seconds = LINK_SECONDS * taking->patience;
     for (int upward = 0; upward < 2; upward++) {
@@ -207,9 +204,8 @@ static void retest(struct taking *taking, unsigned threshold)
 
 static int count_hosts(const job_t *job)
 {
-    am_rank_info_t info;
-    must(am_rank_info(job->am, job->rank, &info));
-    int hosts = 1 + (int)job_reduce(job, (uint64_t)info.host_index, AM_MAX);
+    int host = job_rank_info(job, job->rank).host_index;
+    int hosts = 1 + (int)job_reduce(job, (uint64_t)host, AM_MAX);
     if (hosts > HOSTS_MAX)
         job_fail(job, EXIT_BAD_INPUT, "%d hosts; screen at most %d at a time", hosts, HOSTS_MAX);
     must(am_flush(job->am));

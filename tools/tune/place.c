@@ -18,9 +18,7 @@ static struct links traced_hosts(const job_t *job, const char *path, const struc
     for (int rank = 0; rank < trace->size; rank++) {
         if (trace->ranks[rank].state == TRACE_MISSING)
             job_fail(job, EXIT_BAD_INPUT,
-                     "%s: rank %d left no trace, so its host is unknown; "
-                     "give --links",
-                     path, rank);
+                     "%s: rank %d left no trace, so its host is unknown; give --links", path, rank);
         if (trace->ranks[rank].host >= count)
             count = trace->ranks[rank].host + 1;
     }
@@ -114,14 +112,11 @@ void run_placement(const job_t *job, const struct request *request)
         job_fail(job, EXIT_BAD_INPUT, "%s", problem);
     struct cluster cluster = cluster_of(read_hosts(job, request, trace));
     struct traffic traffic = traffic_of(trace);
-    int cut_short = 0;
-    for (int rank = 0; rank < trace->size; rank++)
-        cut_short += trace->ranks[rank].state != TRACE_COMPLETE;
+    int cut_short = trace->size - trace->complete_ranks;
     trace_free(trace);
     if (traffic.total.startups == 0)
         job_fail(job, EXIT_BAD_INPUT,
-                 "%s: its ranks sent each other nothing, so any placement "
-                 "is as good as another",
+                 "%s: its ranks sent each other nothing, so any placement is as good as another",
                  request->trace);
 
     job_progress(job, "mapping %d ranks", traffic.ranks);

@@ -38,15 +38,12 @@ static void advise(json_t *results, const char *remedy, double saving, double ru
 static json_t *count_traffic(const struct trace *trace)
 {
     uint64_t messages = 0, bytes = 0;
-    int whole = 0;
     for (size_t i = 0; i < trace->traffic_count; i++) {
         messages += trace->traffic[i].count;
         bytes += trace->traffic[i].bytes;
     }
-    for (int rank = 0; rank < trace->size; rank++)
-        whole += trace->ranks[rank].state == TRACE_COMPLETE;
-    return json_pack("{si si sI sI}", "ranks", trace->size, "complete_ranks", whole, "messages",
-                     (json_int_t)messages, "bytes", (json_int_t)bytes);
+    return json_pack("{si si sI sI}", "ranks", trace->size, "complete_ranks", trace->complete_ranks,
+                     "messages", (json_int_t)messages, "bytes", (json_int_t)bytes);
 }
 
 static json_t *predict(const struct trace *trace, const struct model *model)
@@ -85,7 +82,6 @@ void run_prediction(const job_t *job, const struct request *request)
     job_require(job, !trace || model_covers(&model, trace, problem), EXIT_BAD_INPUT, problem);
     job_progress(job, "replaying %s", request->trace);
     json_t *results = trace ? predict(trace, &model) : NULL;
-    if (trace)
-        trace_free(trace);
+    trace_free(trace);
     job_report(job, results, request->json);
 }

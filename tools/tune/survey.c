@@ -104,14 +104,13 @@ static void choose_pairs(const job_t *job, struct model *model)
 {
     int *leaders = job_alloc((size_t)job->ranks, sizeof *leaders);
     for (int rank = 0, hosts = 0; rank < job->ranks; rank++) {
-        am_rank_info_t info;
-        must(am_rank_info(job->am, rank, &info));
-        bool leads = info.host_index == hosts;
+        int host = job_rank_info(job, rank).host_index;
+        bool leads = host == hosts;
         if (leads)
             leaders[hosts++] = rank;
         struct route_model *route = &model->routes[leads ? BETWEEN_HOSTS : WITHIN_HOST];
         if (route->to == 0) {
-            route->from = leads ? 0 : leaders[info.host_index];
+            route->from = leads ? 0 : leaders[host];
             route->to = rank;
         }
     }
@@ -137,9 +136,7 @@ struct model find_routes(const job_t *job)
     struct probe *probe = probe_open(NULL);
     for (struct route_model *route = model.routes; route < model.routes + REACHES; route++) {
         if (job->rank == route->from && route->to != 0) {
-            am_rank_info_t info;
-            must(am_rank_info(job->am, route->to, &info));
-            snprintf(route->name, sizeof route->name, "%s", info.route);
+            snprintf(route->name, sizeof route->name, "%s", job_rank_info(job, route->to).route);
             double bytes = BURST_SECONDS * probe_bandwidth(probe, route->to, 10 * BURST_SECONDS);
             route->burst_max = clamp(power_above(bytes), BURST_MIN, PROBE_BUFFER_SIZE);
         }
