@@ -12,7 +12,7 @@ bench_libdriver_la_SOURCES = \
 	bench/driver/measure.c bench/driver/measure.h \
 	bench/driver/options.c bench/driver/options.h \
 	bench/driver/support.c bench/driver/support.h \
-	bench/driver/tests.c \
+	bench/driver/tests.c bench/driver/tests.h \
 	bench/driver/workloads.c bench/driver/workloads.h
 bench_libdriver_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_libdriver_la_LIBADD = -lm

@@ -86,8 +86,6 @@ struct test {
     bool rows;     /* the face is made of whole rows */
 };
 
-extern const struct test tests[]; /* ends with an empty entry, as every table here does */
-
 /* Where the buffers come from: malloc, or the library (a window, in MPI). */
 enum memory { PRIVATE, REGISTERED };
 

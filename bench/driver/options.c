@@ -1,6 +1,5 @@
 #include "bench/driver/options.h"
 
-#include "bench/driver/bare.h"
 #include "cli/command_line.h"
 
 #include <ctype.h>
@@ -12,12 +11,6 @@
 #include <strings.h>
 
 #define SIZE_LIMIT (1024 * MIB) /* MPI counts in ints */
-
-const char *const unit_names[] = {[NANOSECONDS] = "ns",
-                                  [MILLIONS_PER_SECOND] = "M/s",
-                                  [GIGABYTES_PER_SECOND] = "GB/s",
-                                  [PERCENT] = "%",
-                                  [MEBIBYTES] = "MiB"};
 
 static const char usage[] =
     "Start it under any launcher, as in `amrun -n 2 am-bench latency:0-4M rate`.\n"
@@ -45,37 +38,6 @@ __attribute__((format(printf, 2, 3))) static void refuse(struct options *options
     if (!options->error[0])
         vsnprintf(options->error, sizeof options->error, format, arguments);
     va_end(arguments);
-}
-
-static size_t add_methods(const struct test *test, const struct method *table,
-                          const struct method **found, size_t count)
-{
-    for (; table->workload; table++)
-        if (table->workload == test->workload && count < METHODS_MAX)
-            found[count++] = table;
-    return count;
-}
-
-size_t methods_of(const struct test *test, const struct method *found[METHODS_MAX])
-{
-    size_t count = add_methods(test, bare_methods, found, 0);
-    for (const struct method *const *table = backend_methods; *table; table++)
-        count = add_methods(test, *table, found, count);
-    return count;
-}
-
-static void list_tests(void)
-{
-    for (const struct test *test = tests; test->name; test++) {
-        const struct method *methods[METHODS_MAX];
-        size_t count = methods_of(test, methods);
-        if (!count)
-            continue;
-        printf("%-22s %-4s %8zu B  %s (", test->name, unit_names[test->unit], test->default_size,
-               test->help);
-        for (size_t i = 0; i < count; i++)
-            printf("%s%s", methods[i]->name, i + 1 < count ? ", " : ")\n");
-    }
 }
 
 /* Reads 8, 4K, 4kB or 4KiB. Returns what follows it, or NULL. */
@@ -135,16 +97,6 @@ static void parse_sizes(struct options *options, const char *text, struct sizes 
     }
 }
 
-static const struct method *find_method(const struct test *test, const char *name)
-{
-    const struct method *methods[METHODS_MAX];
-    size_t count = methods_of(test, methods);
-    for (size_t i = 0; i < count; i++)
-        if (!name || strcasecmp(methods[i]->name, name) == 0)
-            return methods[i];
-    return NULL;
-}
-
 static void parse_selection(struct options *options, char *text)
 {
     if (options->selection_count == SELECTIONS_MAX) {
@@ -154,11 +106,8 @@ static void parse_selection(struct options *options, char *text)
     struct selection *selection = &options->selections[options->selection_count++];
     char *method = strsep(&text, ":");
     const char *name = strsep(&method, "/");
-    const struct test *test = tests;
-    while (test->name && strcasecmp(test->name, name) != 0)
-        test++;
-    selection->test = test;
-    if (!test->name || !find_method(test, NULL)) {
+    const struct test *test = selection->test = find_test(name);
+    if (!test) {
         refuse(options, "no test is named '%s'; --list shows them", name);
         return;
     }

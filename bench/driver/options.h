@@ -2,9 +2,9 @@
 #ifndef BENCH_DRIVER_OPTIONS_H
 #define BENCH_DRIVER_OPTIONS_H
 
-#include "bench/driver/bench.h"
+#include "bench/driver/tests.h"
 
-enum { SIZES_MAX = 256, SELECTIONS_MAX = 256, METHODS_MAX = 8 };
+enum { SIZES_MAX = 256, SELECTIONS_MAX = 256 };
 
 struct sizes {
     size_t count; /* 0 means the test's default */
@@ -31,11 +31,7 @@ struct options {
     char error[256]; /* what is wrong with the command line, if anything */
 };
 
-extern const char *const unit_names[];
-
 /* Exits after --help, --list and --version. Rank 0 reports an error, once the job has started. */
 void options_parse(struct options *options, int argc, char **argv);
-/* This program's methods for a test. Returns how many there are. */
-size_t methods_of(const struct test *test, const struct method *found[METHODS_MAX]);
 
 #endif

@@ -1,6 +1,11 @@
-/* Every test that the benchmark knows. A back end runs those for which it has a method. */
+#include "bench/driver/tests.h"
+
+#include "bench/driver/bare.h"
 #include "bench/driver/measure.h"
 #include "bench/driver/workloads.h"
+
+#include <stdio.h>
+#include <strings.h>
 
 #define FACE_SIZE (sizeof(double) * FACE_EDGE * FACE_EDGE)
 #define RING_BANDWIDTH_SIZE 2000000 /* as in HPC Challenge */
@@ -64,3 +69,59 @@ const struct test tests[] = {
      TIME(8), .reads = true},
     {0},
 };
+
+const char *const unit_names[] = {[NANOSECONDS] = "ns",
+                                  [MILLIONS_PER_SECOND] = "M/s",
+                                  [GIGABYTES_PER_SECOND] = "GB/s",
+                                  [PERCENT] = "%",
+                                  [MEBIBYTES] = "MiB"};
+
+static size_t add_methods(const struct test *test, const struct method *table,
+                          const struct method **found, size_t count)
+{
+    for (; table->workload; table++)
+        if (table->workload == test->workload && count < METHODS_MAX)
+            found[count++] = table;
+    return count;
+}
+
+size_t methods_of(const struct test *test, const struct method *found[METHODS_MAX])
+{
+    size_t count = add_methods(test, bare_methods, found, 0);
+    for (const struct method *const *table = backend_methods; *table; table++)
+        count = add_methods(test, *table, found, count);
+    return count;
+}
+
+void list_tests(void)
+{
+    for (const struct test *test = tests; test->name; test++) {
+        const struct method *methods[METHODS_MAX];
+        size_t count = methods_of(test, methods);
+        if (!count)
+            continue;
+        printf("%-22s %-4s %8zu B  %s (", test->name, unit_names[test->unit], test->default_size,
+               test->help);
+        for (size_t i = 0; i < count; i++)
+            printf("%s%s", methods[i]->name, i + 1 < count ? ", " : ")\n");
+    }
+}
+
+const struct test *find_test(const char *name)
+{
+    const struct method *methods[METHODS_MAX];
+    for (const struct test *test = tests; test->name; test++)
+        if (strcasecmp(test->name, name) == 0 && methods_of(test, methods))
+            return test;
+    return NULL;
+}
+
+const struct method *find_method(const struct test *test, const char *name)
+{
+    const struct method *methods[METHODS_MAX];
+    size_t count = methods_of(test, methods);
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(methods[i]->name, name) == 0)
+            return methods[i];
+    return NULL;
+}
