@@ -26,7 +26,7 @@ class Series:
     method: str
     size: int
     unit: str
-    values: list[float]
+    values: list[float]  # noise can make a difference of two times negative
     # For each value, the cache-line ping before and after it; empty where that does not matter.
     pings: list[list[float]] = field(default_factory=list)
 
@@ -62,8 +62,8 @@ class Results:
 
 def _numbers(values: Any) -> list[float]:
     numbers = [float(value) for value in values]
-    if not all(math.isfinite(number) and number >= 0 for number in numbers):
-        raise ValueError("a sample is negative or not finite")
+    if not all(math.isfinite(number) for number in numbers):
+        raise ValueError("a sample is not finite")
     return numbers
 
 
@@ -74,6 +74,8 @@ def _read_series(stored: Any) -> Series:
                     [_numbers((before, after)) for before, after in stored["pings"]])
     if len(series.pings) not in (0, len(series.values)):
         raise ValueError(f"{series.test} has not as many pings as values")
+    if any(ping < 0 for pair in series.pings for ping in pair):
+        raise ValueError(f"{series.test} has a negative ping")
     return series
 
 

@@ -33,7 +33,7 @@ def median_text(figure: Figure) -> str:
 def figure_text(figure: Figure | None) -> str:
     if figure is None:
         return ""
-    if figure.samples == 1 or not figure.median:
+    if figure.samples == 1 or figure.median <= 0:
         return median_text(figure)
     return f"{median_text(figure)} ±{(figure.high - figure.low) / 2 / figure.median:.0%}"
 

@@ -113,6 +113,15 @@ Test(compare, finds_the_worst_size_and_the_cliff)
     assert_score(outcome, "cliff", 2.5);
 }
 
+/* What tracing adds is a difference of two times, which noise can take below zero. */
+Test(compare, renders_saved_samples_that_are_negative)
+{
+    const char *file =
+        results_file(LIST(latency("libam", "send", 100, 70), latency("MPICH", "blocking", 200, 70),
+                          series("libam", "traced-event", "burst", 8, -3, 70, 70)));
+    assert_score(COMPARE("--render", file, "--json", "latency"), "latency", 2);
+}
+
 Test(compare, writes_a_self_contained_page_and_the_manual)
 {
     need(RUN(.argv = LIST(BENCH_PYTHON, "-c", "import matplotlib")).status == 0, "matplotlib");
