@@ -112,12 +112,9 @@ static void clear_evidence(struct search *search)
 static size_t within_range(const struct search *search, int index, size_t value)
 {
     const struct knob *knob = &knobs[index];
-    /* A threshold goes only as high as it can be tested. */
-    size_t testable = largest_size(&search->tuning->machine.model), most = knob->most;
-    if (index == ZCOPY || index == WHOLE || index == COLL_EAGER)
-        most = clamp(testable, knob->least, most);
-    else if (index == BRUCK)
-        most = clamp(power_above((double)testable / search->job->ranks) / 2, knob->least, most);
+    size_t most = knob->most;
+    if (knob->most_testable)
+        most = clamp(knob->most_testable(&search->tuning->machine), knob->least, most);
     return clamp(value, knob->least, most);
 }
 

@@ -24,6 +24,16 @@ static size_t spread_sizes(size_t least, size_t most, size_t sizes[SIZES_TESTED]
     return count;
 }
 
+static size_t largest_message(const struct machine *machine)
+{
+    return largest_size(&machine->model);
+}
+
+static size_t largest_block(const struct machine *machine)
+{
+    return power_above((double)largest_message(machine) / machine->ranks) / 2;
+}
+
 static bool lending_pays(const struct model *model, size_t size)
 {
     bool pays = true;
@@ -211,19 +221,20 @@ static void add_leader_loads(struct loads *loads, size_t low, size_t high)
 }
 
 const struct knob knobs[KNOBS] = {
-    [ZCOPY] = {"AM_ZCOPY_SIZE", IN_BYTES, KIB, 4 * MIB, 2, NULL, propose_zcopy, add_zcopy_loads},
+    [ZCOPY] = {"AM_ZCOPY_SIZE", IN_BYTES, KIB, 4 * MIB, 2, NULL, propose_zcopy, add_zcopy_loads,
+               largest_message},
     [BATCH_SIZE] = {"AM_BATCH_SIZE", IN_BYTES, 2 * KIB, 64 * KIB, 2, NULL, propose_batch_size,
-                    add_batch_loads},
+                    add_batch_loads, NULL},
     [WINDOW] = {"AM_WINDOW", IN_BYTES, 256 * KIB, 2 * MIB, 2, on_one_host, propose_window,
-                add_window_loads},
-    [SPIN] = {"AM_SPIN_US", IN_UNITS, 50, 8000, 4, NULL, propose_spin, add_spin_loads},
+                add_window_loads, NULL},
+    [SPIN] = {"AM_SPIN_US", IN_UNITS, 50, 8000, 4, NULL, propose_spin, add_spin_loads, NULL},
     [WHOLE] = {"AM_COLL_WHOLE_SIZE", IN_BYTES, KIB, 4 * MIB, 2, NULL, propose_split,
-               add_split_loads},
+               add_split_loads, largest_message},
     [SPLIT] = {"AM_COLL_SPLIT_SIZE", IN_BYTES, .idle_because = follows_whole},
     [COLL_EAGER] = {"AM_COLL_EAGER_SIZE", IN_BYTES, 32 * KIB, 256 * KIB, 2, NULL, propose_eager,
-                    add_eager_loads},
+                    add_eager_loads, largest_message},
     [BRUCK] = {"AM_COLL_BRUCK_SIZE", IN_BYTES, 8, 16 * KIB, 2, too_few_for_bruck, propose_bruck,
-               add_bruck_loads},
+               add_bruck_loads, largest_block},
     [LEADERS] = {"AM_COLL_LEADERS", YES_OR_NO, 0, 1, 2, has_no_leaders, propose_leaders,
-                 add_leader_loads},
+                 add_leader_loads, NULL},
 };

@@ -35,6 +35,8 @@ struct knob {
     size_t (*propose)(const struct machine *machine, size_t value);
     /* The work that runs differently under the two values. */
     void (*add_loads)(struct loads *loads, size_t low, size_t high);
+    /* A threshold goes only as high as work of that size can be timed. Optional. */
+    size_t (*most_testable)(const struct machine *machine);
 };
 
 extern const struct knob knobs[KNOBS];
