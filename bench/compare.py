@@ -160,16 +160,18 @@ def compare(arguments: argparse.Namespace) -> int:
     if arguments.render:
         results = load(arguments.render)
         results.measures = [each.name for each in measures if each.name in results.measures]
+        page_beside = None if names else arguments.render  # a part must not replace the whole
     else:
         arguments.output = arguments.output or (None if names else DEFAULT_OUTPUT)
         results = run(arguments, measures)
+        page_beside = arguments.output
     judge = Judge(results, arguments.ping)
     print_table(judge, arguments)
     sys.stdout.flush()
     for failure in results.failures:
         print(f"Failed: {failure}", file=sys.stderr)
-    if not names and arguments.render or not arguments.render and arguments.output:
-        write_page(judge, arguments.render or arguments.output)
+    if page_beside:
+        write_page(judge, page_beside)
     if arguments.docs:
         manual.refresh(judge, arguments.docs)
     return EXIT_RUN_FAILED if results.failures and not arguments.render else 0

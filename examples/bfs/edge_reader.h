@@ -1,4 +1,4 @@
-/* Reads edges from an edge list or a Matrix Market file. Nothing here uses libam. */
+/* Reads edges from an edge list or a Matrix Market file. */
 #ifndef EXAMPLES_BFS_EDGE_READER_H
 #define EXAMPLES_BFS_EDGE_READER_H
 

@@ -1,5 +1,4 @@
-/* One rank reads, so the file may be a pipe or lie on one host, and an error has one line number.
- */
+/* One rank reads, so the file may be a pipe or lie on one host, and an error is told once. */
 #include <inttypes.h>
 
 #include "examples/bfs/edge_reader.h"

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #define TUNE built("am-tune")
-/* A real trace of "patterns in-turn 20" on a link of 200 Mbit/s, and am-tune's model of that link.
- */
+/* A real trace of "patterns in-turn 20" on a link of 200 Mbit/s, and am-tune's model of it. */
 #define RECORDED in_source("tests/tune/data/in-turn")
 #define MEASURED_MODEL in_source("tests/tune/data/version-1.tuning")
 

@@ -1,5 +1,4 @@
-/* Applies each NAME VALUE pair with am_config_set, and prints the settings that are not defaults.
- */
+/* Applies each NAME VALUE pair with am_config_set, and prints what is no longer a default. */
 #include <am/am.h>
 #include <stdio.h>
 #include <string.h>

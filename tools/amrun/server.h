@@ -1,4 +1,4 @@
-/* The PMI-1 server, with the allgather that am/boot/pmi_wire.h describes. It never blocks. */
+/* The PMI-1 server. It never blocks. */
 #ifndef TOOLS_AMRUN_SERVER_H
 #define TOOLS_AMRUN_SERVER_H
 

@@ -92,7 +92,7 @@ struct trace_bytes {
     const void *data; /* 8-byte aligned */
     size_t size;
 };
-/* The same, for one job's files in memory. */
+/* trace_read, for one job's files in memory. */
 struct trace *trace_parse(const struct trace_bytes *files, size_t count, char error[PROBLEM_SIZE]);
 void trace_free(struct trace *trace);
 

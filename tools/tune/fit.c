@@ -3,10 +3,8 @@
 #include <math.h>
 
 enum { TERMS = 3, REWEIGHTINGS = 12, SWEEPS = 200 };
-#define BEND_GAIN 0.8 /* two fits must bring the error down to this share */
-#define ERROR_FLOOR                                                                                \
-    0.02 /* keeps a point that happens to fit exactly from taking all the weight                   \
-          */
+#define BEND_GAIN 0.8    /* two fits must bring the error down to this share */
+#define ERROR_FLOOR 0.02 /* or a point that happens to fit exactly would take all the weight */
 
 double relative_error(const struct costs *costs, const struct point *point)
 {

@@ -4,8 +4,7 @@
 
 #include "tools/tune/loads.h"
 
-/* WHOLE stands for the total size above which collectives split their data, and SPLIT follows it.
- */
+/* WHOLE is the total size above which collectives split their data, and SPLIT follows it. */
 enum knob_index {
     ZCOPY,
     BATCH_SIZE,

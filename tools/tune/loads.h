@@ -34,8 +34,7 @@ void add_collective(struct loads *loads, enum work work, size_t size);
 void compare_on(struct loads *loads, struct load *load, struct probe *holder,
                 struct probe *challenger, bool quick);
 
-/* Collective. Times a load again if it was faster or slower, which stands only if it is repeated.
- */
+/* Collective. Times a faster or slower load again; that verdict stands only if it repeats. */
 void compare_again(struct loads *loads, struct load *load, struct probe *holder,
                    struct probe *challenger, bool quick);
 

@@ -13,8 +13,7 @@ enum { RANGES_MAX = 4 };
 extern const char *const reach_names[REACHES];
 extern const char *const protocol_names[PROTOCOLS];
 
-/* Packets and caches bend a protocol's curve, so its sizes fall into ranges with their own costs.
- */
+/* Packets and caches bend a protocol's curve, so each range of sizes has its own costs. */
 struct range {
     size_t least;
     struct costs costs;

@@ -1,5 +1,4 @@
-/* Times bursts of messages between two ranks. Only the sender acts; the other just waits in libam.
- */
+/* Times bursts of messages between two ranks. The sender acts, and the other waits in libam. */
 #ifndef TOOLS_TUNE_PROBE_H
 #define TOOLS_TUNE_PROBE_H
 
@@ -17,8 +16,7 @@ enum call {
     CALL_GET,
 };
 
-/* count calls of size bytes each, and then the wait until all their bytes are in a user's buffer.
- */
+/* count calls of size bytes each, and then the wait until all are in a user's buffer. */
 struct burst {
     enum call call;
     int to;

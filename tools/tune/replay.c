@@ -35,8 +35,7 @@ struct collective_state {
     double last_start, last_arrival, latency;
 };
 
-/* An open batch. Pairs share a slot only if many are busy at once, which then merely ends a batch.
- */
+/* An open batch. Pairs share a slot only if many are busy at once, which merely ends a batch. */
 struct batch_state {
     int from, to;
     uint64_t spell, bytes;

@@ -10,8 +10,7 @@ void tuning_file_write(FILE *file, const struct tuning *tuning);
 am_config_t *tuning_file_load(const job_t *job, const char *path);
 /* Collective. Ends the job unless the file has a whole model, which rank 0 gets. */
 struct model tuning_file_read_model(const job_t *job, const char *path);
-/* Its part on rank 0, for a file that the library has accepted: short, whole, of a known version.
- */
+/* Its part on rank 0, for a file that the library has accepted as whole and of its version. */
 bool tuning_file_parse_model(const char *path, struct model *model, char problem[PROBLEM_SIZE]);
 
 #endif
