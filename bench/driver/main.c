@@ -83,10 +83,10 @@ static bool take_sample(struct run *run, struct trial *trial, uint64_t iteration
 }
 
 static void record_json(struct run *run, const struct trial *trial, uint64_t iterations,
-                        const struct sample *samples, double middle)
+                        const struct sample *samples, size_t count, double middle)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < run->options->samples; i++) {
+    for (size_t i = 0; i < count; i++) {
         json_t *entry = json_pack("{sf}", "value", samples[i].value);
         if (run->has_bare)
             json_object_set_new(entry, "ping_ns",
@@ -106,9 +106,8 @@ static int decimals(double value)
 }
 
 static void record(struct run *run, const struct trial *trial, uint64_t iterations,
-                   const struct sample *samples)
+                   const struct sample *samples, size_t count)
 {
-    size_t count = run->options->samples;
     double values[count];
     double pings[count];
     for (size_t i = 0; i < count; i++) {
@@ -117,7 +116,7 @@ static void record(struct run *run, const struct trial *trial, uint64_t iteratio
     }
     double middle = quantile_of(values, count, 0.5);
     if (run->options->json) {
-        record_json(run, trial, iterations, samples, middle);
+        record_json(run, trial, iterations, samples, count, middle);
         return;
     }
     char key[128];
@@ -170,11 +169,13 @@ static int run_trial(struct run *run, const struct test *test, const struct meth
         method->prepare(&trial);
     uint64_t iterations = calibrate(run, &trial);
     struct sample *samples = allocate(run->options->samples * sizeof *samples);
-    bool correct = true;
-    for (size_t i = 0; correct && i < run->options->samples; i++)
-        correct = take_sample(run, &trial, iterations, &samples[i]);
+    size_t count = 0;
+    bool correct;
+    do {
+        correct = take_sample(run, &trial, iterations, &samples[count++]);
+    } while (correct && count < run->options->samples);
     if (correct && trial.leads)
-        record(run, &trial, iterations, samples);
+        record(run, &trial, iterations, samples, count);
     free(samples);
     backend_close(&trial);
     return correct ? 0 : EXIT_RUN_FAILED;
