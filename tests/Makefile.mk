@@ -1,7 +1,8 @@
 # One Criterion binary. Each area adds its files to tests_suite_SOURCES, and the programs that they
 # launch to check_PROGRAMS. Run some of it with: make check SUITE_FLAGS="--filter 'area/*'"
-tests_suite_SOURCES = tests/support/support.h tests/support/process.c tests/support/files.c \
-	tests/support/needs.c tests/support/support_test.c
+SUITE_SUPPORT = tests/support/support.h tests/support/files.c tests/support/needs.c \
+	tests/support/output.c tests/support/process.c
+tests_suite_SOURCES = $(SUITE_SUPPORT) tests/support/support_test.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) $(JANSSON_CFLAGS) \
 	-DBUILD_DIR='"$(abs_top_builddir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'
 tests_suite_LDADD = $(CRITERION_LIBS) $(JANSSON_LIBS) -lm

@@ -44,9 +44,7 @@ void conformance_survives_case(const struct launch *launch, const char *name)
 {
     struct outcome outcome = run_ranks(launch, name);
     assert_status(outcome, 128 + SIGKILL);
-    int survivors = 0;
-    for (const char *at = outcome.out; (at = strstr(at, "survived ")); at++)
-        survivors++;
+    int survivors = occurrences(outcome.out, "survived ");
     cr_assert(survivors == launch->ranks - 1, "%d survived %s\n%s", survivors, outcome.line,
               outcome.err);
 }

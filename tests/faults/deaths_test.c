@@ -1,7 +1,6 @@
 /* Who is declared dead on one host, and who is not. */
 #include "tests/conformance/launch.h"
 #include "tests/faults/side_by_side.h"
-#include "tests/launch/launch.h"
 
 #include <signal.h>
 

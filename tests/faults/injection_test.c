@@ -1,7 +1,6 @@
 /* Every allocation and system call fails in turn. tour.c has the checks that each rank makes. */
 #include "tests/conformance/launch.h"
 #include "tests/faults/side_by_side.h"
-#include "tests/launch/launch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -9,12 +9,6 @@ TestSuite(scale, .timeout = 900);
 
 #define FEW_DESCRIPTORS "prlimit", "--nofile=1024", built("amrun"), "-n"
 
-static double figure(const char *output, const char *key)
-{
-    assert_contains(output, key);
-    return strtod(strstr(output, key) + strlen(key), NULL);
-}
-
 Test(scale, the_core_cases_pass_on_256_ranks_with_1024_descriptors)
 {
     lengthy();
@@ -36,8 +30,9 @@ static struct costs measure(int ranks)
                                               script, built("bench/scale"), counts),
                                  .limit = 400);
     assert_status(outcome, 0);
-    return (struct costs){figure(outcome.out, "heap_bytes:") + figure(outcome.out, "shared_bytes:"),
-                          figure(read_file(counts), "totals:")};
+    return (struct costs){number_after(outcome.out, "heap_bytes:") +
+                              number_after(outcome.out, "shared_bytes:"),
+                          number_after(read_file(counts), "totals:")};
 }
 
 Test(scale, a_silent_peer_costs_under_a_kib_and_does_not_slow_an_idle_poll)

@@ -2,8 +2,6 @@
 #include "tests/conformance/launch.h"
 
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define HOSTS in_source("tests/hosts/hosts.sh")
 #define RANKS built("tests/hosts/ranks")
@@ -76,10 +74,7 @@ static void assert_survivors(int seeds, int ranks, const char *per_host, const c
                                               AMRUN(text("%d", ranks), per_host), program),
                                  .limit = 500);
     assert_status(outcome, 0);
-    int survivors = 0;
-    for (const char *at = outcome.out; (at = strstr(at, "survived")); at++)
-        survivors++;
-    cr_assert_eq(survivors, seeds * (ranks - 1), "%s", outcome.err);
+    cr_assert_eq(occurrences(outcome.out, "survived"), seeds * (ranks - 1), "%s", outcome.err);
 }
 
 /* One test, so that the minute is not spent idle. */
@@ -159,24 +154,20 @@ Test(hosts, thirty_two_pass_the_core_cases)
              .arguments = LIST("--scale", "200", "core"), .limit = 580);
 }
 
-static long figure(struct outcome outcome, const char *label)
-{
-    assert_status(outcome, 0);
-    assert_contains(outcome.out, label);
-    return strtol(strstr(outcome.out, label) + strlen(label), NULL, 10);
-}
-
 Test(hosts, a_silent_peer_costs_no_descriptor_and_under_a_kibibyte)
 {
     need_hosts();
     struct outcome few = RUN(.argv = LIST(HOSTS, "up", "8", AMRUN("8", "1"), RANKS, "footprint"));
     struct outcome many =
         RUN(.argv = LIST(HOSTS, "up", "32", AMRUN("32", "1"), RANKS, "footprint"), .limit = 200);
+    assert_status(few, 0);
+    assert_status(many, 0);
     const char *const *labels =
         LIST("silent descriptors:", "silent bytes:", "linked descriptors:", "linked bytes:");
     const long most_for_a_peer[] = {0, 1023, 3, 64 << 10};
     for (int i = 0; labels[i]; i++) {
-        long before = figure(few, labels[i]), after = figure(many, labels[i]);
+        long before = (long)number_after(few.out, labels[i]);
+        long after = (long)number_after(many.out, labels[i]);
         cr_log_info("%s %ld on 8 hosts, %ld on 32", labels[i], before, after);
         cr_assert((after - before) / 24 <= most_for_a_peer[i], "%s\n%s", few.out, many.out);
     }

@@ -1,15 +1,5 @@
 #include "tests/launch/launch.h"
 
-#include <string.h>
-
-int occurrences(const char *whole, const char *part)
-{
-    int count = 0;
-    for (; (whole = strstr(whole, part)); whole += strlen(part))
-        count++;
-    return count;
-}
-
 const char *joiner(void)
 {
     return built("tests/launch/joiner");

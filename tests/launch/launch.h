@@ -7,7 +7,6 @@
 #define HYDRA "mpiexec.hydra"
 #define MPIRUN "mpirun.openmpi --allow-run-as-root --oversubscribe"
 
-int occurrences(const char *whole, const char *part);
 /* The rank program, tests/launch/joiner.c. */
 const char *joiner(void);
 /* That the command succeeded, and that ranks 0 to size - 1 each reported this many times. */

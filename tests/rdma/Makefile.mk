@@ -5,8 +5,7 @@ if HAVE_CRITERION
 tests_suite_SOURCES += tests/rdma/rdma_test.c
 check_PROGRAMS += tests/rdma/guest_suite tests/rdma/ranks
 
-tests_rdma_guest_suite_SOURCES = tests/rdma/guest_suite.c tests/conformance/launch.c \
-	tests/support/process.c tests/support/files.c tests/support/needs.c
+tests_rdma_guest_suite_SOURCES = tests/rdma/guest_suite.c tests/conformance/launch.c $(SUITE_SUPPORT)
 tests_rdma_guest_suite_CPPFLAGS = $(tests_suite_CPPFLAGS)
 tests_rdma_guest_suite_LDADD = $(CRITERION_LIBS) -lm
 

@@ -194,18 +194,3 @@ struct outcome run_command(const struct command *command)
     struct process process = start_command(command);
     return finish_command(&process);
 }
-
-/* Criterion cuts long messages short, so the output goes straight to standard error. */
-void assert_status(struct outcome outcome, int status)
-{
-    if (outcome.status != status)
-        fprintf(stderr, "$ %s\n%s%s", outcome.line, outcome.out, outcome.err);
-    cr_assert(!outcome.timed_out, "still running after %.0f s: %s", outcome.seconds, outcome.line);
-    cr_assert(outcome.status == status, "exit status %d, not %d: %s", outcome.status, status,
-              outcome.line);
-}
-
-void assert_contains(const char *whole, const char *part)
-{
-    cr_assert(strstr(whole, part), "\"%s\" is not in:\n%s", part, whole);
-}

@@ -52,6 +52,9 @@ bool process_ends(pid_t pid, double seconds);
 /* These end the test on failure, and show the command and all that it printed. */
 void assert_status(struct outcome outcome, int status);
 void assert_contains(const char *whole, const char *part);
+int occurrences(const char *whole, const char *part);
+/* The number after the key. The test fails if there is none. */
+double number_after(const char *output, const char *key);
 
 /* A program in the build tree, such as "amrun", without libtool's wrapper script. */
 const char *built(const char *path);

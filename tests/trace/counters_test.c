@@ -3,7 +3,6 @@
 #include "tests/trace/traced.h"
 
 #include <signal.h>
-#include <string.h>
 
 TestSuite(counters, .timeout = 120);
 
@@ -11,14 +10,6 @@ static void passes_in_silence(struct outcome outcome)
 {
     assert_status(outcome, 0);
     cr_assert_str_empty(outcome.err);
-}
-
-static size_t line_count(const char *lines)
-{
-    size_t count = 0;
-    for (; (lines = strchr(lines, '\n')); lines++)
-        count++;
-    return count;
 }
 
 Test(counters, are_off_unless_asked_for)
@@ -66,7 +57,7 @@ Test(counters, the_summary_is_one_page_however_large_the_job)
         RUN(.argv = LIST(OBSERVED, "every_kind"), .ranks = 33, .env = LIST("AM_STATS=1"));
     assert_status(outcome, 0);
     assert_contains(outcome.err, text(" %d %16d  runs\n", 33 * 100, 33 * 900));
-    cr_assert(line_count(outcome.err) <= 60, "%s", outcome.err);
+    cr_assert(occurrences(outcome.err, "\n") <= 60, "%s", outcome.err);
 }
 
 Test(counters, the_summary_keeps_names_plain)

@@ -2,16 +2,9 @@
 
 #include <glob.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { DEPTH_MAX = 8 };
-
-double number_after(const char *output, const char *key)
-{
-    assert_contains(output, key);
-    return strtod(strstr(output, key) + strlen(key), NULL);
-}
 
 const char *trace_file(int rank)
 {

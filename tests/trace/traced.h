@@ -11,8 +11,6 @@
 #define TRACING text("AM_TRACE=%s", TRACE_DIR)
 #define AM_TRACE(...) RUN(.argv = LIST(built("am-trace"), __VA_ARGS__))
 
-/* The number after the key. The test fails if there is none. */
-double number_after(const char *output, const char *key);
 /* The one file of that rank in TRACE_DIR. */
 const char *trace_file(int rank);
 
