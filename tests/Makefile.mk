@@ -2,7 +2,7 @@
 # launch to check_PROGRAMS. Run some of it with: make check SUITE_FLAGS="--filter 'area/*'"
 SUITE_SUPPORT = tests/support/support.h tests/support/files.c tests/support/needs.c \
 	tests/support/output.c tests/support/process.c
-tests_suite_SOURCES = $(SUITE_SUPPORT) tests/support/support_test.c
+tests_suite_SOURCES = $(SUITE_SUPPORT) tests/support/namespaces.h tests/support/support_test.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) $(JANSSON_CFLAGS) \
 	-DBUILD_DIR='"$(abs_top_builddir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'
 tests_suite_LDADD = $(CRITERION_LIBS) $(JANSSON_LIBS) -lm

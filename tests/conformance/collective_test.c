@@ -1,11 +1,9 @@
 /* Collectives under mismatches, late ranks, other settings and uneven hosts. */
 #include "tests/conformance/launch.h"
-
-#include <string.h>
+#include "tests/support/namespaces.h"
 
 TestSuite(collective, .timeout = 600);
 
-#define SHM LIST("AM_TRANSPORT=shm")
 #define EVERY_KIND                                                                                 \
     "broadcast", "allgather_and_allgatherv", "alltoall_and_alltoallv",                             \
         "every_length_on_all_ranks_and_on_teams", "the_callers_own_operation",                     \
@@ -55,14 +53,9 @@ Test(collective, every_algorithm_is_right_at_every_size)
                          "AM_COLL_BRUCK_SIZE=0"));
 }
 
-/* Each rank's host is named by a letter of the layout. */
 static void conforms_on_hosts(const char *layout, const char *leaders)
 {
-    const char *place =
-        "host=$(echo \"$0\" | cut -c$((PMI_RANK + 1))); hostname $host; exec \"$@\"";
-    CONFORMS(.launcher =
-                 LIST("unshare", "--map-root-user", built("amrun"), "-n",
-                      text("%zu", strlen(layout)), "unshare", "--uts", "sh", "-ec", place, layout),
+    CONFORMS(.launcher = LIST(ON_LETTERED_HOSTS(layout)),
              .arguments = LIST("--scale", "4", EVERY_KIND),
              .env = LIST("AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", leaders));
 }
@@ -71,8 +64,7 @@ Test(collective, ranks_may_be_spread_over_hosts_in_any_way)
 {
     heavy();
     need_ucx_transport();
-    need(RUN(.argv = LIST("unshare", "--map-root-user", "--uts", "true")).status == 0,
-         "user namespaces");
+    need_containers();
     conforms_on_hosts("ababab", "AM_COLL_LEADERS=yes");
     conforms_on_hosts("abcabb", "AM_COLL_LEADERS=yes");
     conforms_on_hosts("aab", "AM_COLL_LEADERS=no");

@@ -3,8 +3,6 @@
 
 TestSuite(conformance, .timeout = 600);
 
-#define SHM LIST("AM_TRANSPORT=shm")
-
 Test(conformance, alone_without_a_launcher)
 {
     CONFORMS(.arguments = LIST("portable"));
@@ -52,7 +50,7 @@ Test(conformance, shm_in_shared_mode)
 {
     /* Here a poll also reports what ran in earlier calls, since those may be another thread's. */
     CONFORMS(.ranks = 2, .arguments = LIST("portable", "-wait_returns_zero_after_its_time"),
-             .env = LIST("AM_TRANSPORT=shm", "AM_THREADS=shared"));
+             .env = LIST(SHM_SETTINGS, "AM_THREADS=shared"));
 }
 
 Test(conformance, random_traffic_with_more_seeds)

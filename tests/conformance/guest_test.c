@@ -1,5 +1,6 @@
 /* The parts of promise 10 that must be watched from outside the job. */
 #include "tests/conformance/launch.h"
+#include "tests/support/namespaces.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -7,16 +8,6 @@
 #include <unistd.h>
 
 TestSuite(guest, .timeout = 600);
-
-#define RANKS built("tests/conformance/ranks")
-/* Mounts and System V segments of its own, and no privilege over the host. */
-#define CONTAINER "unshare", "--user", "--map-root-user", "--mount", "--ipc"
-
-static void need_containers(void)
-{
-    need(RUN(.argv = LIST(CONTAINER, "mount", "-t", "tmpfs", "none", "/dev/shm")).status == 0,
-         "user namespaces");
-}
 
 Test(guest, signals_binding_and_threads_stay_as_they_were)
 {
@@ -41,9 +32,10 @@ Test(guest, sigkill_leaves_no_file_segment_or_process)
                          "\"$@\" & echo launcher $!\n"
                          "until [ -e \"$0\" ]; do sleep 0.05; done\n"
                          "echo left: $(ls -A; tail -q -n +2 /proc/sysvipc/*) end";
-    struct process job = START(.argv = LIST(CONTAINER, "sh", "-c", script, in_temp("killed"),
-                                            built("amrun"), "-n", "2", RANKS, "work_until_killed"),
-                               .env = LIST("TMPDIR=/dev/shm", "HOME=/dev/shm"));
+    struct process job =
+        START(.argv = LIST(CONTAINER, "sh", "-c", script, in_temp("killed"), built("amrun"), "-n",
+                           "2", CONFORMANCE_RANKS, "work_until_killed"),
+              .env = LIST("TMPDIR=/dev/shm", "HOME=/dev/shm"));
     cr_assert(await_output(&job, "working ") && await_output(&job, "launcher "));
     const char *output = output_so_far(&job);
     char *rest = strstr(output, "working ") + strlen("working ");
@@ -62,8 +54,8 @@ Test(guest, sigkill_leaves_no_file_segment_or_process)
 Test(guest, another_user_cannot_share_a_jobs_memory)
 {
     need(geteuid() == 0, "root, to become another user");
-    struct outcome outcome = RUN(.argv = LIST(RANKS, "another_user_cannot_join"), .ranks = 2,
-                                 .env = LIST("AM_TRANSPORT=shm"));
+    struct outcome outcome =
+        RUN(.argv = LIST(CONFORMANCE_RANKS, "another_user_cannot_join"), .ranks = 2, .env = SHM);
     assert_status(outcome, 0);
     assert_contains(outcome.err, "refused: ");
 }

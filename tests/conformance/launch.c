@@ -19,8 +19,7 @@ static struct outcome run_ranks(const struct launch *launch, const char *fatal_c
 {
     const char *words[MAX_WORDS];
     int count = append(words, 0, launch->launcher);
-    count = append(words, count,
-                   LIST(launch->program ? launch->program : built("tests/conformance/ranks")));
+    count = append(words, count, LIST(launch->program ? launch->program : CONFORMANCE_RANKS));
     count = append(words, count, launch->arguments);
     append(words, count, LIST(fatal_case));
     return RUN(.argv = words, .env = launch->env, .ranks = launch->launcher ? 0 : launch->ranks,
@@ -28,7 +27,7 @@ static struct outcome run_ranks(const struct launch *launch, const char *fatal_c
                .limit = launch->limit > 0 ? launch->limit : DEFAULT_LIMIT);
 }
 
-double conformance_passes(const struct launch *launch)
+void conformance_passes(const struct launch *launch)
 {
     struct outcome outcome = run_ranks(launch, NULL);
     assert_status(outcome, 0);
@@ -37,7 +36,6 @@ double conformance_passes(const struct launch *launch)
     for (const char *line = outcome.out; *line; line += strcspn(line, "\n") + 1)
         cr_assert(strncmp(line, "ok ", 3) == 0 && strchr(line, '\n'), "stray output: %s", line);
     cr_assert(!*outcome.err, "stray output: %s", outcome.err);
-    return outcome.seconds;
 }
 
 void conformance_survives_case(const struct launch *launch, const char *name)
@@ -51,20 +49,11 @@ void conformance_survives_case(const struct launch *launch, const char *name)
 
 void conformance_survives(const struct launch *launch)
 {
-    for (const char *const *name = conformance_cases("fatal"); *name; name++)
-        conformance_survives_case(launch, *name);
-}
-
-const char *const *conformance_cases(const char *group)
-{
-    static const char *names[MAX_WORDS];
-    struct outcome outcome = RUN(.argv = LIST(built("tests/conformance/ranks"), "--list", group));
-    assert_status(outcome, 0);
-    int count = 0;
-    for (const char *line = outcome.out; *line; line += strcspn(line, "\n") + 1)
-        count = append(names, count, LIST(text("%.*s", (int)strcspn(line, "\n"), line)));
-    cr_assert(count > 0);
-    return names;
+    struct outcome cases = RUN(.argv = LIST(CONFORMANCE_RANKS, "--list", "fatal"));
+    assert_status(cases, 0);
+    cr_assert_str_not_empty(cases.out);
+    for (const char *line = cases.out; *line; line += strcspn(line, "\n") + 1)
+        conformance_survives_case(launch, text("%.*s", (int)strcspn(line, "\n"), line));
 }
 
 void need_ucx_transport(void)

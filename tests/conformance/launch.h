@@ -4,6 +4,15 @@
 
 #include "tests/support/support.h"
 
+#define CONFORMANCE_RANKS built("tests/conformance/ranks")
+
+/* Environments that choose a transport on one host, and their settings for use in longer lists. */
+#define SHM_SETTINGS "AM_TRANSPORT=shm"
+#define LOOPBACK_TCP_SETTINGS "AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self"
+#define SHM LIST(SHM_SETTINGS)
+#define LOOPBACK_TCP LIST(LOOPBACK_TCP_SETTINGS)
+void need_ucx_transport(void);
+
 struct launch {
     int ranks;
     const char *const *arguments; /* of the rank program: options, then names */
@@ -14,18 +23,12 @@ struct launch {
     double limit;        /* seconds; 300 by default */
 };
 
-/* CONFORMS(.ranks = 3, .arguments = LIST("--scale", "10", "portable")). Returns its seconds. */
+/* CONFORMS(.ranks = 3, .arguments = LIST("--scale", "10", "portable")) */
 #define CONFORMS(...) conformance_passes(&(struct launch){__VA_ARGS__})
-double conformance_passes(const struct launch *launch);
+void conformance_passes(const struct launch *launch);
 
 /* Launches each case of the group "fatal" in turn, after the arguments. */
 void conformance_survives(const struct launch *launch);
 void conformance_survives_case(const struct launch *launch, const char *name);
-
-/* The names of the cases in a group, NULL-terminated. */
-const char *const *conformance_cases(const char *group);
-
-#define LOOPBACK_TCP LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self")
-void need_ucx_transport(void);
 
 #endif

@@ -8,8 +8,8 @@ TestSuite(sanitizers, .timeout = 1500);
 #define OPTIONS                                                                                    \
     "LIBAM_TEST_SANITIZED=1", "TSAN_OPTIONS=halt_on_error=1", "ASAN_OPTIONS=detect_leaks=1",       \
         "UBSAN_OPTIONS=print_stacktrace=1"
-#define ON_SHM LIST(OPTIONS, "AM_TRANSPORT=shm")
-#define ON_UCX LIST(OPTIONS, "AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self")
+#define ON_SHM LIST(OPTIONS, SHM_SETTINGS)
+#define ON_UCX LIST(OPTIONS, LOOPBACK_TCP_SETTINGS)
 
 /* Returns the rank program. */
 static const char *build_with(const char *sanitizers, const char *targets)

@@ -6,8 +6,6 @@
 
 TestSuite(deaths, .timeout = 900);
 
-#define RANKS built("tests/conformance/ranks")
-
 static int ranks_for(int seed)
 {
     return 2 + seed / 8 % 4; /* seed % 8 chooses the step */
@@ -16,7 +14,8 @@ static int ranks_for(int seed)
 static struct process start_doomed_job(int seed, void *unused)
 {
     (void)unused;
-    return START(.argv = LIST(RANKS, "--seed", text("%d", seed), "death_at_a_random_moment"),
+    return START(.argv = LIST(CONFORMANCE_RANKS, "--seed", text("%d", seed),
+                              "death_at_a_random_moment"),
                  .ranks = ranks_for(seed), .keep_going = true, .limit = 100);
 }
 
@@ -33,7 +32,7 @@ Test(deaths, a_thousand_random_kills_are_reported_and_a_minutes_silence_is_not)
 {
     struct process patient = {0};
     if (testing_long())
-        patient = START(.argv = LIST(RANKS, "minute"), .ranks = 3, .limit = 800);
+        patient = START(.argv = LIST(CONFORMANCE_RANKS, "minute"), .ranks = 3, .limit = 800);
     run_side_by_side(repeats(40, 200, 1000), start_doomed_job, check_survivors, NULL);
     if (testing_long())
         assert_status(finish_command(&patient), 0);

@@ -11,8 +11,6 @@ TestSuite(injection, .timeout = 1800);
 
 enum { SITES_MAX = 4096, CANNOT_INJECT = 77 };
 
-#define SHM "AM_TRANSPORT=shm"
-
 struct campaign {
     int ranks, victim;
     const char *const *env;
@@ -85,17 +83,18 @@ static void run_campaign(struct campaign *campaign)
 
 Test(injection, into_the_first_rank_on_shm)
 {
-    CAMPAIGN(.ranks = 2, .victim = 0, .env = LIST(SHM));
+    CAMPAIGN(.ranks = 2, .victim = 0, .env = SHM);
 }
 
 Test(injection, into_another_rank_on_shm)
 {
-    CAMPAIGN(.ranks = 3, .victim = 1, .env = LIST(SHM, "AM_CMA=no", "AM_RING_SIZE=32K"));
+    CAMPAIGN(.ranks = 3, .victim = 1, .env = LIST(SHM_SETTINGS, "AM_CMA=no", "AM_RING_SIZE=32K"));
 }
 
 Test(injection, with_an_allgather_and_a_progress_thread)
 {
-    CAMPAIGN(.ranks = 2, .victim = 1, .env = LIST(SHM, "TOUR_ALLGATHER=1", "AM_THREADS=progress"));
+    CAMPAIGN(.ranks = 2, .victim = 1,
+             .env = LIST(SHM_SETTINGS, "TOUR_ALLGATHER=1", "AM_THREADS=progress"));
 }
 
 /* UCX's own calls are left alone. Each job is slow to start, so it tries fewer sites. */
@@ -104,8 +103,7 @@ Test(injection, into_ucx)
     heavy();
     need_ucx_transport();
     CAMPAIGN(.ranks = 2, .victim = 1, .stride = testing_long() ? 1 : 10,
-             .env =
-                 LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_TIMEOUT=5"));
+             .env = LIST(LOOPBACK_TCP_SETTINGS, "AM_TIMEOUT=5"));
 }
 
 Test(injection, a_thousand_cycles_leave_memory_and_descriptors_flat)

@@ -1,6 +1,7 @@
 /* Large jobs on one host. Costs are counted in bytes, instructions and requests, not timed. */
 #include "tests/conformance/launch.h"
 #include "tests/launch/launch.h"
+#include "tests/support/namespaces.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ Test(scale, the_core_cases_pass_on_256_ranks_with_1024_descriptors)
 {
     lengthy();
     CONFORMS(.launcher = LIST(FEW_DESCRIPTORS, "256"), .arguments = LIST("--scale", "64", "core"),
-             .env = LIST("AM_TRANSPORT=shm"), .limit = 800);
+             .env = SHM, .limit = 800);
 }
 
 struct costs {
@@ -61,15 +62,12 @@ Test(scale, requests_to_the_launcher_grow_only_as_the_job_does)
     cr_assert(few > 4 && many < 10 * few, "%d requests from 4 ranks, %d from 32", few, many);
 }
 
-/* Rank r runs on the host named by letter r. Hosts are numbered in the order of their first ranks.
- */
+/* Hosts are numbered in the order of their first ranks. */
 static void check_placement(const char *hosts)
 {
-    const char *script = "hostname $(echo $1 | cut -c $((PMI_RANK + 1))) && exec \"$0\" list-hosts";
     int ranks = (int)strlen(hosts), count = 0, numbers[128] = {0};
-    struct outcome outcome = RUN(.argv = LIST("unshare", "--user", "--map-root-user", "--uts", "sh",
-                                              "-c", script, joiner(), hosts),
-                                 .ranks = ranks, .env = LOOPBACK_TCP);
+    struct outcome outcome =
+        RUN(.argv = LIST(ON_LETTERED_HOSTS(hosts), joiner(), "list-hosts"), .env = LOOPBACK_TCP);
     assert_joined(outcome, ranks, 1);
     const char *expected = "hosts:";
     for (const char *host = hosts; *host; host++) {
@@ -83,8 +81,7 @@ static void check_placement(const char *hosts)
 Test(scale, any_placement_survives_being_summarised)
 {
     need_ucx_transport();
-    need(RUN(.argv = LIST("unshare", "--user", "--map-root-user", "--uts", "true")).status == 0,
-         "user namespaces");
+    need_containers();
     check_placement("aabbbc");
     check_placement("abcabcba");
     unsigned seed = 1;

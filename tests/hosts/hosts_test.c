@@ -85,7 +85,7 @@ Test(hosts, a_hundred_kills_beside_a_minute_of_silence)
         START(.argv = LIST(THREE_BY_ONE, RANKS, "silence", testing_long() ? "60" : "8"),
               .env = LIST("AM_TIMEOUT=2"), .limit = 590);
     /* Ranks 0 and 1 share a host, and rank 2 dies on the other. */
-    assert_survivors(testing_long() ? 100 : 24, 3, "2", built("tests/conformance/ranks"),
+    assert_survivors(testing_long() ? 100 : 24, 3, "2", CONFORMANCE_RANKS,
                      "--seed $seed death_at_a_random_moment");
     assert_survivors(10, 2, "1", RANKS, "killed_with_a_child $seed");
     assert_status(finish_command(&silent), 0);

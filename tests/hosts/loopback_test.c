@@ -1,13 +1,11 @@
 /* The ucx transport on this host alone: over UCX's shared memory, and over TCP on loopback. */
 #include "tests/conformance/launch.h"
-
-#include <string.h>
+#include "tests/support/namespaces.h"
 
 TestSuite(ucx, .timeout = 600);
 
 #define RANKS built("tests/hosts/ranks")
 #define OVER_MEMORY "AM_TRANSPORT=ucx", "AM_UCX_DEVICES=lo"
-#define OVER_TCP OVER_MEMORY, "UCX_TLS=tcp,self"
 
 Test(ucx, is_not_loaded_for_a_job_on_one_host)
 {
@@ -60,7 +58,7 @@ Test(ucx, its_complaints_become_error_text)
 
 Test(ucx, core_cases_pass_over_tcp)
 {
-    CONFORMS(.ranks = 3, .arguments = LIST("--scale", "20", "core"), .env = LIST(OVER_TCP));
+    CONFORMS(.ranks = 3, .arguments = LIST("--scale", "20", "core"), .env = LOOPBACK_TCP);
 }
 
 Test(ucx, core_cases_pass_over_shared_memory)
@@ -82,7 +80,7 @@ Test(ucx, survivors_carry_on_over_shared_memory)
 
 Test(ucx, a_stale_key_is_refused_and_touches_nothing)
 {
-    assert_status(RUN(.argv = LIST(RANKS, "stale_keys"), .ranks = 2, .env = LIST(OVER_TCP)), 0);
+    assert_status(RUN(.argv = LIST(RANKS, "stale_keys"), .ranks = 2, .env = LOOPBACK_TCP), 0);
     assert_status(RUN(.argv = LIST(RANKS, "stale_keys"), .ranks = 2, .env = LIST(OVER_MEMORY)), 0);
 }
 
@@ -90,15 +88,6 @@ Test(ucx, runs_without_process_vm_readv)
 {
     CONFORMS(.ranks = 2, .env = LIST(OVER_MEMORY),
              .arguments = LIST("--forbid", "process_vm", "--scale", "50", "buffers"));
-}
-
-/* Mounts and System V segments of its own, and no privilege over the host. */
-#define CONTAINER "unshare", "--user", "--map-root-user", "--mount", "--ipc"
-
-static void need_containers(void)
-{
-    need(RUN(.argv = LIST(CONTAINER, "mount", "-t", "tmpfs", "none", "/dev/shm")).status == 0,
-         "user namespaces");
 }
 
 Test(ucx, runs_with_a_tiny_dev_shm_and_little_locked_memory)
@@ -117,10 +106,9 @@ Test(ucx, sigkill_leaves_no_file_or_segment)
     const char *script = "mount -t tmpfs none /dev/shm && cd /dev/shm || exit\n"
                          "\"$@\" | { read -r _ ranks; kill -KILL $ranks && echo killed; cat; }\n"
                          "echo left: $(ls -A; tail -q -n +2 /proc/sysvipc/*) end";
-    struct outcome outcome =
-        RUN(.argv = LIST(CONTAINER, "sh", "-c", script, "sh", built("amrun"), "-n", "2",
-                         built("tests/conformance/ranks"), "work_until_killed"),
-            .env = LIST(OVER_MEMORY, "TMPDIR=/dev/shm", "HOME=/dev/shm"));
+    struct outcome outcome = RUN(.argv = LIST(CONTAINER, "sh", "-c", script, "sh", built("amrun"),
+                                              "-n", "2", CONFORMANCE_RANKS, "work_until_killed"),
+                                 .env = LIST(OVER_MEMORY, "TMPDIR=/dev/shm", "HOME=/dev/shm"));
     assert_contains(outcome.out, "killed\nleft: end");
 }
 
@@ -129,7 +117,7 @@ Test(ucx, too_few_descriptors_are_named)
     for (int limit = 10; limit <= 18; limit += 2) {
         struct outcome outcome =
             RUN(.argv = LIST("prlimit", text("--nofile=%d", limit), RANKS, "guest"), .ranks = 2,
-                .env = LIST(OVER_TCP));
+                .env = LOOPBACK_TCP);
         assert_status(outcome, 1);
         assert_contains(outcome.err, "ulimit -n");
     }
@@ -140,7 +128,7 @@ Test(ucx, a_death_at_each_step_of_connecting_aborts_nobody)
     for (int turns = 1; turns <= 10; turns++) {
         struct outcome outcome =
             RUN(.argv = LIST(RANKS, "killed_while_connecting", text("%d", turns)), .ranks = 4,
-                .keep_going = true, .env = LIST(OVER_TCP), .directory = in_temp(""));
+                .keep_going = true, .env = LOOPBACK_TCP, .directory = in_temp(""));
         cr_assert_str_eq(outcome.out, "survived\nsurvived\nsurvived\n", "%s\n%s", outcome.line,
                          outcome.err);
     }

@@ -25,10 +25,9 @@ Test(aarch64, builds_without_warnings_and_conforms_on_shm)
                          "LD_LIBRARY_PATH='" SYSROOT "/usr/lib/aarch64-linux-gnu' '%s' \"$@\"\n",
                          in_temp("tests/conformance/ranks")));
     cr_assert_eq(chmod(program, 0700), 0);
-    const char *const *shm = LIST("AM_TRANSPORT=shm");
     for (int ranks = 2; ranks <= 3; ranks++)
-        CONFORMS(.ranks = ranks, .program = program, .env = shm,
+        CONFORMS(.ranks = ranks, .program = program, .env = SHM,
                  .arguments = LIST("--scale", "4", "portable"));
     conformance_survives(&(struct launch){
-        .ranks = 3, .program = program, .env = shm, .arguments = LIST("--scale", "4")});
+        .ranks = 3, .program = program, .env = SHM, .arguments = LIST("--scale", "4")});
 }

@@ -83,9 +83,7 @@ Test(traffic, conformance_with_lazy_connection)
 
 Test(traffic, conformance_of_ucx)
 {
-#ifndef HAVE_UCX
-    need(false, "UCX");
-#endif
+    need_ucx_transport();
     /* On Soft-RoCE, UCX 1.13 needs the last two: else it hangs, or may abort as a link closes. */
     CONFORMS(.launcher = LIST(built("amrun"), "-n", "2"),
              .env = LIST("AM_TRANSPORT=ucx", "AM_UCX_DEVICES=rxe1:1", "UCX_TLS=rc_verbs,ud_verbs",
@@ -177,7 +175,7 @@ Test(faults, twenty_kills_beside_a_minute_of_silence)
         }
         if (i < kills)
             jobs[i] = START(.argv = LIST(built("amrun"), "--keep-going", ON_HOSTS(2, 1),
-                                         built("tests/conformance/ranks"), "--scale", "5", "--seed",
+                                         CONFORMANCE_RANKS, "--scale", "5", "--seed",
                                          text("%d", i + 1), "death_at_a_random_moment"),
                             .env = LIST(VERBS, "AM_TIMEOUT=6"), .limit = 400);
     }
@@ -232,10 +230,9 @@ Test(faults, sigkill_leaves_no_queue_pair_and_dev_shm_is_not_needed)
         "pairs() { rdma resource show qp | grep -c 'type RC'; }\n"
         "\"$@\" | { read -r _ ranks; echo with $(pairs); kill -KILL $ranks; cat; }\n"
         "echo left $(pairs)";
-    struct outcome outcome =
-        RUN(.argv = LIST("unshare", "--mount", "sh", "-c", script, "sh", PLACED(2, 1),
-                         built("tests/conformance/ranks"), "work_until_killed"),
-            .env = LIST(VERBS), .limit = 240);
+    struct outcome outcome = RUN(.argv = LIST("unshare", "--mount", "sh", "-c", script, "sh",
+                                              PLACED(2, 1), CONFORMANCE_RANKS, "work_until_killed"),
+                                 .env = LIST(VERBS), .limit = 240);
     assert_contains(outcome.out, "with 4\nleft 0\n");
 }
 

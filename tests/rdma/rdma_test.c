@@ -1,5 +1,5 @@
 /* What runs on this machine: the errors that need no device, and the guest for all the rest. */
-#include "tests/support/support.h"
+#include "tests/conformance/launch.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@ TestSuite(rdma, .timeout = 1300);
 
 static struct outcome start_verbs(const char *setting)
 {
-    return RUN(.argv = LIST(built("tests/conformance/ranks"), "every_pair_and_self"), .ranks = 2,
+    return RUN(.argv = LIST(CONFORMANCE_RANKS, "every_pair_and_self"), .ranks = 2,
                .env = LIST("AM_TRANSPORT=verbs", setting));
 }
 

@@ -1,4 +1,5 @@
 /* AM_TRACE on real jobs, read back through am-trace. */
+#include "tests/support/namespaces.h"
 #include "tests/trace/names.h"
 #include "tests/trace/traced.h"
 
@@ -170,11 +171,11 @@ Test(recording, stops_short_of_the_ulimit)
 /* The small disk vanishes with the job, so what it holds is copied out. */
 static struct outcome flood_a_disk(const char *size)
 {
-    need(RUN(.argv = LIST("unshare", "-rm", "true")).status == 0, "mount namespaces");
+    need_containers();
     const char *script = "mkdir \"$1\" && mount -t tmpfs -o size=$3 small \"$1\" && "
                          "AM_TRACE=\"$1\" \"$0\" flood 50000 && cp -r \"$1\" \"$2\"";
-    return RUN(.argv = LIST("unshare", "-rm", "sh", "-c", script, OBSERVED, in_temp("disk"),
-                            TRACE_DIR, size));
+    return RUN(.argv =
+                   LIST(CONTAINER, "sh", "-c", script, OBSERVED, in_temp("disk"), TRACE_DIR, size));
 }
 
 Test(recording, stops_when_the_disk_is_full)
