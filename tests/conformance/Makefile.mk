@@ -1,6 +1,17 @@
-check_PROGRAMS += tests/conformance/ranks tests/conformance/fast_path
+tests_suite_SOURCES += \
+	tests/conformance/collective_test.c \
+	tests/conformance/conformance_test.c \
+	tests/conformance/guest_test.c \
+	tests/conformance/launch.c tests/conformance/launch.h \
+	tests/conformance/sanitizer_test.c \
+	tests/conformance/watchdog_test.c
 
-CONFORMANCE_CHECKS = tests/conformance/check.h tests/conformance/check.c tests/conformance/sharing.c
+# What check.h declares, for any rank program.
+CONFORMANCE_CHECKS = tests/conformance/check.h tests/conformance/check.c tests/conformance/data.c \
+	tests/conformance/process.c tests/conformance/sharing.c
+
+check_PROGRAMS += tests/conformance/ranks tests/conformance/fast_path tests/conformance/faulty \
+	tests/conformance/stalls
 
 tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS) \
 	tests/conformance/stream.h tests/conformance/stream.c tests/conformance/cases/cases.h \
@@ -34,19 +45,10 @@ tests_conformance_fast_path_SOURCES = tests/conformance/fast_path.c $(CONFORMANC
 tests_conformance_fast_path_LDADD = libam.la
 tests_conformance_fast_path_LDFLAGS = -no-install
 
-check_PROGRAMS += tests/conformance/stalls
 tests_conformance_stalls_SOURCES = tests/conformance/stalls.c $(CONFORMANCE_CHECKS)
 tests_conformance_stalls_LDADD = libam.la
 tests_conformance_stalls_LDFLAGS = -no-install
 
-tests_suite_SOURCES += tests/conformance/watchdog_test.c
-tests_suite_SOURCES += tests/conformance/launch.h tests/conformance/launch.c \
-	tests/conformance/conformance_test.c tests/conformance/guest_test.c \
-	tests/conformance/sanitizer_test.c
-
-tests_suite_SOURCES += tests/conformance/collective_test.c
-
-check_PROGRAMS += tests/conformance/faulty
 tests_conformance_faulty_SOURCES = tests/conformance/faulty.c $(CONFORMANCE_CHECKS)
 tests_conformance_faulty_LDADD = libam.la
 tests_conformance_faulty_LDFLAGS = -no-install

@@ -1,10 +1,8 @@
-/* Checks, test data and readings of this process. */
+/* Checks, and the steps that most cases take in a job. */
 #include "tests/conformance/check.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <time.h>
 #include <unistd.h>
 
 struct options options = {.running = "start-up", .scale = 1, .seed = 1};
@@ -151,134 +149,14 @@ void count_message(am_t *am, const am_msg_t *msg, void *user)
     ++*(long *)user;
 }
 
+void wait_past_the_news(am_t *am, int timeout_ms)
+{
+    int status = am_wait(am, timeout_ms);
+    if (status != AM_ERR_PEER)
+        OK(status);
+}
+
 long scaled(long count)
 {
     return (count + options.scale - 1) / options.scale;
-}
-
-double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-void pause_ms(int milliseconds)
-{
-    for (double end = now() + milliseconds * 1e-3; now() < end;)
-        usleep(milliseconds < 10 ? 1000 : 10000);
-}
-
-void compute_us(int microseconds)
-{
-    for (double end = now() + microseconds * 1e-6; now() < end;)
-        continue;
-}
-
-void *allocate(size_t size)
-{
-    void *memory = calloc(1, size ? size : 1);
-    CHECK(memory);
-    return memory;
-}
-
-/* The finaliser of SplitMix64. */
-uint64_t mix(uint64_t value)
-{
-    value += 0x9e3779b97f4a7c15;
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
-}
-
-uint64_t draw(uint64_t *state, uint64_t bound)
-{
-    *state = mix(*state);
-    return *state % bound;
-}
-
-/* Every word differs, so a misplaced fragment cannot pass. */
-static const uint64_t PATTERN_STEP = 0xd1342543de82ef95;
-
-void fill(void *data, size_t size, uint64_t key)
-{
-    uint64_t word = mix(key);
-    size_t at = 0;
-    for (; at + sizeof word <= size; at += sizeof word, word += PATTERN_STEP)
-        memcpy((char *)data + at, &word, sizeof word);
-    if (at < size)
-        memcpy((char *)data + at, &word, size - at);
-}
-
-bool is_filled(const void *data, size_t size, uint64_t key)
-{
-    uint64_t word = mix(key);
-    size_t at = 0;
-    for (; at + sizeof word <= size; at += sizeof word, word += PATTERN_STEP)
-        if (memcmp((const char *)data + at, &word, sizeof word) != 0)
-            return false;
-    return at == size || memcmp((const char *)data + at, &word, size - at) == 0;
-}
-
-bool all_bytes_are(const void *data, size_t size, int byte)
-{
-    const unsigned char *bytes = data;
-    return size == 0 || (bytes[0] == byte && memcmp(bytes, bytes + 1, size - 1) == 0);
-}
-
-long process_status(const char *field)
-{
-    FILE *file = fopen("/proc/self/status", "r");
-    CHECK(file);
-    char line[256];
-    long value = -1;
-    while (fgets(line, sizeof line, file))
-        if (strncmp(line, field, strlen(field)) == 0)
-            value = strtol(line + strlen(field) + 1, NULL, 10);
-    fclose(file);
-    CHECK(value >= 0);
-    return value;
-}
-
-double seconds_queued(void)
-{
-    char line[128] = "0 0", *second;
-    FILE *file = fopen("/proc/thread-self/schedstat", "r");
-    if (file) {
-        CHECK(fgets(line, sizeof line, file));
-        fclose(file);
-    }
-    strtod(line, &second);
-    return strtod(second, NULL) * 1e-9;
-}
-
-void check_noticed_in_time(double died, double queued_before)
-{
-    double notice_seconds = now() - died;
-    notice_seconds -= seconds_queued() - queued_before;
-    BELOW(notice_seconds, 1);
-}
-
-static size_t memory_at_reset;
-
-void reset_peak_memory(void)
-{
-    malloc_trim(0); /* or free memory left by earlier cases would hide growth */
-    FILE *file = fopen("/proc/self/clear_refs", "w");
-    CHECK(file);
-    CHECK(fputs("5", file) >= 0 && fclose(file) == 0);
-    memory_at_reset = peak_memory();
-}
-
-size_t peak_memory(void)
-{
-    return (size_t)process_status("VmHWM") * KIB;
-}
-
-size_t memory_growth(void)
-{
-    if (getenv("LIBAM_TEST_SANITIZED"))
-        return 0;
-    size_t peak = peak_memory();
-    return peak > memory_at_reset ? peak - memory_at_reset : 0;
 }

@@ -1,4 +1,4 @@
-/* What the cases share. They run in ranks, so a failed check prints its place and exits. */
+/* What rank programs share. A failed check prints its place and exits. */
 #ifndef TESTS_CONFORMANCE_CHECK_H
 #define TESTS_CONFORMANCE_CHECK_H
 
@@ -78,6 +78,8 @@ bool all_on_shared_memory(const am_t *am);
 am_id_t serve(am_t *am, const char *name, am_handler_t *handler, void *user);
 /* Adds one to the long at user. */
 am_handler_t count_message;
+/* am_wait, where a rank's death is no surprise. */
+void wait_past_the_news(am_t *am, int timeout_ms);
 
 /* A count of repetitions, divided by --scale. */
 long scaled(long count);
@@ -96,6 +98,7 @@ bool all_bytes_are(const void *data, size_t size, int byte);
 
 /* A number from /proc/self/status, such as "Threads". */
 long process_status(const char *field);
+long count_descriptors(void);
 /* How long this thread has been ready to run while others had the processors. */
 double seconds_queued(void);
 /* That a death at that time was noticed within a second, less what was spent queued since. */
@@ -104,6 +107,8 @@ void reset_peak_memory(void);
 size_t peak_memory(void);
 /* How far the peak has risen since the reset. A sanitizer's own memory makes it unknown: 0. */
 size_t memory_growth(void);
+/* From now on it fails with EPERM, in this thread and in what it starts. */
+void forbid_system_call(unsigned call);
 
 /* Numbers that all ranks see without libam's help, to order events from outside it. */
 struct board {
@@ -115,8 +120,12 @@ void board_add(struct board *board, int slot);
 /* Waits for a slot to reach the value. Polls am meanwhile, unless that is NULL. */
 void board_await(struct board *board, int slot, long value, am_t *am);
 
+/* Empty files that do the same between jobs, or with the test. am is as for board_await. */
+void leave_mark(const char *path);
+void await_mark(const char *path, am_t *am);
+
 /* Zeroed memory that every rank has shared with every other. */
-enum memory_kind { ALLOCATED, REGISTERED, MIXED /* by rank */, MEMORY_KINDS };
+enum memory_kind { ALLOCATED, REGISTERED, MIXED /* by rank */ };
 struct segment {
     unsigned char *base;
     bool on_heap;

@@ -1,4 +1,4 @@
-/* Memory that the ranks of a case share: through libam (segments) and behind its back (boards). */
+/* What ranks share: through libam (segments), and behind its back (boards and marks). */
 #include "tests/conformance/check.h"
 
 #include <fcntl.h>
@@ -56,6 +56,22 @@ void board_await(struct board *board, int slot, long value, am_t *am)
             OK(am_wait(am, 1));
         else
             usleep(200);
+    }
+}
+
+void leave_mark(const char *path)
+{
+    FILE *file = fopen(path, "w");
+    CHECK(file && fclose(file) == 0);
+}
+
+void await_mark(const char *path, am_t *am)
+{
+    while (access(path, F_OK) != 0) {
+        if (am)
+            OK(am_wait(am, 10));
+        else
+            pause_ms(10);
     }
 }
 

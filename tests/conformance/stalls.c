@@ -1,15 +1,7 @@
 /* Rank 0 stalls in the named way until the file exists, while rank 1 keeps out of the library. */
 #include "tests/conformance/check.h"
 
-#include <unistd.h>
-
 static char payload[4 * MIB];
-
-static void await_file(const char *path)
-{
-    while (access(path, F_OK) != 0)
-        pause_ms(10);
-}
 
 static void stall(am_t *am, const char *way, am_id_t id, const long *arrived, am_remote_t *remote)
 {
@@ -58,7 +50,7 @@ int main(int argc, char **argv)
         stall(am, argv[1], id, &arrived, segment.of[1]);
     } else {
         board_add(board, 0);
-        await_file(argv[2]);
+        await_mark(argv[2], NULL);
         OK(am_send(am, 0, id, NULL, 0, 0));
     }
     OK(am_barrier(am));

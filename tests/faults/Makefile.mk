@@ -7,11 +7,11 @@ tests_suite_SOURCES += \
 	tests/faults/side_by_side.c tests/faults/side_by_side.h
 
 check_PROGRAMS += tests/faults/tenant tests/faults/tour
-tests_faults_tenant_SOURCES = tests/faults/tenant.c tests/conformance/check.c
+tests_faults_tenant_SOURCES = tests/faults/tenant.c $(CONFORMANCE_CHECKS)
 tests_faults_tenant_LDADD = libam.la
 tests_faults_tenant_LDFLAGS = -no-install
 
 tests_faults_tour_SOURCES = tests/faults/tour.c tests/faults/injector.c tests/faults/injector.h \
-	tests/conformance/check.c
+	$(CONFORMANCE_CHECKS)
 tests_faults_tour_LDADD = libam.la -ldl
 tests_faults_tour_LDFLAGS = -no-install -export-dynamic

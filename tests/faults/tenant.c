@@ -1,21 +1,12 @@
 /* A rank on a host that it shares with other jobs and users. usage: tenant ROLE [ARGUMENT]... */
 #include "tests/conformance/check.h"
 
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-static void await_file(am_t *am, const char *name)
-{
-    while (access(name, F_OK) != 0)
-        OK(am_wait(am, 5));
-}
 
 /* Runs as that user, with memory allocated, until the file "done" appears. */
 static void serve_as(uid_t user)
@@ -29,7 +20,7 @@ static void serve_as(uid_t user)
     OK(am_barrier(am));
     if (am_rank(am) == 0)
         dprintf(STDOUT_FILENO, "serving %d\n", getpid());
-    await_file(am, "done");
+    await_mark("done", am);
     OK(am_finalize(am));
 }
 
@@ -74,7 +65,7 @@ static void run_beside(const char *job, const char *other)
 
     char name[64], foreign[4096];
     snprintf(name, sizeof name, "%s.key", other);
-    await_file(am, name);
+    await_mark(name, am);
     FILE *file = fopen(name, "r");
     CHECK(file);
     size = fread(foreign, 1, sizeof foreign, file);
@@ -89,7 +80,7 @@ static void run_beside(const char *job, const char *other)
     if (am_rank(am) == 0)
         publish(job, "end", "", 0);
     snprintf(name, sizeof name, "%s.end", other);
-    await_file(am, name);
+    await_mark(name, am);
     OK(am_finalize(am));
     EQUAL(inbox.arrived, MESSAGES);
 }
@@ -116,15 +107,7 @@ static void share_one_core(void)
 static void forbid_membarrier_late(void)
 {
     am_t *am = join_job("spin_us=0");
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) ==
-          0);
+    forbid_system_call(SYS_membarrier);
     long arrived = 0;
     char name[16];
     for (int i = 0; i < 200; i++) { /* the table of names grows, and the ranks sleep */

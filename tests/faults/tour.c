@@ -9,7 +9,6 @@
 #include "tests/conformance/check.h"
 #include "tests/faults/injector.h"
 
-#include <dirent.h>
 #include <malloc.h>
 
 enum { SMALL_COUNT = 3000, BATCHED_COUNT = 100, ECHO_COUNT = 20, SECONDS = 20, CANNOT_INJECT = 77 };
@@ -143,13 +142,7 @@ struct holdings {
 
 static struct holdings take_stock(void)
 {
-    DIR *directory = opendir("/proc/self/fd");
-    CHECK(directory);
-    long descriptors = 0;
-    while (readdir(directory))
-        descriptors++;
-    closedir(directory);
-    return (struct holdings){injector_live_blocks(), injector_mapped_bytes(), descriptors};
+    return (struct holdings){injector_live_blocks(), injector_mapped_bytes(), count_descriptors()};
 }
 
 static void check_stock(struct holdings before)

@@ -1,7 +1,6 @@
 /* A rank program for what only a network can do to a job, on ucx and on verbs: ranks CASE. */
 #include "tests/conformance/check.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <malloc.h>
 #include <signal.h>
@@ -37,12 +36,6 @@ static double number_in(const char *text)
     return strtod(text, NULL);
 }
 
-static void wait_past_the_news(am_t *am)
-{
-    int status = am_wait(am, 10);
-    CHECK(status >= 0 || status == AM_ERR_PEER);
-}
-
 /* One round of every kind of traffic, of a size that depends on the round. */
 static int work(struct job *job, int rank, unsigned round)
 {
@@ -60,7 +53,7 @@ static int work(struct job *job, int rank, unsigned round)
     if (status == AM_OK)
         status = am_atomic(am, remote, 0, 8, AM_ATOMIC_ADD, 1, 0, &old, 0, &done);
     while (done.pending)
-        wait_past_the_news(am);
+        wait_past_the_news(am, 10);
     return status == AM_OK ? done.status : status;
 }
 
@@ -102,7 +95,7 @@ static void be_cut_off(bool busy)
     if (rank != 1)
         OK(am_send(am, 2 - rank, greeting, NULL, 0, 0));
     while (rank != 1 && !greetings)
-        wait_past_the_news(am);
+        wait_past_the_news(am, 10);
     FAILS(am_finalize(am), AM_ERR_PEER);
 }
 
@@ -191,7 +184,7 @@ static void use_a_stale_key(bool put, size_t size)
         OK(am_mem_register(am, segment.base, MIB, &segment.mem));
         board_add(board, 0);
         while (board->slot[0] < 2)
-            wait_past_the_news(am);
+            wait_past_the_news(am, 10);
         CHECK(all_bytes_are(segment.base, MIB, 0));
     } else {
         board_await(board, 0, 1, am);
@@ -220,18 +213,6 @@ static void stale_keys(void)
     use_a_stale_key(true, 8);
 }
 
-static void leave_mark(const char *name)
-{
-    FILE *file = fopen(name, "w");
-    CHECK(file && fclose(file) == 0);
-}
-
-static void await_mark(const char *name)
-{
-    while (access(name, F_OK) != 0)
-        pause_ms(10);
-}
-
 /* Ranks 0 and 2 of four have not met. They connect in turns, and 0 dies after the given number. */
 static void killed_while_connecting(void)
 {
@@ -243,7 +224,7 @@ static void killed_while_connecting(void)
         char mark[32];
         snprintf(mark, sizeof mark, "turn-%d-of-%d", turn, turns);
         if (am_rank(am) != (turn % 2 ? 0 : 2)) {
-            await_mark(mark);
+            await_mark(mark, NULL);
             continue;
         }
         if (turn == 1)
@@ -255,7 +236,7 @@ static void killed_while_connecting(void)
     if (am_rank(am) == 0)
         raise(SIGKILL);
     while (am_rank_status(am, 0) == AM_OK)
-        wait_past_the_news(am);
+        wait_past_the_news(am, 10);
     FAILS(am_finalize(am), AM_ERR_PEER);
     puts("survived");
 }
@@ -270,7 +251,7 @@ static void lose_an_address(void)
     am_id_t id;
     OK(am_lookup(am, "count", &id));
     if (am_rank(am) == 2) {
-        await_mark("started");
+        await_mark("started", NULL);
         char pid[16];
         snprintf(pid, sizeof pid, "%d", getpid());
         CHECK(symlink(pid, "lost") == 0);
@@ -278,15 +259,15 @@ static void lose_an_address(void)
     }
     if (am_rank(am) == 0) {
         leave_mark("started");
-        await_mark("taken");
+        await_mark("taken", NULL);
         for (double end = now() + 1.5; now() < end;) {
             int status = am_send(am, 2, id, NULL, 0, AM_TRY);
             CHECK(status == AM_OK || status == AM_AGAIN || status == AM_ERR_PEER);
-            wait_past_the_news(am);
+            wait_past_the_news(am, 10);
         }
         leave_mark("sent");
     }
-    await_mark("sent");
+    await_mark("sent", NULL);
     _exit(0);
 }
 
@@ -297,24 +278,12 @@ static void take_over_an_address(void)
     am_id_t id = serve(am, "count", count_message, &arrived);
     if (am_rank(am) == 2)
         leave_mark("taken");
-    while (access("sent", F_OK) != 0)
-        OK(am_wait(am, 10));
+    await_mark("sent", am);
     if (am_rank(am) == 0)
         OK(am_send(am, 2, id, NULL, 0, 0));
     OK(am_quiesce(am));
     EQUAL(arrived, am_rank(am) == 2);
     OK(am_finalize(am));
-}
-
-static int64_t count_descriptors(void)
-{
-    int64_t count = 0;
-    DIR *directory = opendir("/proc/self/fd");
-    CHECK(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count - 3; /* the dots, and the directory's own */
 }
 
 static void report_footprint(am_t *am, const char *when)

@@ -49,13 +49,6 @@ static void check_news(const struct scene *scene, int status)
         check_noticed_in_time((double)scene->board->slot[DIED_AT_MS] * 1e-3, scene->queued);
 }
 
-static void wait_past_the_news(am_t *am, int timeout_ms)
-{
-    int status = am_wait(am, timeout_ms);
-    if (status != AM_ERR_PEER)
-        OK(status);
-}
-
 /* Every survivor has learnt of the death. They still talk, but can no longer meet. */
 static void carry_on(struct scene *scene)
 {

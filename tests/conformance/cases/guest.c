@@ -2,7 +2,6 @@
 #include "tests/conformance/cases/cases.h"
 #include "tests/conformance/stream.h"
 
-#include <dirent.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -100,17 +99,6 @@ static void the_callers_signals_do_not_break_a_wait(am_t *am)
     use_the_library(am);
     timer_delete(timer);
     sigaction(SIGUSR1, &before, NULL);
-}
-
-static long count_descriptors(void)
-{
-    DIR *directory = opendir("/proc/self/fd");
-    CHECK(directory);
-    long count = 0;
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
 }
 
 /* Leaves memory and remotes for am_finalize to release. */
