@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+enum { NAMED_CASE_SECONDS = 200 };
+
 struct options options = {.running = "start-up", .scale = 1, .seed = 1};
 
 /* Relaxed everywhere: they only label a failure. */
@@ -108,6 +110,37 @@ am_t *join_job(const char *settings)
     atomic_store_explicit(&joined_as, am_rank(am), memory_order_relaxed);
     CHECK(am_size(am) <= MAX_RANKS);
     return am;
+}
+
+void run_in_job(const struct test_case *test)
+{
+    am_t *am = test->traits & OWN_INIT ? NULL : join_job(test->settings);
+    test->run(am);
+    if (am)
+        OK(am_finalize(am));
+}
+
+int run_named_case(const struct test_case *cases, char **argv)
+{
+    for (const struct test_case *test = cases; argv[1] && test->name; test++) {
+        if (strcmp(argv[1], test->name) != 0)
+            continue;
+        options.running = test->name;
+        options.arguments = argv + 2;
+        set_time_limit(NAMED_CASE_SECONDS);
+        run_in_job(test);
+        return 0;
+    }
+    fprintf(stderr, "usage: %s CASE [ARGUMENT]...\nThe cases are:\n", argv[0]);
+    for (const struct test_case *test = cases; test->name; test++)
+        fprintf(stderr, "  %s\n", test->name);
+    return 2;
+}
+
+long number_argument(void)
+{
+    CHECK(options.arguments[0]);
+    return strtol(options.arguments[0], NULL, 10);
 }
 
 int next_rank(const am_t *am)

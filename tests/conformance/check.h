@@ -37,8 +37,16 @@ struct options {
     const char *running;
     long scale;
     uint64_t seed;
+    char **arguments; /* after the case's name, under run_named_case */
 };
 extern struct options options;
+
+/* Between am_init and am_finalize, unless it is OWN_INIT. */
+void run_in_job(const struct test_case *test);
+/* The main function of a program that is started as PROGRAM CASE [ARGUMENT]... */
+int run_named_case(const struct test_case *cases, char **argv);
+/* The first argument, which must be there. */
+long number_argument(void);
 
 #define QUOTE(token) #token
 #define AT_LINE(line) __FILE__ ":" QUOTE(line)

@@ -164,12 +164,10 @@ static void run_case(const struct group *group, const struct test_case *test)
         (endpoints && test->traits & (PROCESS | OWN_INIT)))
         return;
     double start = now();
-    if (test->traits & OWN_INIT)
-        test->run(NULL);
-    else if (endpoints)
+    if (endpoints)
         run_on_endpoints(test);
     else
-        run_endpoint(&(struct endpoint){.am = join_job(test->settings), .test = test});
+        run_in_job(test);
     if (group->cases == fatal_cases)
         printf("survived %s\n", test->name);
     else if (process_rank == 0)

@@ -54,6 +54,6 @@ Test(deaths, a_rank_whose_main_thread_has_exited_is_alive)
 {
     for (int ranks = 2; ranks <= LARGE_HOST; ranks += LARGE_HOST - 2)
         assert_status(
-            RUN(.argv = LIST(built("tests/faults/tenant"), "outlive-main-thread"), .ranks = ranks),
+            RUN(.argv = LIST(built("tests/faults/tenant"), "outlive_main_thread"), .ranks = ranks),
             0);
 }

@@ -39,7 +39,7 @@ Test(host, another_user_cannot_open_a_jobs_memory)
 {
     need(geteuid() == 0, "root, to become other users");
     cr_assert(chmod(in_temp(""), 0711) == 0);
-    struct process job = START(.argv = LIST(TENANT, "serve-as", text("%d", OWNER)), .ranks = 2,
+    struct process job = START(.argv = LIST(TENANT, "serve_as", text("%d", OWNER)), .ranks = 2,
                                .directory = in_temp(""));
     cr_assert(await_output(&job, "serving "));
     pid_t rank = (pid_t)strtol(output_so_far(&job) + strlen("serving "), NULL, 10);
@@ -52,8 +52,8 @@ Test(host, another_user_cannot_open_a_jobs_memory)
 Test(host, two_jobs_never_mix)
 {
     struct process jobs[] = {
-        START(.argv = LIST(TENANT, "run-beside", "a", "b"), .ranks = 3, .directory = in_temp("")),
-        START(.argv = LIST(TENANT, "run-beside", "b", "a"), .ranks = 3, .directory = in_temp(""))};
+        START(.argv = LIST(TENANT, "run_beside", "a", "b"), .ranks = 3, .directory = in_temp("")),
+        START(.argv = LIST(TENANT, "run_beside", "b", "a"), .ranks = 3, .directory = in_temp(""))};
     assert_status(finish_command(&jobs[0]), 0);
     assert_status(finish_command(&jobs[1]), 0);
 }
@@ -61,12 +61,12 @@ Test(host, two_jobs_never_mix)
 Test(host, ranks_on_one_core_give_way_in_a_barrier)
 {
     assert_status(
-        RUN(.argv = LIST(built("amrun"), "-n", "4", "--bind", "none", TENANT, "share-one-core"),
-            .limit = 120),
+        RUN(.argv = LIST(built("amrun"), "-n", "4", "--bind", "none", TENANT, "share_one_core"),
+            .limit = 240),
         0);
 }
 
 Test(host, membarrier_may_be_forbidden_after_start_up)
 {
-    assert_status(RUN(.argv = LIST(TENANT, "forbid-membarrier-late"), .ranks = 2), 0);
+    assert_status(RUN(.argv = LIST(TENANT, "forbid_membarrier_late"), .ranks = 2), 0);
 }

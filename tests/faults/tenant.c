@@ -1,4 +1,4 @@
-/* A rank on a host that it shares with other jobs and users. usage: tenant ROLE [ARGUMENT]... */
+/* A rank on a host that it shares with other jobs and users. usage: tenant CASE [ARGUMENT]... */
 #include "tests/conformance/check.h"
 
 #include <pthread.h>
@@ -8,12 +8,13 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Runs as that user, with memory allocated, until the file "done" appears. */
-static void serve_as(uid_t user)
+/* Runs as the argument's user, with memory allocated, until the file "done" appears. */
+static void serve_as(am_t *am)
 {
+    uid_t user = (uid_t)number_argument();
     CHECK(setgid(user) == 0 && setuid(user) == 0);
     CHECK(prctl(PR_SET_DUMPABLE, 1) == 0); /* as if that user had started it */
-    am_t *am = join_job("transport=shm");
+    am = join_job("transport=shm");
     void *base;
     am_mem_t *mem;
     OK(am_mem_alloc(am, MIB, &base, &mem));
@@ -48,10 +49,12 @@ static void check_job(am_t *am, const am_msg_t *msg, void *user)
 }
 
 /* Both jobs have the same ranks and names, and each is alive all through the other's traffic. */
-static void run_beside(const char *job, const char *other)
+static void run_beside(am_t *am)
 {
     enum { MESSAGES = 20000 };
-    am_t *am = join_job(NULL);
+    CHECK(options.arguments[0] && options.arguments[1]);
+    const char *job = options.arguments[0], *other = options.arguments[1];
+    am = join_job(NULL);
     struct inbox inbox = {job, 0};
     am_id_t id = serve(am, "job", check_job, &inbox);
     void *base;
@@ -86,7 +89,7 @@ static void run_beside(const char *job, const char *other)
 }
 
 /* A rank that kept the core while it waited would use a time slice, milliseconds, for each. */
-static void share_one_core(void)
+static void share_one_core(am_t *am)
 {
     enum { BARRIERS = 300 };
     cpu_set_t cpus;
@@ -94,7 +97,7 @@ static void share_one_core(void)
     for (int cpu = CPU_SETSIZE - 1; CPU_COUNT(&cpus) > 1; cpu--)
         CPU_CLR(cpu, &cpus);
     CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-    am_t *am = join_job("spin_us=1000000");
+    am = join_job("spin_us=1000000");
     clock_t start = clock();
     for (int i = 0; i < BARRIERS; i++)
         OK(am_barrier(am));
@@ -104,9 +107,8 @@ static void share_one_core(void)
 }
 
 /* As a program does that confines itself once it has started. */
-static void forbid_membarrier_late(void)
+static void forbid_membarrier_late(am_t *am)
 {
-    am_t *am = join_job("spin_us=0");
     forbid_system_call(SYS_membarrier);
     long arrived = 0;
     char name[16];
@@ -117,7 +119,6 @@ static void forbid_membarrier_late(void)
     }
     FAILS(am_register(am, name, NULL, NULL, NULL), AM_ERR_SYSTEM);
     ERROR_SAYS("membarrier");
-    OK(am_finalize(am));
 }
 
 static void *work_on(void *am)
@@ -127,9 +128,9 @@ static void *work_on(void *am)
     exit(0);
 }
 
-static void outlive_main_thread(void)
+static void outlive_main_thread(am_t *am)
 {
-    am_t *am = join_job(NULL);
+    am = join_job(NULL);
     pthread_t thread;
     OK(am_barrier(am));
     if (am_rank(am) != 1) {
@@ -142,20 +143,14 @@ static void outlive_main_thread(void)
 
 int main(int argc, char **argv)
 {
-    CHECK(argc > 1);
-    options.running = argv[1];
-    set_time_limit(100);
-    if (strcmp(argv[1], "serve-as") == 0 && argc == 3)
-        serve_as((uid_t)strtoul(argv[2], NULL, 10));
-    else if (strcmp(argv[1], "run-beside") == 0 && argc == 4)
-        run_beside(argv[2], argv[3]);
-    else if (strcmp(argv[1], "share-one-core") == 0)
-        share_one_core();
-    else if (strcmp(argv[1], "forbid-membarrier-late") == 0)
-        forbid_membarrier_late();
-    else if (strcmp(argv[1], "outlive-main-thread") == 0)
-        outlive_main_thread();
-    else
-        fail(HERE, "there is no such role");
-    return 0;
+    (void)argc;
+    static const struct test_case cases[] = {
+        CASE(serve_as, .traits = OWN_INIT),
+        CASE(run_beside, .traits = OWN_INIT),
+        CASE(share_one_core, .traits = OWN_INIT),
+        CASE(forbid_membarrier_late, .settings = "spin_us=0"),
+        CASE(outlive_main_thread, .traits = OWN_INIT),
+        END_OF_CASES,
+    };
+    return run_named_case(cases, argv);
 }

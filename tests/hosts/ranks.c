@@ -10,8 +10,6 @@
 
 enum { CODE_BYTES = 16, SLACK_SECONDS = 5 /* for a machine that is busy with other things */ };
 
-static char **arguments; /* after the case's name */
-
 struct job {
     am_t *am;
     am_id_t id;
@@ -19,21 +17,15 @@ struct job {
     struct segment segment;
 };
 
-static am_t *join(struct job *job, const char *settings)
+static am_t *join(struct job *job)
 {
-    am_t *am = job->am = join_job(settings);
+    am_t *am = job->am = join_job(NULL);
     job->arrived = 0;
     job->id = serve(am, "count", count_message, &job->arrived);
     segment_open(am, &job->segment, 2 * MIB, ALLOCATED);
     OK(am_quiesce(am));
     OK(am_flush(am));
     return am;
-}
-
-static double number_in(const char *text)
-{
-    CHECK(text);
-    return strtod(text, NULL);
 }
 
 /* One round of every kind of traffic, of a size that depends on the round. */
@@ -70,7 +62,7 @@ static void be_cut_off(bool busy)
 {
     enum { READY, CUT_AT_MS };
     struct job job;
-    am_t *am = join(&job, NULL);
+    am_t *am = join(&job);
     long greetings = 0;
     am_id_t greeting = serve(am, "greeting", count_message, &greetings);
     struct board *board = board_open(am);
@@ -78,7 +70,7 @@ static void be_cut_off(bool busy)
     board_add(board, READY);
     board_await(board, READY, 3, am);
     if (rank == 0) {
-        run(arguments);
+        run(options.arguments);
         board->slot[CUT_AT_MS] = (long)(now() * 1e3);
     }
     for (unsigned round = 0; am_rank_status(am, lost) == AM_OK; round++) {
@@ -90,7 +82,9 @@ static void be_cut_off(bool busy)
     board_await(board, CUT_AT_MS, 1, NULL);
     double seconds = now() - (double)board->slot[CUT_AT_MS] * 1e-3;
     printf("rank %d learnt after %.1f s\n", rank, seconds);
-    BELOW(seconds, number_in(getenv("AM_TIMEOUT")) + SLACK_SECONDS);
+    const char *timeout = getenv("AM_TIMEOUT");
+    CHECK(timeout);
+    BELOW(seconds, strtod(timeout, NULL) + SLACK_SECONDS);
     FAILS(am_send(am, lost, job.id, NULL, 0, 0), AM_ERR_PEER);
     if (rank != 1)
         OK(am_send(am, 2 - rank, greeting, NULL, 0, 0));
@@ -99,13 +93,15 @@ static void be_cut_off(bool busy)
     FAILS(am_finalize(am), AM_ERR_PEER);
 }
 
-static void cut_while_idle(void)
+static void cut_while_idle(am_t *am)
 {
+    (void)am;
     be_cut_off(false);
 }
 
-static void cut_while_busy(void)
+static void cut_while_busy(am_t *am)
 {
+    (void)am;
     be_cut_off(true);
 }
 
@@ -124,11 +120,11 @@ static void stop_for(int seconds)
 }
 
 /* For the argument's seconds, rank 1 makes no call and rank 2 is stopped. Rank 0 floods both. */
-static void silence(void)
+static void silence(am_t *am)
 {
     struct job job;
-    am_t *am = join(&job, NULL);
-    int seconds = (int)number_in(arguments[0]);
+    am = join(&job);
+    int seconds = (int)number_argument();
     int64_t sent[3] = {0};
     if (am_rank(am) == 1)
         pause_ms(seconds * 1000); /* to the library this is computing */
@@ -147,16 +143,16 @@ static void silence(void)
 }
 
 /* Rank 1 is killed amid traffic. It leaves a child behind, which has all its sockets. */
-static void killed_with_a_child(void)
+static void killed_with_a_child(am_t *am)
 {
     struct job job;
-    am_t *am = join(&job, NULL);
+    am = join(&job);
     pid_t survivor = getpid(), victim = getpid();
     OK(am_broadcast(am, NULL, &survivor, sizeof survivor, 0, NULL));
     OK(am_quiesce(am));
     OK(am_flush(am));
     if (am_rank(am) == 1 && fork() == 0) {
-        usleep((useconds_t)(mix((uint64_t)number_in(arguments[0])) % 20000));
+        usleep((useconds_t)(mix((uint64_t)number_argument()) % 20000));
         kill(victim, SIGKILL);
         while (kill(survivor, 0) == 0)
             usleep(2000);
@@ -175,7 +171,7 @@ static void killed_with_a_child(void)
 static void use_a_stale_key(bool put, size_t size)
 {
     am_t *am = join_job(NULL);
-    bool by_adapter = arguments[0];
+    bool by_adapter = options.arguments[0];
     struct segment segment;
     segment_open(am, &segment, MIB, REGISTERED);
     struct board *board = board_open(am);
@@ -203,23 +199,24 @@ static void use_a_stale_key(bool put, size_t size)
 }
 
 /* With an argument, an RDMA adapter checks the key, and a refusal costs the link. */
-static void stale_keys(void)
+static void stale_keys(am_t *am)
 {
+    (void)am;
     use_a_stale_key(true, MIB);
     use_a_stale_key(false, 8);
-    if (arguments[0])
+    if (options.arguments[0])
         return;
     use_a_stale_key(false, MIB);
     use_a_stale_key(true, 8);
 }
 
 /* Ranks 0 and 2 of four have not met. They connect in turns, and 0 dies after the given number. */
-static void killed_while_connecting(void)
+static void killed_while_connecting(am_t *am)
 {
-    am_t *am = join_job("connect_limit=0");
+    am = join_job("connect_limit=0");
     long arrived = 0;
     am_id_t id = serve(am, "count", count_message, &arrived);
-    int turns = (int)number_in(arguments[0]);
+    int turns = (int)number_argument();
     for (int turn = 0; turn <= turns && am_rank(am) % 2 == 0; turn++) {
         char mark[32];
         snprintf(mark, sizeof mark, "turn-%d-of-%d", turn, turns);
@@ -245,9 +242,8 @@ static void killed_while_connecting(void)
  * The two jobs of two-jobs.sh, of four ranks each, in which 0 and 2 have not met. The first loses
  * its rank 2. The second's rank 2 gets the same address, and then the first sends to it.
  */
-static void lose_an_address(void)
+static void lose_an_address(am_t *am)
 {
-    am_t *am = join_job("connect_limit=0");
     am_id_t id;
     OK(am_lookup(am, "count", &id));
     if (am_rank(am) == 2) {
@@ -271,9 +267,8 @@ static void lose_an_address(void)
     _exit(0);
 }
 
-static void take_over_an_address(void)
+static void take_over_an_address(am_t *am)
 {
-    am_t *am = join_job("connect_limit=0");
     long arrived = 0;
     am_id_t id = serve(am, "count", count_message, &arrived);
     if (am_rank(am) == 2)
@@ -283,7 +278,6 @@ static void take_over_an_address(void)
         OK(am_send(am, 2, id, NULL, 0, 0));
     OK(am_quiesce(am));
     EQUAL(arrived, am_rank(am) == 2);
-    OK(am_finalize(am));
 }
 
 static void report_footprint(am_t *am, const char *when)
@@ -297,9 +291,8 @@ static void report_footprint(am_t *am, const char *when)
 }
 
 /* What a rank holds when only its two neighbours are linked, and when all are. */
-static void footprint(void)
+static void footprint(am_t *am)
 {
-    am_t *am = join_job("connect_limit=0");
     report_footprint(am, "silent");
     long arrived = 0;
     am_id_t id = serve(am, "count", count_message, &arrived);
@@ -308,7 +301,6 @@ static void footprint(void)
     OK(am_quiesce(am));
     EQUAL(arrived, am_size(am));
     report_footprint(am, "linked");
-    OK(am_finalize(am));
 }
 
 struct habits {
@@ -346,12 +338,12 @@ static void await_own_signal(void)
     CHECK(sigwait(&wanted, &got) == 0);
 }
 
-static void guest(void)
+static void guest(am_t *am)
 {
     struct habits before = {0}, after = {0};
     struct job job;
     observe(&before);
-    am_t *am = join(&job, NULL);
+    am = join(&job);
     OK(work(&job, next_rank(am), 0));
     observe(&after);
     CHECK(memcmp(before.handlers, after.handlers, sizeof before.handlers) == 0);
@@ -366,30 +358,19 @@ static void guest(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {
-        {"cut_while_idle", cut_while_idle},
-        {"cut_while_busy", cut_while_busy},
-        {"silence", silence},
-        {"killed_with_a_child", killed_with_a_child},
-        {"killed_while_connecting", killed_while_connecting},
-        {"stale_keys", stale_keys},
-        {"lose_an_address", lose_an_address},
-        {"take_over_an_address", take_over_an_address},
-        {"footprint", footprint},
-        {"guest", guest},
+    (void)argc;
+    static const struct test_case cases[] = {
+        CASE(cut_while_idle, .traits = OWN_INIT),
+        CASE(cut_while_busy, .traits = OWN_INIT),
+        CASE(silence, .traits = OWN_INIT),
+        CASE(killed_with_a_child, .traits = OWN_INIT),
+        CASE(killed_while_connecting, .traits = OWN_INIT),
+        CASE(stale_keys, .traits = OWN_INIT),
+        CASE(lose_an_address, .settings = "connect_limit=0"),
+        CASE(take_over_an_address, .settings = "connect_limit=0"),
+        CASE(footprint, .settings = "connect_limit=0"),
+        CASE(guest, .traits = OWN_INIT),
+        END_OF_CASES,
     };
-    for (size_t i = 0; argc > 1 && i < LENGTH(cases); i++) {
-        if (strcmp(argv[1], cases[i].name) != 0)
-            continue;
-        options.running = cases[i].name;
-        arguments = argv + 2;
-        set_time_limit(200);
-        cases[i].run();
-        return 0;
-    }
-    fputs("usage: ranks CASE [ARGUMENT...]\n", stderr);
-    return 2;
+    return run_named_case(cases, argv);
 }

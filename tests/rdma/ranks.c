@@ -185,6 +185,7 @@ static void describe(am_t *am)
 
 int main(int argc, char **argv)
 {
+    (void)argc;
     static const struct test_case cases[] = {
         CASE(describe),
         CASE(small_sends),
@@ -192,16 +193,7 @@ int main(int argc, char **argv)
         CASE(memory_beyond_the_limit),
         CASE(a_crowd_waits_for_a_busy_rank),
         CASE(strangers_wait_for_a_busy_rank),
+        END_OF_CASES,
     };
-    for (size_t i = 0; argc == 2 && i < LENGTH(cases); i++) {
-        if (strcmp(argv[1], cases[i].name) != 0)
-            continue;
-        options.running = cases[i].name;
-        am_t *am = join_job(NULL);
-        cases[i].run(am);
-        OK(am_finalize(am));
-        return 0;
-    }
-    fputs("usage: ranks CASE\n", stderr);
-    return 2;
+    return run_named_case(cases, argv);
 }

@@ -30,8 +30,8 @@ Test(counters, give_time_to_the_activity_that_took_it)
 
 Test(counters, tell_stalls_from_refusals)
 {
-    passes_in_silence(RUN(.argv = LIST(OBSERVED, "stall"), .ranks = 2,
-                          .env = LIST("AM_COUNTERS=1", text("FLAG=%s", in_temp("flag")))));
+    passes_in_silence(RUN(.argv = LIST(OBSERVED, "stall", in_temp("flag")), .ranks = 2,
+                          .env = LIST("AM_COUNTERS=1")));
 }
 
 Test(counters, the_summary_names_the_late_rank_and_the_busy_handler)

@@ -33,18 +33,18 @@ static void every_message_has_its_arrow(int ranks, const char *unmapped, const c
 
 Test(recording, on_shared_memory)
 {
-    every_message_has_its_arrow(3, "0", NULL);
+    every_message_has_its_arrow(3, NULL, NULL);
 }
 
 Test(recording, on_memory_that_peers_cannot_reach)
 {
-    every_message_has_its_arrow(2, "1", LIST("AM_CMA=no"));
+    every_message_has_its_arrow(2, "unmapped", LIST("AM_CMA=no"));
 }
 
 Test(recording, on_ucx)
 {
     need_ucx_transport();
-    every_message_has_its_arrow(3, "0", LOOPBACK_TCP);
+    every_message_has_its_arrow(3, NULL, LOOPBACK_TCP);
 }
 
 Test(recording, with_a_progress_thread)
