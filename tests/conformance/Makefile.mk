@@ -14,6 +14,7 @@ check_PROGRAMS += tests/conformance/ranks tests/conformance/fast_path tests/conf
 	tests/conformance/stalls
 
 tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS) \
+	tests/conformance/habits.h tests/conformance/habits.c \
 	tests/conformance/stream.h tests/conformance/stream.c tests/conformance/cases/cases.h \
 	tests/conformance/cases/atomics.c \
 	tests/conformance/cases/buffers.c \
@@ -38,7 +39,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/teams.c \
 	tests/conformance/cases/termination.c \
 	tests/conformance/cases/threads.c
-tests_conformance_ranks_LDADD = libam.la
+tests_conformance_ranks_LDADD = libam.la -ldl
 tests_conformance_ranks_LDFLAGS = -no-install
 
 tests_conformance_fast_path_SOURCES = tests/conformance/fast_path.c $(CONFORMANCE_CHECKS)

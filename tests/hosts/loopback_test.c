@@ -28,7 +28,7 @@ Test(ucx, the_users_own_variables_win)
     struct outcome outcome = RUN(.argv = LIST(RANKS, "guest"), .ranks = 2,
                                  .env = LIST(OVER_MEMORY, "UCX_DEBUG_SIGNO=HUP"));
     assert_status(outcome, 1);
-    assert_contains(outcome.err, "before.handlers");
+    assert_contains(outcome.err, "took signal 1\n");
 }
 
 Test(ucx, devices_may_be_listed_loosely)

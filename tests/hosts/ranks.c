@@ -1,5 +1,6 @@
 /* A rank program for what only a network can do to a job, on ucx and on verbs: ranks CASE. */
 #include "tests/conformance/check.h"
+#include "tests/conformance/habits.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -8,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CODE_BYTES = 16, SLACK_SECONDS = 5 /* for a machine that is busy with other things */ };
+enum { SLACK_SECONDS = 5 /* for a machine that is busy with other things */ };
 
 struct job {
     am_t *am;
@@ -303,30 +304,6 @@ static void footprint(am_t *am)
     report_footprint(am, "linked");
 }
 
-struct habits {
-    void (*handlers[SIGSYS + 1])(int);
-    stack_t signal_stack;
-    char **environment;
-    size_t variables;
-    char code[3][CODE_BYTES]; /* UCX hooks a function by overwriting its start */
-};
-
-static void observe(struct habits *habits)
-{
-    static const char *const hooked[] = {"mmap", "munmap", "brk"};
-    for (int number = 1; number <= SIGSYS; number++) {
-        struct sigaction action;
-        CHECK(sigaction(number, NULL, &action) == 0);
-        habits->handlers[number] = action.sa_handler;
-    }
-    CHECK(sigaltstack(NULL, &habits->signal_stack) == 0);
-    habits->environment = environ;
-    for (habits->variables = 0; environ[habits->variables];)
-        habits->variables++;
-    for (size_t i = 0; i < sizeof hooked / sizeof *hooked; i++)
-        memcpy(habits->code[i], dlsym(RTLD_DEFAULT, hooked[i]), CODE_BYTES);
-}
-
 /* A signal that the caller blocks to wait for would kill it, if another thread could take it. */
 static void await_own_signal(void)
 {
@@ -340,16 +317,11 @@ static void await_own_signal(void)
 
 static void guest(am_t *am)
 {
-    struct habits before = {0}, after = {0};
+    struct habits before = observe_habits();
     struct job job;
-    observe(&before);
     am = join(&job);
     OK(work(&job, next_rank(am), 0));
-    observe(&after);
-    CHECK(memcmp(before.handlers, after.handlers, sizeof before.handlers) == 0);
-    CHECK(before.signal_stack.ss_sp == after.signal_stack.ss_sp);
-    CHECK(before.environment == after.environment && before.variables == after.variables);
-    CHECK(memcmp(before.code, after.code, sizeof before.code) == 0);
+    check_habits_kept(&before);
     await_own_signal();
     if (am_rank(am) == 0)
         puts(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD) ? "with UCX" : "without UCX");

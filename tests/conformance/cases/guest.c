@@ -1,8 +1,8 @@
 /* Promise 10: a good guest. That nothing is printed is checked on every launch. */
 #include "tests/conformance/cases/cases.h"
+#include "tests/conformance/habits.h"
 #include "tests/conformance/stream.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -17,41 +17,15 @@ static void use_the_library(am_t *am)
     stream_close(&stream);
 }
 
-struct habits {
-    void (*handlers[SIGSYS + 1])(int);
-    bool blocked[SIGSYS + 1];
-    cpu_set_t cpus;
-    long threads;
-};
-
-static void observe(struct habits *habits)
-{
-    sigset_t mask;
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
-    for (int number = 1; number <= SIGSYS; number++) {
-        struct sigaction action;
-        CHECK(sigaction(number, NULL, &action) == 0);
-        habits->handlers[number] = action.sa_handler;
-        habits->blocked[number] = sigismember(&mask, number);
-    }
-    CHECK(sched_getaffinity(0, sizeof habits->cpus, &habits->cpus) == 0);
-    habits->threads = process_status("Threads");
-}
-
 static void the_first_init_leaves_signals_binding_and_threads_alone(am_t *am)
 {
-    struct habits before, during;
-    observe(&before);
+    struct habits before = observe_habits();
+    long threads = process_status("Threads");
     am = join_job(NULL);
     use_the_library(am);
-    observe(&during);
-    for (int number = 1; number <= SIGSYS; number++)
-        if (during.handlers[number] != before.handlers[number] ||
-            during.blocked[number] != before.blocked[number])
-            fail(HERE, "the library took signal %d", number);
-    CHECK(CPU_EQUAL(&during.cpus, &before.cpus));
+    check_habits_kept(&before);
     if (all_on_shared_memory(am)) /* UCX has a thread of its own */
-        EQUAL(during.threads, before.threads);
+        EQUAL(process_status("Threads"), threads);
     OK(am_finalize(am));
 }
 
