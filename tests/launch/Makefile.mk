@@ -5,7 +5,7 @@ tests_suite_SOURCES += \
 	tests/launch/launch.c tests/launch/launch.h \
 	tests/launch/mpi_test.c \
 	tests/launch/slurm_test.c
-EXTRA_DIST += tests/launch/slurm.sh tests/launch/with_mpi.c
+EXTRA_DIST += tests/launch/cluster.sh tests/launch/slurm.sh tests/launch/with_mpi.c
 
 check_PROGRAMS += tests/launch/joiner tests/launch/gatherer tests/launch/gatherer_without_pmix
 tests_launch_joiner_LDADD = libam.la

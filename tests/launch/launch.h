@@ -4,6 +4,8 @@
 
 #include "tests/support/support.h"
 
+/* Words that run what follows beside so many hosts; cluster.sh says how to reach them. */
+#define ON_CLUSTER(hosts) in_source("tests/launch/cluster.sh"), in_temp("cluster"), #hosts
 #define HYDRA "mpiexec.hydra"
 #define MPIRUN "mpirun.openmpi --allow-run-as-root --oversubscribe"
 

@@ -1,30 +1,13 @@
 #!/bin/sh
-# usage: slurm.sh DIRECTORY COMMAND...
-# Runs COMMAND beside a one-node Slurm cluster that keeps its files in DIRECTORY. The cluster has
-# namespaces of its own, so nothing outside can reach it, and it ends with the command. Needs root.
+# usage: slurm.sh COMMAND...   Under cluster.sh: starts Slurm on its hosts, and then runs COMMAND.
 set -eu
-PATH=$PATH:/usr/sbin:/sbin
-
-if [ $$ != 1 ]; then
-    exec unshare --net --uts --ipc --mount --pid --mount-proc --kill-child "$0" "$@"
-fi
-state=$1
-shift
-mkdir -p "$state/controller" "$state/node" "$state/tmp"
-
-# Slurm resolves names only on a host that has an address besides loopback.
-hostname node0
-ip link set lo up
-ip link add eth0 up type veth peer name eth1
-ip link set eth1 up
-ip address add 10.78.0.1/24 dev eth0
-printf '127.0.0.1 localhost\n10.78.0.1 node0\n' >"$state/hosts"
-mount --bind "$state/hosts" /etc/hosts
+state=${CLUSTER:?run this under cluster.sh} last=$((TEST_HOSTS - 1))
+mkdir -p "$state/controller" "$state/tmp"
 
 export SLURM_CONF="$state/slurm.conf"
 cat >"$SLURM_CONF" <<TEXT
 ClusterName=test
-SlurmctldHost=node0
+SlurmctldHost=head
 SlurmUser=root
 AuthType=auth/none
 CredType=cred/none
@@ -37,23 +20,24 @@ SlurmdParameters=config_overrides
 ReturnToService=2
 MailProg=/bin/true
 StateSaveLocation=$state/controller
-SlurmdSpoolDir=$state/node
+SlurmdSpoolDir=$state/%n
 TmpFS=$state/tmp
 SlurmctldPidFile=$state/slurmctld.pid
-SlurmdPidFile=$state/slurmd.pid
-NodeName=node0 CPUs=4
-PartitionName=all Nodes=node0 Default=YES
+SlurmdPidFile=$state/%n.pid
+NodeName=host[0-$last] CPUs=4
+PartitionName=all Nodes=ALL Default=YES
 TEXT
 
-slurmctld -D >"$state/slurmctld.log" 2>&1 &
-slurmd -D >"$state/slurmd.log" 2>&1 &
-tries=0
-until [ "$(sinfo --noheader --format=%T 2>/dev/null)" = idle ]; do
-    if [ $((tries += 1)) -gt 200 ]; then
-        echo "slurm.sh: the node did not come up" >&2
-        tail -n 20 "$state"/*.log >&2
-        exit 1
-    fi
+# Nothing here uses cgroups, but unless it is told which kind there are, slurmd looks for them.
+echo CgroupPlugin=cgroup/v1 >"$state/cgroup.conf"
+
+log=$state/slurm.log
+slurmctld -D >>"$log" 2>&1 &
+for host in $(seq 0 $last); do "$HOSTS" on "$host" slurmd -D >>"$log" 2>&1 & done
+for _ in $(seq 300); do
+    [ "$(sinfo --noheader --format=%T 2>/dev/null)" != idle ] || exec "$@"
     sleep 0.2
 done
-"$@"
+echo "slurm.sh: the nodes did not come up" >&2
+tail -n 20 "$log" >&2
+exit 1

@@ -13,8 +13,7 @@ static struct outcome on_cluster(const char *script)
              have_program("srun"),
          "slurmctld, slurmd and slurm-client");
     need(geteuid() == 0, "root, to run Slurm");
-    return RUN(.argv =
-                   LIST(in_source("tests/launch/slurm.sh"), in_temp("slurm"), "sh", "-ec", script),
+    return RUN(.argv = LIST(ON_CLUSTER(1), in_source("tests/launch/slurm.sh"), "sh", "-ec", script),
                .env = LIST(text("JOINER=%s", joiner()), text("AMRUN=%s", built("amrun")),
                            text("GATHERER=%s", built("tests/launch/gatherer"))),
                .directory = in_temp(""), .limit = 150);

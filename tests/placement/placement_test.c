@@ -235,8 +235,7 @@ static void launch_mapped(const char *program, const char *script)
     place(trace_of_two_groups(4), &(struct network){.hosts = 3, .slots = {1, 2, 2}}, host_of);
     cr_assert(host_of[0] == host_of[2] && host_of[1] == host_of[3] && host_of[0] && host_of[1]);
     struct outcome outcome =
-        RUN(.argv = LIST(in_source("tests/placement/cluster.sh"), in_temp("cluster"), "sh", "-ec",
-                         script, built("am-info"), built("amrun")),
+        RUN(.argv = LIST(ON_CLUSTER(3), "sh", "-ec", script, built("am-info"), built("amrun")),
             .directory = in_temp(""), .limit = 200);
     assert_status(outcome, 0);
     for (int rank = 0; rank < 4; rank++)
@@ -267,7 +266,6 @@ Test(placement, open_mpi_follows_the_rankfile_and_the_host_list)
 
 Test(placement, srun_follows_the_host_list)
 {
-    launch_mapped("srun",
-                  "start-slurm\n"
-                  "SLURM_HOSTFILE=job.hosts srun --distribution=arbitrary --mpi=pmi2 -n 4 \"$0\"");
+    launch_mapped("srun", "SLURM_HOSTFILE=job.hosts \"$WITH_SLURM\" "
+                          "srun --distribution=arbitrary --mpi=pmi2 -n 4 \"$0\"");
 }
