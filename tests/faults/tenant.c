@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Runs as the argument's user, with memory allocated, until the file "done" appears. */
@@ -88,7 +87,14 @@ static void run_beside(am_t *am)
     EQUAL(inbox.arrived, MESSAGES);
 }
 
-/* A rank that kept the core while it waited would use a time slice, milliseconds, for each. */
+static int count_poll(am_t *am, void *polls)
+{
+    (void)am;
+    ++*(long *)polls;
+    return 0;
+}
+
+/* A rank that kept the core while it waited would poll thousands of times in each barrier. */
 static void share_one_core(am_t *am)
 {
     enum { BARRIERS = 300 };
@@ -98,11 +104,12 @@ static void share_one_core(am_t *am)
         CPU_CLR(cpu, &cpus);
     CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
     am = join_job("spin_us=1000000");
-    clock_t start = clock();
+    long polls = 0;
+    OK(am_set_wait_hook(am, count_poll, &polls));
     for (int i = 0; i < BARRIERS; i++)
         OK(am_barrier(am));
-    double processor_us = (double)(clock() - start) * 1e6 / CLOCKS_PER_SEC / BARRIERS;
-    BELOW(processor_us, 200);
+    CHECK(polls > 0);
+    BELOW(polls, 500 * BARRIERS);
     OK(am_finalize(am));
 }
 
