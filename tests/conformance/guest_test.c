@@ -58,4 +58,5 @@ Test(guest, another_user_cannot_share_a_jobs_memory)
         RUN(.argv = LIST(CONFORMANCE_RANKS, "another_user_cannot_join"), .ranks = 2, .env = SHM);
     assert_status(outcome, 0);
     assert_contains(outcome.err, "refused: ");
+    assert_contains(outcome.err, "ranks must run as one user");
 }

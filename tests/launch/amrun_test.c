@@ -207,7 +207,8 @@ Test(amrun, spares_a_child_that_it_inherited)
         START(.argv =
                   LIST("sh", "-c", "sleep 100 & echo $!; exec \"$0\" -n 2 true", built("amrun")));
     cr_assert(process_ends(job.pid, 30));
-    cr_assert(!process_ends((pid_t)strtol(output_so_far(&job), NULL, 10), 0));
+    pid_t child = (pid_t)strtol(output_so_far(&job), NULL, 10);
+    cr_assert(child > 0 && !process_ends(child, 0));
     assert_status(finish_command(&job), 0);
 }
 

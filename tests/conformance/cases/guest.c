@@ -51,15 +51,18 @@ static void the_job_survives_a_fork(am_t *am)
     stream_close(&stream);
 }
 
-static void ignore_signal(int number)
+static atomic_long signals;
+
+static void count_signal(int number)
 {
     (void)number;
+    signals++;
 }
 
 static void the_callers_signals_do_not_break_a_wait(am_t *am)
 {
     struct sigaction before;
-    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore_signal}, &before) == 0);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal}, &before) == 0);
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
@@ -68,6 +71,7 @@ static void the_callers_signals_do_not_break_a_wait(am_t *am)
     double start = now();
     EQUAL(am_wait(am, 30), 0);
     CHECK(now() - start >= 0.029);
+    CHECK(signals > 0);
     if (am_rank(am) == 0)
         pause_ms(20);
     use_the_library(am);

@@ -319,7 +319,7 @@ static void try_to_wait(am_t *am, const am_msg_t *msg, void *user)
     FAILS(am_allreduce(am, NULL, &value, &value, 1, AM_INT64, AM_SUM, NULL), AM_ERR_STATE);
     FAILS(am_finalize(am), AM_ERR_STATE);
     long before = *(long *)user;
-    CHECK(am_poll(am) <= 0);
+    FAILS(am_poll(am), AM_ERR_STATE);
     EQUAL(*(long *)user, before);
     count_message(am, msg, user);
 }

@@ -41,8 +41,7 @@ static void bad_commits_are_refused(am_t *am)
     FAILS(am_commit(am, 0), AM_ERR_STATE);
     OK(am_reserve(am, next_rank(am), id, 8, 0, &buffer));
     FAILS(am_commit(am, 9), AM_ERR_ARG);
-    int status = am_commit(am, AM_CANCEL); /* the refusal may already have cancelled it */
-    CHECK(status == AM_OK || status == AM_ERR_STATE);
+    OK(am_commit(am, AM_CANCEL)); /* the reservation stands */
     FAILS(am_commit(am, 0), AM_ERR_STATE);
     OK(am_quiesce(am));
     EQUAL(arrived, 0);

@@ -148,12 +148,10 @@ static void messages_past_the_cap_are_discarded_and_reported(am_t *am)
         ERROR_SAYS("'late'");
         ERROR_SAYS("rank %d", last_rank(am));
         CHECK(late >= 200 && late <= 257);
-        int status = am_finalize(am);
-        CHECK(status == AM_OK || status == AM_ERR_HANDLER);
     } else {
         OK(am_quiesce(am));
-        OK(am_finalize(am));
     }
+    OK(am_finalize(am)); /* a loss is reported once */
 }
 
 static void a_name_is_registered_once(am_t *am)
