@@ -18,9 +18,10 @@ struct scene {
 };
 
 /* Returns on the survivors. The victim dies a little after they have all got here. */
-static void set_scene(struct scene *scene, const char *settings, bool by_exit)
+static am_t *set_scene(struct scene *scene, const char *settings, bool by_exit)
 {
-    am_t *am = scene->am = join_job(settings);
+    am_t *am = join_job(settings);
+    *scene = (struct scene){.am = am};
     scene->board = board_open(am);
     scene->id = serve(am, "count", count_message, &scene->arrived);
     scene->victim = last_rank(am);
@@ -31,13 +32,13 @@ static void set_scene(struct scene *scene, const char *settings, bool by_exit)
     scene->queued = seconds_queued();
     board_add(scene->board, READY);
     if (am_rank(am) != scene->victim)
-        return;
+        return am;
     board_await(scene->board, READY, am_size(am), NULL);
     pause_ms((int)(mix(options.seed) % 50));
     scene->board->slot[DIED_AT_MS] = (long)(now() * 1e3);
-    if (by_exit)
-        _exit(128 + SIGKILL);
-    raise(SIGKILL);
+    if (!by_exit)
+        raise(SIGKILL);
+    _exit(128 + SIGKILL);
 }
 
 static void check_news(const struct scene *scene, int status)
@@ -72,9 +73,8 @@ static void carry_on(struct scene *scene)
 
 static void death_is_reported_once_to_a_waiting_rank(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     int status;
     while ((status = am_wait(am, -1)) > 0)
         continue;
@@ -86,9 +86,8 @@ static void death_is_reported_once_to_a_waiting_rank(am_t *am)
 
 static void exit_without_finalize_is_reported_to_a_polling_rank(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, true);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, true);
     int status;
     while ((status = am_poll(am)) >= 0)
         usleep(1000);
@@ -98,9 +97,8 @@ static void exit_without_finalize_is_reported_to_a_polling_rank(am_t *am)
 
 static void death_ends_a_send_that_waits_for_room(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     size_t size = am_rank(am) % 2 ? MIB : 8;
     int status;
     while ((status = am_send(am, scene.victim, scene.id, scene.segment.base, size, 0)) == AM_OK)
@@ -111,9 +109,8 @@ static void death_ends_a_send_that_waits_for_room(am_t *am)
 
 static void death_fails_unfinished_transfers(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, "cma=no", false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, "cma=no", false);
     am_remote_t *lost = scene.segment.of[scene.victim];
     unsigned char *data = scene.segment.base;
     am_counter_t done = AM_COUNTER_INIT;
@@ -136,9 +133,8 @@ static void death_fails_unfinished_transfers(am_t *am)
 
 static void death_ends_a_wait_for_the_callers_own_work(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     am_counter_t reply = AM_COUNTER_INIT;
     OK(am_counter_add(am, &reply, 1));
     check_news(&scene, am_counter_wait(am, &reply));
@@ -147,27 +143,24 @@ static void death_ends_a_wait_for_the_callers_own_work(am_t *am)
 
 static void death_fails_a_barrier(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     check_news(&scene, am_barrier(am));
     carry_on(&scene);
 }
 
 static void death_fails_a_quiesce(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     check_news(&scene, am_quiesce(am));
     carry_on(&scene);
 }
 
 static void death_fails_collectives_in_flight(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     double *large = allocate(MIB), small = 1;
     am_counter_t done = AM_COUNTER_INIT;
     int status = am_allreduce(am, NULL, large, large, MIB / 8, AM_DOUBLE, AM_SUM, &done);
@@ -180,9 +173,8 @@ static void death_fails_collectives_in_flight(am_t *am)
 
 static void finalize_delivers_what_it_can_after_a_death(am_t *am)
 {
-    struct scene scene = {0};
-    set_scene(&scene, NULL, false);
-    am = scene.am;
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
     for (int rank = 0; rank < scene.victim; rank++)
         for (int i = 0; i < 100; i++)
             OK(am_send(am, rank, scene.id, scene.segment.base, KIB, AM_BATCH));
