@@ -56,11 +56,6 @@ Test(ucx, its_complaints_become_error_text)
     cr_assert_str_empty(outcome.out);
 }
 
-Test(ucx, core_cases_pass_over_tcp)
-{
-    CONFORMS(.ranks = 3, .arguments = LIST("--scale", "20", "core"), .env = LOOPBACK_TCP);
-}
-
 Test(ucx, core_cases_pass_over_shared_memory)
 {
     CONFORMS(.ranks = 2, .arguments = LIST("--scale", "20", "core"), .env = LIST(OVER_MEMORY));

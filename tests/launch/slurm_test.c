@@ -61,9 +61,14 @@ Test(slurm, a_batch_script_is_alone_until_it_calls_a_launcher)
                          "srun --mpi=none -n 1 \"$JOINER\"\n"
                          "srun --mpi=pmi2 \"$JOINER\"\n"
                          "\"$AMRUN\" -n 3 \"$JOINER\"\n"
-                         "srun --mpi=none \"$AMRUN\" -n 4 \"$JOINER\"\n");
-    struct outcome outcome = on_cluster("sbatch --wait --output=out job.sh; cat out");
+                         "srun --mpi=none \"$AMRUN\" -n 4 \"$JOINER\"\n"
+                         "echo finished\n");
+    /* sbatch --wait would look after two seconds, and then only after eight more. */
+    struct outcome outcome = on_cluster("sbatch --output=out job.sh\n"
+                                        "while squeue --noheader | grep -q .; do sleep 0.1; done\n"
+                                        "cat out");
     assert_status(outcome, 0);
+    assert_contains(outcome.out, "finished\n");
     cr_assert_eq(occurrences(outcome.out, " of 1\n"), 2, "%s", outcome.out);
     cr_assert_eq(occurrences(outcome.out, " of 2\n"), 2, "%s", outcome.out);
     cr_assert_eq(occurrences(outcome.out, " of 3\n"), 3, "%s", outcome.out);
