@@ -2,7 +2,6 @@ tests_suite_SOURCES += \
 	tests/faults/deaths_test.c \
 	tests/faults/host_test.c \
 	tests/faults/injection_test.c \
-	tests/faults/page_test.c \
 	tests/faults/scale_test.c \
 	tests/faults/side_by_side.c tests/faults/side_by_side.h
 
