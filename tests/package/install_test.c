@@ -106,6 +106,8 @@ Test(install, configure_explains_what_it_refuses)
                             "BLAS_LIBS=-lno_such_blas")
                         .err,
                     "--with-blas was given, but it was not found");
+    assert_contains(as_user("! \"$SOURCE/configure\" --with-verbs=\"$PWD\"").err,
+                    "has no include/infiniband/verbs.h");
 }
 
 Test(install, from_a_clone_and_its_tarball_as_an_ordinary_user, .timeout = 1500)

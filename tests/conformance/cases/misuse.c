@@ -160,6 +160,47 @@ static void every_kind_of_use_keeps_memory(am_t *am)
     segment_close(am, &segment);
 }
 
+static void a_strided_get_keeps_the_memory_of_its_last_block(am_t *am)
+{
+    struct segment segment;
+    segment_open(am, &segment, 64, REGISTERED);
+    char *bases[2];
+    am_mem_t *mems[2];
+    for (int i = 0; i < 2; i++)
+        OK(am_mem_alloc(am, 8, (void **)&bases[i], &mems[i]));
+    int last = (uintptr_t)bases[1] > (uintptr_t)bases[0];
+    const am_shape_t shape = {8, 1, {2}, {(uintptr_t)bases[last] - (uintptr_t)bases[!last]}, {16}};
+    am_counter_t done = AM_COUNTER_INIT;
+    OK(am_get_strided(am, bases[!last], segment.of[next_rank(am)], 0, &shape, 0, &done));
+    if (done.pending)
+        FAILS(am_mem_release(am, mems[last]), AM_ERR_STATE);
+    OK(am_counter_wait(am, &done));
+    for (int i = 0; i < 2; i++)
+        OK(am_mem_release(am, mems[i]));
+    segment_close(am, &segment);
+}
+
+static void each_import_of_ones_own_key_lasts_until_its_release(am_t *am)
+{
+    uint64_t *word;
+    am_mem_t *mem;
+    am_remote_t *first, *second;
+    const void *key;
+    size_t size;
+    OK(am_mem_alloc(am, sizeof *word, (void **)&word, &mem));
+    OK(am_mem_export(mem, &key, &size));
+    for (uint64_t round = 1; round <= 2; round++) {
+        OK(am_mem_import(am, key, size, &first));
+        OK(am_mem_import(am, key, size, &second));
+        OK(am_remote_release(am, first));
+        OK(am_atomic(am, second, 0, sizeof *word, AM_ATOMIC_ADD, 1, 0, NULL, 0, NULL));
+        OK(am_remote_release(am, second));
+        OK(am_quiesce(am));
+        EQUAL(*word, round);
+    }
+    OK(am_mem_release(am, mem));
+}
+
 static void ones_own_stale_key_is_refused(am_t *am)
 {
     void *base;
@@ -285,6 +326,8 @@ const struct test_case misuse_cases[] = {
     CASE(bad_memory_and_keys_are_refused),
     CASE(memory_in_use_cannot_be_released, .min_ranks = 2),
     CASE(every_kind_of_use_keeps_memory, .min_ranks = 2),
+    CASE(a_strided_get_keeps_the_memory_of_its_last_block, .min_ranks = 2),
+    CASE(each_import_of_ones_own_key_lasts_until_its_release),
     CASE(ones_own_stale_key_is_refused),
     CASE(a_peers_stale_key_harms_nothing, .min_ranks = 2, .settings = "cma=no"),
     CASE(bad_settings_are_refused, .traits = OWN_INIT),
