@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include "cli/problem.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -48,13 +50,6 @@ static bool is_writable(const char *path)
     }
     output_t trial = {.path = path};
     return open_temporary(&trial) && fclose(trial.file) == 0 && unlink(trial.temporary) == 0;
-}
-
-static bool same_regular_file(const char *one, const char *other)
-{
-    struct stat a, b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 void output_probe(const job_t *job, const char *path, const char *input)

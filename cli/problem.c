@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 bool bad_file(char problem[PROBLEM_SIZE], const char *path, const char *format, ...)
 {
@@ -11,4 +12,11 @@ bool bad_file(char problem[PROBLEM_SIZE], const char *path, const char *format, 
     vsnprintf(problem + used, (size_t)(PROBLEM_SIZE - used), format, arguments);
     va_end(arguments);
     return false;
+}
+
+bool same_regular_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }

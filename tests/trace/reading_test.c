@@ -183,6 +183,9 @@ Test(reading, bad_usage_is_explained)
     fails(AM_TRACE(VERSION_1, "--output", out, "--from", "2", "--to", "1"), 2, "later than");
     fails(AM_TRACE(VERSION_1, "--to", "1"), 2, "need --output");
     fails(AM_TRACE(VERSION_1, "--output", out, "--report", out), 2, "both name");
+    fails(AM_TRACE(VERSION_1, "--output", in_temp("both"), "--report", in_temp("./both")), 2,
+          "both name");
+    assert_contains(read_file(in_temp("both")), "traceEvents");
     fails(AM_TRACE(VERSION_1, "--output", in_temp("a.amtrace")), 2, "names a trace");
     fails(AM_TRACE(VERSION_1, "--output", "/dev/full"), 1, "/dev/full: No space left");
     fails(AM_TRACE(VERSION_1, "--report", in_temp("no/page.html")), 1, "cannot write");

@@ -1,6 +1,7 @@
 /* am-trace: merges the ranks' traces into a timeline, a page, and a few lines of findings. */
 #include "am/trace_format.h"
 #include "cli/command_line.h"
+#include "cli/problem.h"
 #include "cli/report.h"
 #include "tools/trace/findings.h"
 #include "tools/trace/page.h"
@@ -42,6 +43,13 @@ static void refuse_trace_as_output(const char *option, const char *path)
         errx(EXIT_BAD_INPUT, "%s: '%s' names a trace; give a new file", option, path);
 }
 
+static void refuse_one_file_for_both(const struct options *options)
+{
+    const char *timeline = options->timeline, *page = options->page;
+    if (timeline && page && (strcmp(timeline, page) == 0 || same_regular_file(timeline, page)))
+        errx(EXIT_BAD_INPUT, "--output and --report both name %s", page);
+}
+
 static struct options parse_options(int argc, char **argv)
 {
     struct options options = {.to = SECONDS_MAX};
@@ -64,8 +72,7 @@ static struct options parse_options(int argc, char **argv)
         errx(EXIT_BAD_INPUT, "--from is later than --to");
     if (!options.timeline && (options.from > 0 || options.to < SECONDS_MAX))
         errx(EXIT_BAD_INPUT, "--from and --to cut the timeline, so they need --output");
-    if (options.timeline && options.page && strcmp(options.timeline, options.page) == 0)
-        errx(EXIT_BAD_INPUT, "--output and --report both name %s", options.page);
+    refuse_one_file_for_both(&options);
     options.directory = operands[0];
     return options;
 }
@@ -147,6 +154,7 @@ int main(int argc, char **argv)
         close_output(out, options.timeline);
     }
     if (options.page) {
+        refuse_one_file_for_both(&options); /* again, now that the timeline exists */
         FILE *out = open_output(options.page);
         write_page(out, trace, &findings);
         close_output(out, options.page);
