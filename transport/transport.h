@@ -120,7 +120,10 @@ struct memory_ops {
     /* Not for a network. Zeroed pages that peers can map; their key is the allocation's offset. */
     int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
     void (*deallocate)(struct transport *transport, const struct allocation *allocation);
-    /* Only for a network. size > 0. Returns the size of the key, at most NETWORK_KEY_MAX. */
+    /*
+     * Only for a network. size > 0. Stores a registration that is not NULL, and returns the size of
+     * the key, which is at most NETWORK_KEY_MAX.
+     */
     int (*register_memory)(struct transport *transport, void *base, size_t size,
                            void **registration, void *key);
     void (*deregister_memory)(struct transport *transport, void *registration);
