@@ -5,7 +5,7 @@ tests_suite_SOURCES += \
 	tests/faults/scale_test.c \
 	tests/faults/side_by_side.c tests/faults/side_by_side.h
 
-check_PROGRAMS += tests/faults/tenant tests/faults/tour
+check_PROGRAMS += tests/faults/collectives tests/faults/tenant tests/faults/tour
 tests_faults_tenant_SOURCES = tests/faults/tenant.c $(CONFORMANCE_CHECKS)
 tests_faults_tenant_LDADD = libam.la
 tests_faults_tenant_LDFLAGS = -no-install
@@ -14,3 +14,8 @@ tests_faults_tour_SOURCES = tests/faults/tour.c tests/faults/injector.c tests/fa
 	$(CONFORMANCE_CHECKS)
 tests_faults_tour_LDADD = libam.la -ldl
 tests_faults_tour_LDFLAGS = -no-install -export-dynamic
+
+tests_faults_collectives_SOURCES = tests/faults/collectives.c tests/faults/injector.c \
+	$(CONFORMANCE_CHECKS)
+tests_faults_collectives_LDADD = $(tests_faults_tour_LDADD)
+tests_faults_collectives_LDFLAGS = $(tests_faults_tour_LDFLAGS)

@@ -1,5 +1,6 @@
 /* Every allocation and system call fails in turn. tour.c has the checks that each rank makes. */
 #include "tests/conformance/launch.h"
+#include "tests/faults/injector.h"
 #include "tests/faults/side_by_side.h"
 
 #include <stdio.h>
@@ -9,9 +10,10 @@
 
 TestSuite(injection, .timeout = 1800);
 
-enum { SITES_MAX = 4096, CANNOT_INJECT = 77 };
+enum { SITES_MAX = 4096 };
 
 struct campaign {
+    bool collectives; /* runs that program in place of the tour */
     int ranks, victim;
     const char *const *env;
     int stride;                   /* tries one site in so many; 0: by the depth of testing */
@@ -21,7 +23,8 @@ struct campaign {
 
 static struct process start_tour(const struct campaign *campaign, const char *how, const char *what)
 {
-    return START(.argv = LIST(built("tests/faults/tour"), text("%d", campaign->victim), how, what),
+    const char *program = campaign->collectives ? "tests/faults/collectives" : "tests/faults/tour";
+    return START(.argv = LIST(built(program), text("%d", campaign->victim), how, what),
                  .ranks = campaign->ranks, .keep_going = true, .env = campaign->env, .limit = 400);
 }
 
@@ -45,7 +48,7 @@ static void list_sites(struct campaign *campaign)
         if (seen % stride == 0)
             campaign->sites[campaign->site_count++] = text("%.*s", (int)strcspn(at, "\n"), at);
     }
-    cr_assert(seen > 100, "only %d sites", seen);
+    cr_assert(seen > (campaign->collectives ? 10 : 100), "only %d sites", seen);
 }
 
 static struct process start_trial(int index, void *user)
@@ -78,7 +81,10 @@ static void run_campaign(struct campaign *campaign)
     cr_log_info("%d trials: %d struck, %d ended in a status", trials, campaign->struck,
                 campaign->reported);
     /* Whether a site is reached can depend on timing, and some failures have a way round. */
-    cr_assert(campaign->struck > trials / 2 && campaign->reported > trials / 4);
+    if (campaign->collectives)
+        cr_assert_gt(campaign->reported, 10);
+    else
+        cr_assert(campaign->struck > trials / 2 && campaign->reported > trials / 4);
 }
 
 Test(injection, into_the_first_rank_on_shm)
@@ -95,6 +101,11 @@ Test(injection, with_an_allgather_and_a_progress_thread)
 {
     CAMPAIGN(.ranks = 2, .victim = 1,
              .env = LIST(SHM_SETTINGS, "TOUR_ALLGATHER=1", "AM_THREADS=progress"));
+}
+
+Test(injection, a_collective_that_fails_on_one_rank_ends_on_all)
+{
+    CAMPAIGN(.collectives = true, .ranks = 3, .victim = 1, .stride = 1, .env = SHM);
 }
 
 /* UCX's own calls are left alone. Each job is slow to start, so it tries fewer sites. */

@@ -13,6 +13,13 @@
 
 enum { FRAMES_MAX = 24, SITES_MAX = 4096, BLOCKS_MAX = 1 << 16 };
 
+enum injection {
+    INJECT_NOTHING,
+    INJECT_LIST,   /* print "site NUMBER FUNCTION OFFSET..." for each, to go to addr2line */
+    INJECT_ONCE,   /* fail the first call at the site */
+    INJECT_ONWARD, /* and every later call of that function; after lack of memory, all such calls */
+};
+
 static struct {
     pthread_mutex_t lock;
     uintptr_t base, end; /* of libam.so */
@@ -259,12 +266,17 @@ static int find_libam(struct dl_phdr_info *object, size_t size, void *unused)
     return 1;
 }
 
-bool injector_start(enum injection injection, uint64_t site)
+bool injector_start(const char *victim, const char *how, const char *site)
 {
     void *frame;
     backtrace(&frame, 1); /* its first use loads a library */
-    state.injection = injection;
-    state.site = site;
+    const char *rank = getenv("PMI_RANK");
+    state.injection = !rank || strcmp(victim, rank) != 0 ? INJECT_NOTHING
+                      : strcmp(how, "list") == 0         ? INJECT_LIST
+                      : strcmp(how, "once") == 0         ? INJECT_ONCE
+                      : strcmp(how, "onward") == 0       ? INJECT_ONWARD
+                                                         : INJECT_NOTHING;
+    state.site = strtoull(site, NULL, 16);
     return dl_iterate_phdr(find_libam, NULL);
 }
 

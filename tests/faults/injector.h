@@ -9,17 +9,14 @@
 #define TESTS_FAULTS_INJECTOR_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-enum injection {
-    INJECT_NOTHING,
-    INJECT_LIST,   /* print "site NUMBER FUNCTION OFFSET..." for each, to go to addr2line */
-    INJECT_ONCE,   /* fail the first call at the site */
-    INJECT_ONWARD, /* and every later call of that function; after lack of memory, all such calls */
-};
+enum { CANNOT_INJECT = 77 }; /* an exit status */
 
-/* False if libam is linked statically, and so cannot be told from its caller. */
-bool injector_start(enum injection injection, uint64_t site);
+/*
+ * Acts on the rank whose PMI_RANK is victim, if how is "list", "once" or "onward". False if libam
+ * is linked statically, and so cannot be told from its caller.
+ */
+bool injector_start(const char *victim, const char *how, const char *site);
 /* While paused, no call is listed or failed. */
 void injector_pause(bool paused);
 bool injector_has_struck(void);

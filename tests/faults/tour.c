@@ -11,7 +11,7 @@
 
 #include <malloc.h>
 
-enum { SMALL_COUNT = 3000, BATCHED_COUNT = 100, ECHO_COUNT = 20, SECONDS = 20, CANNOT_INJECT = 77 };
+enum { SMALL_COUNT = 3000, BATCHED_COUNT = 100, ECHO_COUNT = 20, SECONDS = 20 };
 #define LARGE (300 * KIB) /* more than a ring holds */
 
 static struct tour {
@@ -181,16 +181,11 @@ static int gather_over(const void *mine, void *all, size_t size, void *carrier)
 
 int main(int argc, char **argv)
 {
-    const char *rank = getenv("PMI_RANK");
-    CHECK(argc == 4 && rank);
-    bool is_victim = strcmp(argv[1], rank) == 0, cycles = !strcmp(argv[2], "cycles");
-    enum injection injection = !is_victim || cycles       ? INJECT_NOTHING
-                               : !strcmp(argv[2], "list") ? INJECT_LIST
-                               : !strcmp(argv[2], "once") ? INJECT_ONCE
-                                                          : INJECT_ONWARD;
+    CHECK(argc == 4);
+    bool cycles = !strcmp(argv[2], "cycles");
     set_time_limit(cycles ? 15 * SECONDS : SECONDS);
     fill(pattern, LARGE, 1);
-    if (!injector_start(injection, strtoull(argv[3], NULL, 16)))
+    if (!injector_start(argv[1], argv[2], argv[3]))
         return CANNOT_INJECT;
 
     /* A network library keeps some descriptors from its first use on. */
