@@ -13,6 +13,7 @@ cli_libcli_la_SOURCES = \
 	cli/problem.c cli/problem.h \
 	cli/quantile.h \
 	cli/random.h \
+	cli/replacement.c cli/replacement.h \
 	cli/report.c cli/report.h \
 	cli/text.c cli/text.h
 cli_libcli_la_CPPFLAGS = $(COMMAND_CPPFLAGS)

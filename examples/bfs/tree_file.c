@@ -131,7 +131,7 @@ void tree_file_write(const search_t *search, const char *path)
         shared_create(job, ((size_t)search->queue_end + LINES_PER_GET) * sizeof(line_t));
     make_lines(search, lines.base);
     must(am_barrier(job->am));
-    output_t output;
+    replacement_t output;
     output_open(job, &output, path);
     if (job->rank == 0)
         merge(job, lines.remotes, output.file);

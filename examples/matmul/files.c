@@ -132,7 +132,7 @@ void matrix_file_write(const job_t *job, const matrix_t *matrix, const char *pat
 {
     shared_t shared =
         shared_register(job, matrix->values, matrix_local_count(matrix) * sizeof(double));
-    output_t output;
+    replacement_t output;
     output_open(job, &output, path);
     if (job->rank == 0)
         write_array(job, matrix, &shared, output.file);

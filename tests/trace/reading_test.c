@@ -1,5 +1,6 @@
 /* am-trace on traces that are old, damaged, large, or from hosts with bad clocks. */
 #include "am/trace_format.h"
+#include "tests/support/namespaces.h"
 #include "tests/trace/forged.h"
 #include "tests/trace/traced.h"
 
@@ -189,4 +190,41 @@ Test(reading, bad_usage_is_explained)
     fails(AM_TRACE(VERSION_1, "--output", in_temp("a.amtrace")), 2, "names a trace");
     fails(AM_TRACE(VERSION_1, "--output", "/dev/full"), 1, "/dev/full: No space left");
     fails(AM_TRACE(VERSION_1, "--report", in_temp("no/page.html")), 1, "cannot write");
+}
+
+Test(reading, a_failed_write_leaves_the_older_file)
+{
+    need_program("prlimit");
+    const char *old = write_temp("result", "older");
+    for (const char *const *option = LIST("--output", "--report"); *option; option++) {
+        /* Standard error is a file too, so the limit leaves room for the message. */
+        fails(RUN(.argv =
+                      LIST("prlimit", "--fsize=1000", built("am-trace"), VERSION_1, *option, old)),
+              1, "File too large");
+        cr_assert_str_eq(read_file(old), "older");
+    }
+    cr_assert_str_eq(RUN(.argv = LIST("ls", in_temp(""))).out, "result\n");
+}
+
+Test(reading, outputs_heed_links_and_permissions)
+{
+    const char *link = in_temp("link"), *page = in_temp("page");
+    cr_assert(symlink(page, link) == 0);
+    assert_status(AM_TRACE(VERSION_1, "--output", link), 0);
+    assert_contains(read_file(page), "traceEvents");
+    assert_status(AM_TRACE(VERSION_1, "--report", link), 0);
+    assert_contains(read_file(page), "<html");
+
+    /* In a user namespace that maps nobody, root too is bound by the modes. */
+    need_containers();
+    const char *const *write_timeline =
+        LIST("unshare", "--user", built("am-trace"), VERSION_1, "--output", page);
+    cr_assert(chmod(page, 0400) == 0);
+    fails(RUN(.argv = write_timeline), 1, "Permission denied");
+    assert_contains(read_file(page), "<html");
+    cr_assert(chmod(page, 0600) == 0 && chmod(in_temp(""), 0500) == 0);
+    struct outcome outcome = RUN(.argv = write_timeline);
+    cr_assert(chmod(in_temp(""), 0700) == 0);
+    assert_status(outcome, 0);
+    assert_contains(read_file(page), "traceEvents");
 }

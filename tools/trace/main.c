@@ -2,6 +2,7 @@
 #include "am/trace_format.h"
 #include "cli/command_line.h"
 #include "cli/problem.h"
+#include "cli/replacement.h"
 #include "cli/report.h"
 #include "tools/trace/findings.h"
 #include "tools/trace/page.h"
@@ -93,20 +94,17 @@ static void warn_of_gaps(const struct trace *trace, const char *directory)
               directory, trace->other_jobs + 1, trace->job);
 }
 
-static FILE *open_output(const char *path)
+static void open_output(replacement_t *output, const char *path)
 {
-    FILE *out = fopen(path, "w");
-    if (!out)
+    if (!replacement_open(output, path))
         err(EXIT_RUN_FAILED, "cannot write %s", path);
-    return out;
 }
 
-static void close_output(FILE *out, const char *path)
+static void close_output(replacement_t *output)
 {
-    bool failed = ferror(out);
     report_progress_end();
-    if (fclose(out) != 0 || failed)
-        err(EXIT_RUN_FAILED, "cannot write %s", path);
+    if (!replacement_commit(output))
+        err(EXIT_RUN_FAILED, "cannot write %s", output->path);
 }
 
 static json_t *describe(const struct trace *trace, const struct findings *findings, bool as_json)
@@ -145,19 +143,21 @@ int main(int argc, char **argv)
         errx(EXIT_BAD_INPUT, "%s", error);
     warn_of_gaps(trace, options.job ? NULL : options.directory);
     struct findings findings = findings_of(trace);
+    replacement_t output;
     if (options.timeline) {
-        FILE *out = open_output(options.timeline);
-        write_timeline(out, trace, (int64_t)(options.from * 1e9), (int64_t)(options.to * 1e9));
-        if (ftell(out) > TIMELINE_BYTES_EASY)
+        open_output(&output, options.timeline);
+        write_timeline(output.file, trace, (int64_t)(options.from * 1e9),
+                       (int64_t)(options.to * 1e9));
+        if (ftell(output.file) > TIMELINE_BYTES_EASY)
             warnx("%s may be too large for a browser; cut it with --from and --to",
                   options.timeline);
-        close_output(out, options.timeline);
+        close_output(&output);
     }
     if (options.page) {
         refuse_one_file_for_both(&options); /* again, now that the timeline exists */
-        FILE *out = open_output(options.page);
-        write_page(out, trace, &findings);
-        close_output(out, options.page);
+        open_output(&output, options.page);
+        write_page(output.file, trace, &findings);
+        close_output(&output);
     }
     int status = report_print(describe(trace, &findings, options.json), options.json);
     findings_free(&findings);

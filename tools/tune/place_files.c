@@ -94,7 +94,7 @@ void place_files_write(const job_t *job, const char *prefix, const struct placem
     for (const struct form *form = forms; form->key; form++) {
         char path[PATH_MAX];
         name_file(path, job, prefix, form);
-        output_t output;
+        replacement_t output;
         output_open(job, &output, path);
         form->write(output.file, placement);
         output_commit(job, &output);

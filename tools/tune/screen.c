@@ -120,7 +120,7 @@ void run_screening(const job_t *job, const struct request *request)
         census = take_census(job, request);
     int status = job->rank == 0 ? report(&census, request) : 0;
     if (request->output) {
-        output_t output;
+        replacement_t output;
         output_open(job, &output, request->output);
         if (job->rank == 0)
             links_write(output.file, &census.links);

@@ -74,7 +74,7 @@ void run_tuning(const job_t *job, const struct request *request)
     choose(job, &tuning, request->quick);
     int status = job->rank == 0 ? report(&tuning, request) : 0;
     if (request->output) {
-        output_t output;
+        replacement_t output;
         output_open(job, &output, request->output);
         if (job->rank == 0)
             tuning_file_write(output.file, &tuning);
