@@ -11,12 +11,12 @@
 #include "examples/bfs/validate.h"
 
 static const char USAGE[] =
-    "Usage: [amrun -n RANKS] am-bfs --scale S [OPTION]...\n"
+    "Usage: [amrun -n RANKS] am-bfs [--scale S] [OPTION]...\n"
     "       [amrun -n RANKS] am-bfs --input FILE [OPTION]...\n"
     "Distributed breadth-first search. Every search is validated.\n"
     "\n"
     "The Graph500 benchmark:\n"
-    "  --scale S       search a Kronecker graph of 2^S vertices\n"
+    "  --scale S       search a Kronecker graph of 2^S vertices (16)\n"
     "  --edgefactor N  edges per vertex (16)\n"
     "  --roots N       how many searches (64)\n"
     "  --seed N        chooses the graph and the roots (1)\n"
@@ -61,10 +61,12 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         {0},
     };
     job_parse_options(job, argc, argv, specs, USAGE);
-    if (!s.scale == !s.input)
+    if (!s.scale && !s.input)
+        s.scale = 16;
+    if (s.scale && s.input)
         job_fail(job, EXIT_BAD_INPUT, "give either --scale or --input; see --help");
     if (s.scale && (s.root != NO_LABEL || s.output))
-        job_fail(job, EXIT_BAD_INPUT, "--root and --output go with --input, not --scale");
+        job_fail(job, EXIT_BAD_INPUT, "--root and --output go with --input");
     if (s.input && (s.edgefactor != UNSET || s.roots != UNSET || s.seed != UNSET))
         job_fail(job, EXIT_BAD_INPUT, "--edgefactor, --roots and --seed go with --scale");
     if (s.compare_overlap && (s.input || s.search.no_overlap))

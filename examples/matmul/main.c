@@ -11,11 +11,11 @@
 #include "examples/matmul/summa.h"
 
 static const char USAGE[] =
-    "Usage: [amrun -n RANKS] am-matmul --size N [OPTION]...\n"
+    "Usage: [amrun -n RANKS] am-matmul [--size N] [OPTION]...\n"
     "       [amrun -n RANKS] am-matmul --a FILE --b FILE [OPTION]...\n"
     "Distributed matrix multiply, C = A B, in double precision. Every result is checked.\n"
     "\n"
-    "  --size N       multiply two random N x N matrices\n"
+    "  --size N       multiply two random N x N matrices (2048)\n"
     "  --a FILE       A, as a Matrix Market array or coordinate file\n"
     "  --b FILE       B, likewise\n"
     "  --output FILE  write C as a Matrix Market array, at full precision\n"
@@ -48,6 +48,9 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         {0},
     };
     job_parse_options(job, argc, argv, specs, USAGE);
+    /* Not with --output: forgetting the inputs must not replace a file with random numbers. */
+    if (!s.size && !s.a && !s.b && !s.output)
+        s.size = 2048;
     if (s.size ? s.a || s.b : !s.a || !s.b)
         job_fail(job, EXIT_BAD_INPUT, "give either --size, or both --a and --b; see --help");
     return s;

@@ -161,6 +161,14 @@ static json_t *kronecker(int ranks, const char *scale, const char *roots, const 
                           .ranks = ranks));
 }
 
+Test(bfs, with_no_options_it_searches_at_scale_16)
+{
+    struct outcome outcome = RUN(.argv = LIST(built("am-bfs")), .ranks = 2);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "SCALE: 16\n");
+    assert_contains(outcome.out, "validation: passed\n");
+}
+
 Test(bfs, graph500_prints_consistent_standard_keys)
 {
     json_t *results =
@@ -262,7 +270,6 @@ Test(bfs, the_validator_rejects_every_kind_of_wrong_tree)
 Test(bfs, bad_usage_gets_one_message)
 {
     static const char *const cases[][5] = {
-        {"either --scale or --input"},
         {"either --scale or --input", "--scale", "4", "--input", "x"},
         {"cannot fit in memory", "--scale", "45"},
         {"from 1 to 63, not '-3'", "--scale", "-3"},
@@ -275,6 +282,7 @@ Test(bfs, bad_usage_gets_one_message)
         {"not '99999999999999999999'", "--seed", "99999999999999999999"},
         {"unexpected argument 'graph.txt'", "graph.txt"},
         {"go with --input", "--scale", "4", "--root", "1"},
+        {"go with --input", "--output", "tree.txt"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         const char *const *c = cases[i];

@@ -174,6 +174,22 @@ Test(matmul, bad_usage_gets_one_message)
                    "am-matmul: ", "cannot fit in memory");
 }
 
+Test(matmul, with_no_options_it_multiplies_at_2048)
+{
+    struct outcome outcome = RUN(.argv = LIST(built("am-matmul")), .ranks = 2);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "m: 2048\nk: 2048\nn: 2048\n");
+    assert_contains(outcome.out, "check: passed\n");
+}
+
+Test(matmul, forgetting_the_inputs_leaves_the_output_alone)
+{
+    const char *output = write_temp("c.mtx", IDENTITY);
+    assert_refused(RUN(.argv = LIST(built("am-matmul"), "--output", output), .ranks = 2), 2,
+                   "am-matmul: ", "both --a and --b");
+    cr_assert_str_eq(read_file(output), IDENTITY);
+}
+
 Test(matmul, generated_runs_report_figures_that_fit_together)
 {
     for (int ranks = 1; ranks <= 5; ranks++) {
