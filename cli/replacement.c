@@ -3,8 +3,10 @@
 #include "cli/problem.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -53,9 +55,22 @@ bool replacement_open(replacement_t *output, const char *path)
     bool is_special = lstat(path, &old) == 0 && (stat(path, &old) != 0 || !S_ISREG(old.st_mode));
     if (same_regular_file(path, "/dev/stdout"))
         output->file = fdopen(dup(STDOUT_FILENO), "w");
-    else if (is_special || (!open_temporary(output) && errno == EACCES))
+    else if (is_special || (!open_temporary(output) && (errno == EACCES || errno == ENAMETOOLONG)))
         output->file = fopen(path, "w");
     return output->file != NULL;
+}
+
+static bool copy_over(const char *source, const char *target)
+{
+    int from = open(source, O_RDONLY);
+    if (from < 0)
+        return false;
+    int to = open(target, O_WRONLY | O_TRUNC);
+    ssize_t copied = to < 0 ? -1 : 1;
+    while (copied > 0)
+        copied = sendfile(to, from, NULL, INT_MAX);
+    close(from);
+    return to >= 0 && close(to) == 0 && copied == 0;
 }
 
 bool replacement_commit(replacement_t *output)
@@ -68,8 +83,10 @@ bool replacement_commit(replacement_t *output)
         return ok;
     if (ok && rename(output->temporary, output->target) == 0)
         return true;
+    /* A mounted file, or another user's in a sticky directory, can be written but not replaced. */
+    ok = ok && (errno == EBUSY || errno == EPERM) && copy_over(output->temporary, output->target);
     int cause = errno;
     unlink(output->temporary);
     errno = cause;
-    return false;
+    return ok;
 }

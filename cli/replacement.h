@@ -15,7 +15,7 @@ typedef struct replacement {
 
 /* Tries it out, and leaves the old file alone. */
 bool replacement_is_possible(const char *path);
-/* A pipe, a device, a dangling link, or a file in a read-only directory is written directly. */
+/* Writes directly to a pipe, a device, a dangling link, or a path that allows no temporary. */
 bool replacement_open(replacement_t *output, const char *path);
 /* Closes the file. */
 bool replacement_commit(replacement_t *output);

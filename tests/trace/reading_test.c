@@ -228,3 +228,19 @@ Test(reading, outputs_heed_links_and_permissions)
     assert_status(outcome, 0);
     assert_contains(read_file(page), "traceEvents");
 }
+
+Test(reading, outputs_that_cannot_be_renamed_into_place_are_written)
+{
+    const char *longest = in_temp(text("%0255d", 0));
+    assert_status(AM_TRACE(VERSION_1, "--output", longest), 0);
+    assert_contains(read_file(longest), "traceEvents");
+
+    need_containers();
+    const char *mounted = write_temp("mounted", text("%0200000d", 0));
+    assert_status(RUN(.argv = LIST("unshare", "--map-root-user", "--mount", "sh", "-c",
+                                   "mount --bind \"$0\" \"$0\" && exec \"$@\" \"$0\"", mounted,
+                                   built("am-trace"), VERSION_1, "--output")),
+                  0);
+    cr_assert(strcmp(read_file(mounted), read_file(longest)) == 0);
+    cr_assert_eq(occurrences(RUN(.argv = LIST("ls", in_temp(""))).out, "\n"), 2);
+}
