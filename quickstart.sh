@@ -166,11 +166,19 @@ install_in() {
     echo "export PATH=\"$prefix/bin:\$PATH\" PKG_CONFIG_PATH=\"$prefix/lib/pkgconfig\""
 }
 
+# show 'KEY|KEY...' PROGRAM [ARGUMENT]...: runs it on two ranks, and keeps these lines of its results.
+show() {
+    build/amrun -n 2 "build/$2" "${@:3}" | grep -E "^($1):"
+}
+
 demonstrate() {
-    say "Graph500 breadth-first search: amrun -n 2 am-bfs --scale 16"
-    build/amrun -n 2 build/am-bfs --scale 16
-    say "Matrix multiply: amrun -n 2 am-matmul --size 2048"
-    build/amrun -n 2 build/am-matmul --size 2048
+    say "Graph500 breadth-first search: the main results of 'amrun -n 2 am-bfs --scale 16'"
+    echo "Times are in seconds, and TEPS is edges traversed in a second."
+    show 'SCALE|NBFS|ranks|construction_time|bfs_median_(time|nedge)|bfs_harmonic_mean_TEPS|validation' \
+        am-bfs --scale 16
+    say "Matrix multiply: the main results of 'amrun -n 2 am-matmul --size 2048'"
+    echo "Efficiency compares the speed of each rank with that of one BLAS call on its own."
+    show '[mkn]|ranks|time|gflops|efficiency|check' am-matmul --size 2048
     say "Beside MPI: make bench BENCH_FLAGS=--quick"
     make -s -C build bench BENCH_FLAGS=--quick
 }

@@ -178,6 +178,11 @@ int main(int argc, char **argv)
         job_progress(&job, "timing the communication alone");
         times.fetching = summa_run(&product, SUMMA_FETCH_ONLY).fetching;
     }
+    /* A get from mapped memory is a copy by the same core, which no computation can hide. */
+    bool can_hide = !settings.no_overlap && summa_is_networked(&product);
     product_free(&product); /* first, so that the dgemm that describe times has room */
-    job_report(&job, describe(&product, times, !settings.no_overlap, error), settings.json);
+    json_t *results = describe(&product, times, !settings.no_overlap, error);
+    if (!can_hide && !settings.json)
+        json_object_del(results, "hidden_share");
+    job_report(&job, results, settings.json);
 }

@@ -180,8 +180,7 @@ static size_t choose_first_panel(const product_t *product, size_t steps)
     return a->mine;
 }
 
-/* Collective, since the ranks must agree on their phases. */
-static bool any_peer_is_unmapped(const product_t *product)
+bool summa_is_networked(const product_t *product)
 {
     bool unmapped = false;
     for (int rank = 0; rank < product->job->ranks; rank++) {
@@ -204,7 +203,7 @@ summa_times_t summa_run(product_t *product, summa_mode_t mode)
     summa_t summa = {.product = product, .am = job->am};
     summa.steps = (product->k + product->panel - 1) / product->panel;
     summa.first_panel = choose_first_panel(product, summa.steps);
-    bool networked = any_peer_is_unmapped(product);
+    bool networked = summa_is_networked(product);
     summa.must_poll = networked && mode == SUMMA_OVERLAPPED;
     summa.window = networked ? summa_deepest_window(product) : LEAST_WINDOW;
     size_t a_count = product->a.columns.parts > 1 ? product->panel * product->a.local_rows : 0;

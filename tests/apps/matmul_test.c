@@ -212,6 +212,15 @@ Test(matmul, generated_runs_report_figures_that_fit_together)
     }
 }
 
+Test(matmul, shows_the_hidden_share_only_where_there_is_a_network_to_hide)
+{
+    const char *const *argv = LIST(built("am-matmul"), "--size", "64", "--panel", "8");
+    struct outcome on_one_host = RUN(.argv = argv, .ranks = 2);
+    assert_contains(on_one_host.out, "check: passed");
+    cr_assert_eq(occurrences(on_one_host.out, "hidden_share"), 0);
+    assert_contains(RUN(.argv = argv, .env = over_tcp(), .ranks = 2).out, "hidden_share: ");
+}
+
 /* On 2 ranks, each has more than one slice of C; on 4, both A and B are fetched. */
 Test(matmul, a_network_gives_the_right_product)
 {
