@@ -12,10 +12,25 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
+static double mapped_at_start; /* in bytes, which count against ulimit -v */
+
+/* 0 if there is none. */
+static double number_in_file(const char *path)
+{
+    char text[32] = "";
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return 0;
+    double number = fgets(text, sizeof text, file) ? strtod(text, NULL) : 0;
+    fclose(file);
+    return number;
+}
+
 job_t job_start(void)
 {
     am_t *am;
     must(am_init(&am, NULL));
+    mapped_at_start = number_in_file("/proc/self/statm") * (double)sysconf(_SC_PAGESIZE);
     return (job_t){am, am_rank(am), am_size(am)};
 }
 
@@ -96,12 +111,7 @@ void *job_resize(void *memory, size_t count, size_t size)
 
 static double limit_in_file(const char *path)
 {
-    char text[32] = "";
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return INFINITY;
-    double limit = fgets(text, sizeof text, file) ? strtod(text, NULL) : 0;
-    fclose(file);
+    double limit = number_in_file(path);
     return limit > 0 ? limit : INFINITY;
 }
 
@@ -121,7 +131,7 @@ double job_memory_per_rank(const job_t *job)
     double mine = host / ranks_on_my_host(job);
     struct rlimit address_space;
     if (getrlimit(RLIMIT_AS, &address_space) == 0)
-        mine = fmin(mine, (double)address_space.rlim_cur);
+        mine = fmin(mine, (double)address_space.rlim_cur - mapped_at_start);
     return job_reduce_real(job, mine, AM_MIN);
 }
 

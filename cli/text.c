@@ -65,7 +65,13 @@ static void replace_no_break_spaces(char *line)
             at[0] = at[1] = ' ';
 }
 
-bool text_next_line(text_t *text)
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+/* Beyond piece_length, a blank ends the piece. */
+static bool read_line(text_t *text, size_t piece_length)
 {
     if (text_failed(text))
         return false;
@@ -74,13 +80,18 @@ bool text_next_line(text_t *text)
     size_t length = 0;
     int all_bits = 0;
     int c = getc_unlocked(file);
-    text->line_number += c != EOF;
+    text->line_number += c != EOF && !text->unfinished;
+    text->unfinished = false;
     for (; c != EOF && c != '\n' && c != '\r'; c = getc_unlocked(file)) {
         if (c == '\0')
             return text_fail(text, "this is not plain text; unpack the file if it is compressed, "
                                    "or save it as UTF-8 if it is UTF-16 or a workbook");
         if (length == TEXT_MAX_LINE)
             return text_fail(text, "the line is longer than %d bytes", TEXT_MAX_LINE);
+        if (length >= piece_length && is_blank((char)c)) {
+            text->unfinished = true;
+            break;
+        }
         line[length++] = (char)c;
         all_bits |= c;
     }
@@ -99,9 +110,14 @@ bool text_next_line(text_t *text)
     return c != EOF || length > 0;
 }
 
-static bool is_blank(char c)
+bool text_next_line(text_t *text)
 {
-    return c == ' ' || c == '\t';
+    return read_line(text, TEXT_MAX_LINE);
+}
+
+bool text_next_piece(text_t *text)
+{
+    return read_line(text, TEXT_MAX_LINE / 2);
 }
 
 static bool is_delimiter(char c)
@@ -120,7 +136,7 @@ static bool is_spreadsheet_error(const char *at)
     return false;
 }
 
-static bool starts_comment(const char *at)
+bool text_starts_comment(const char *at)
 {
     return (at[0] == '#' && !is_spreadsheet_error(at)) || at[0] == '%' ||
            (at[0] == '/' && at[1] == '/');
@@ -131,6 +147,12 @@ static char *skip_blanks(char *at)
     while (is_blank(*at))
         at++;
     return at;
+}
+
+/* Where tabs separate, one more is an empty field. */
+static char *skip_padding(char *at, char separator)
+{
+    return separator == '\t' ? at + strspn(at, " ") : skip_blanks(at);
 }
 
 /* Returns the quote that closes the one at at, or NULL. A doubled quote stands for itself. */
@@ -167,10 +189,10 @@ static char *cut_field(text_t *text, char *at, char separator, char **field)
     char *end = close ? close : at;
     /* Inside a field, a comment starts only after a blank. */
     while (*end && (separator == ' ' ? !is_blank(*end) : *end != separator) &&
-           !(end > at && is_blank(end[-1]) && starts_comment(end)))
+           !(end > at && is_blank(end[-1]) && text_starts_comment(end)))
         end++;
     text->tab_gap |= separator == ' ' && end[0] == '\t' && end[1] == '\t';
-    char *next = skip_blanks(*end == separator ? end + 1 : end);
+    char *next = skip_padding(*end == separator ? end + 1 : end, separator);
 
     while (end > at && is_blank(end[-1]))
         end--;
@@ -179,27 +201,42 @@ static char *cut_field(text_t *text, char *at, char separator, char **field)
         for (end--; end > at && is_blank(end[-1]);)
             end--;
     }
-    if (starts_comment(next))
+    if (text_starts_comment(next))
         next = end;
     *end = '\0';
     *field = at;
     return next;
 }
 
-void text_split(text_t *text)
+void text_split_at(text_t *text, char separator)
 {
-    char *at = skip_blanks(text->line);
+    if (!separator || !strchr(text->line, separator))
+        separator = find_separator(skip_blanks(text->line));
+    char *at = skip_padding(text->line, separator);
     text->field_count = 0;
+    text->separator = separator;
     text->open_quote = false;
-    text->tab_gap = text->line[0] == '\t';
-    if (starts_comment(at + (*at == '"')))
+    text->tab_gap = text->line[0] == '\t' && separator != '\t';
+    if (text_starts_comment(at + (*at == '"')))
         return;
-    char separator = find_separator(at);
     for (int i = 0; *at && i < TEXT_MAX_FIELDS; i++) {
         at = cut_field(text, at, separator, &text->fields[i]);
         if (text->fields[i][0])
             text->field_count = i + 1;
     }
+}
+
+void text_split(text_t *text)
+{
+    text_split_at(text, 0);
+}
+
+int text_first_filled_field(const text_t *text)
+{
+    int field = 0;
+    while (!text->fields[field][0])
+        field++;
+    return field;
 }
 
 bool text_next_row(text_t *text)

@@ -17,8 +17,10 @@ typedef struct text {
     char *line; /* without its ending; text_split cuts it up */
     char *fields[TEXT_MAX_FIELDS];
     int field_count; /* up to the last that is not empty; 0 for a comment or an empty row */
+    char separator;  /* that split the row, with ' ' standing for any blanks */
     bool tab_gap;    /* a tab came first or twice: alignment, or else an empty cell */
     bool open_quote; /* the line ended inside quotes */
+    bool unfinished; /* text_next_piece has more of this line */
     char error[PROBLEM_SIZE]; /* the first failure, as "path:line: cause"; empty until then */
 } text_t;
 
@@ -31,7 +33,14 @@ void text_close(text_t *text);
 
 /* Also false at the end of the file. */
 bool text_next_line(text_t *text);
+/* The same, but a line that would be too long comes in pieces, which end between words. */
+bool text_next_piece(text_t *text);
 void text_split(text_t *text);
+/* Splits at this character, if the line has it, so that blanks may lie inside fields. */
+void text_split_at(text_t *text, char separator);
+/* Of a row that has fields. */
+int text_first_filled_field(const text_t *text);
+bool text_starts_comment(const char *at);
 /* The next line that has fields, already split. */
 bool text_next_row(text_t *text);
 

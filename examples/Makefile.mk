@@ -13,12 +13,19 @@ dist_examples_DATA = examples/hello.c examples/pgas.c examples/tasks.c examples/
 noinst_LTLIBRARIES += examples/common/libmarket.la examples/bfs/libbfs.la
 examples_common_libmarket_la_SOURCES = examples/common/market.c examples/common/market.h
 
+GRAPH_FORMATS = \
+	examples/bfs/formats/adjacency.c examples/bfs/formats/dimacs.c examples/bfs/formats/formats.h \
+	examples/bfs/formats/header.c examples/bfs/formats/header.h \
+	examples/bfs/formats/preview.c examples/bfs/formats/preview.h \
+	examples/bfs/formats/reader.c examples/bfs/formats/reader.h \
+	examples/bfs/formats/sample.c examples/bfs/formats/sample.h \
+	examples/bfs/formats/table.c
 examples_bfs_libbfs_la_LIBADD = examples/common/libmarket.la
 examples_bfs_libbfs_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 examples_bfs_libbfs_la_SOURCES = \
 	examples/bfs/bitmap.h \
 	examples/bfs/directory.c examples/bfs/directory.h \
-	examples/bfs/edge_reader.c examples/bfs/edge_reader.h \
+	$(GRAPH_FORMATS) \
 	examples/bfs/edges.h examples/bfs/kronecker.c examples/bfs/load.c \
 	examples/bfs/graph.c examples/bfs/graph.h examples/bfs/translate.c \
 	examples/bfs/overlap.c examples/bfs/overlap.h \

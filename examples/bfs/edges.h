@@ -3,6 +3,7 @@
 #define EXAMPLES_BFS_EDGES_H
 
 #include "cli/job.h"
+#include "examples/bfs/formats/reader.h"
 
 typedef uint64_t label_t; /* a vertex's number in the input */
 #define MAX_LABEL ((UINT64_C(1) << 48) - 1)
@@ -11,7 +12,13 @@ typedef uint64_t label_t; /* a vertex's number in the input */
 /* The most that an input edge costs at any time: here, in the graph and in the validator. */
 #define BYTES_PER_EDGE 32.0
 /* The same for a vertex, most of it in a directory that has just doubled. */
-#define BYTES_PER_VERTEX 80.0
+#define BYTES_PER_VERTEX 88.0
+
+/* What a graph needs on all ranks together, each of which has a bit for every vertex. */
+static inline double graph_bytes(double vertices, double edges, int ranks)
+{
+    return edges * BYTES_PER_EDGE + vertices * (BYTES_PER_VERTEX + ranks / 8.0);
+}
 
 typedef struct edge {
     label_t from, to;
@@ -47,10 +54,13 @@ static inline edge_t edge_list_at(const edge_list_t *list, size_t index)
 
 /* Graph500's Kronecker graph, which is the same for any number of ranks. */
 edge_list_t kronecker_generate(const job_t *job, unsigned scale, uint64_t edges, uint64_t seed);
+/* How many of its vertices can be expected to have an edge. */
+double kronecker_vertices(unsigned scale, double edges);
 /* A seeded permutation of the numbers below 2^scale. */
 label_t kronecker_permute(label_t label, unsigned scale, uint64_t seed);
 
 typedef struct loaded {
+    graph_format_t format;
     label_t root;
     uint64_t edges;
     uint64_t title_lines;
@@ -60,6 +70,7 @@ typedef struct loaded {
  * Collective: rank 0 reads the file and deals out its edges. A root of NO_LABEL asks for the
  * lowest vertex. Ends the job if the file is bad or lacks the root.
  */
-edge_list_t edges_load(const job_t *job, const char *path, label_t root, loaded_t *loaded);
+edge_list_t edges_load(const job_t *job, const char *path, file_hints_t hints, label_t root,
+                       loaded_t *loaded);
 
 #endif

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "cli/random.h"
 #include "examples/bfs/edges.h"
 
@@ -16,6 +18,18 @@ label_t kronecker_permute(label_t label, unsigned scale, uint64_t seed)
         label ^= label >> (scale + 1) / 2;
     }
     return label;
+}
+
+/* An end of an edge has each bit clear with the probability of quadrants A and B together. */
+double kronecker_vertices(unsigned scale, double edges)
+{
+    double clear = END_OF_B * 0x1p-32, labels = 1, vertices = 0;
+    for (unsigned set = 0; set <= scale; set++) {
+        double degree = 2 * edges * pow(clear, scale - set) * pow(1 - clear, set);
+        vertices += labels * -expm1(-degree);
+        labels = labels * (scale - set) / (set + 1); /* that have one more bit set */
+    }
+    return vertices;
 }
 
 static edge_t draw_edge(uint64_t stream, unsigned scale)

@@ -1,7 +1,6 @@
 /* One rank reads, so the file may be a pipe or lie on one host, and an error is told once. */
 #include <inttypes.h>
 
-#include "examples/bfs/edge_reader.h"
 #include "examples/bfs/edges.h"
 
 enum { EDGES_PER_TURN = 256, EDGES_PER_PROGRESS = 1 << 20 };
@@ -9,7 +8,7 @@ enum { EDGES_PER_TURN = 256, EDGES_PER_PROGRESS = 1 << 20 };
 typedef struct dealer {
     const job_t *job;
     am_id_t id;
-    uint64_t most_edges;
+    double memory; /* of all ranks together */
 } dealer_t;
 
 static void on_edges(am_t *am, const am_msg_t *msg, void *list)
@@ -26,26 +25,41 @@ static void deal(const dealer_t *dealer, uint64_t index, edge_t edge)
     must(am_send(dealer->job->am, rank, dealer->id, &edge, sizeof edge, AM_BATCH));
 }
 
-static bool fits(const dealer_t *dealer, text_t *text, uint64_t edges)
+static bool fits(const dealer_t *dealer, text_t *text, uint64_t vertices, uint64_t edges)
 {
-    return edges <= dealer->most_edges ||
-           text_fail(text,
-                     "%" PRIu64 " edges cannot fit in memory, which holds %" PRIu64
-                     "; use more hosts",
-                     edges, dealer->most_edges);
+    double needed = graph_bytes((double)vertices, (double)edges, dealer->job->ranks);
+    if (needed <= dealer->memory)
+        return true;
+    char of_vertices[48] = "";
+    if (vertices)
+        snprintf(of_vertices, sizeof of_vertices, "%" PRIu64 " vertices and ", vertices);
+    return text_fail(text,
+                     "%s%" PRIu64 " edges cannot fit in memory: they need %.0f MiB%s, and the job "
+                     "has %.0f; use more hosts",
+                     of_vertices, edges, needed / 0x1p20, vertices ? "" : " without their vertices",
+                     dealer->memory / 0x1p20);
 }
 
-static bool read_and_deal(const dealer_t *dealer, text_t *text, loaded_t *loaded)
+/* A file that declares more vertices than its edges can touch is only numbered sparsely. */
+static uint64_t known_vertices(const edge_reader_t *reader)
+{
+    return reader->declared_vertices / 2 <= reader->declared_edges ? reader->declared_vertices : 0;
+}
+
+static bool read_and_deal(const dealer_t *dealer, text_t *text, file_hints_t hints,
+                          loaded_t *loaded)
 {
     edge_reader_t reader;
-    if (!edge_reader_begin(&reader, text) || !fits(dealer, text, reader.declared_edges))
+    if (!edge_reader_begin(&reader, text, hints))
         return false;
-    uint64_t size_line = text->line_number;
+    uint64_t vertices = known_vertices(&reader);
+    if (!fits(dealer, text, vertices, reader.declared_edges))
+        return false;
     label_t lowest = NO_LABEL, highest = 0;
     bool has_root = false;
     edge_t edge;
     while (edge_reader_next(&reader, &edge.from, &edge.to) &&
-           fits(dealer, text, reader.edges_read)) {
+           fits(dealer, text, vertices, reader.edges_read)) {
         deal(dealer, reader.edges_read, edge);
         has_root |= edge.from == loaded->root || edge.to == loaded->root;
         label_t low = edge.from < edge.to ? edge.from : edge.to, high = edge.from + edge.to - low;
@@ -56,19 +70,20 @@ static bool read_and_deal(const dealer_t *dealer, text_t *text, loaded_t *loaded
     }
     if (text_failed(text))
         return false;
+    loaded->format = reader.format;
     loaded->edges = reader.edges_read;
     loaded->title_lines = reader.title_lines;
 
-    if (reader.is_market) { /* every row is a vertex, with or without entries */
+    if (reader.numbers_all) {
         lowest = 1;
-        highest = reader.market.rows;
-        text->line_number = size_line;
+        highest = reader.declared_vertices;
+        text->line_number = reader.declared_on_line;
     }
     if (loaded->root == NO_LABEL) {
         loaded->root = lowest;
-        has_root = !reader.is_market;
+        has_root = !reader.numbers_all;
     }
-    if (reader.is_market && loaded->root >= lowest && loaded->root <= highest) {
+    if (reader.numbers_all && loaded->root >= lowest && loaded->root <= highest) {
         deal(dealer, 0, (edge_t){loaded->root, loaded->root});
         has_root = true;
     }
@@ -78,14 +93,16 @@ static bool read_and_deal(const dealer_t *dealer, text_t *text, loaded_t *loaded
                                  loaded->root, lowest, highest);
 }
 
-edge_list_t edges_load(const job_t *job, const char *path, label_t root, loaded_t *loaded)
+edge_list_t edges_load(const job_t *job, const char *path, file_hints_t hints, label_t root,
+                       loaded_t *loaded)
 {
     edge_list_t list = {0};
     dealer_t dealer = {job, job_serve(job, "bfs.load", on_edges, &list),
-                       (uint64_t)(job_memory_per_rank(job) * job->ranks / BYTES_PER_EDGE)};
+                       job_memory_per_rank(job) * job->ranks};
     *loaded = (loaded_t){.root = root};
     text_t text = {0};
-    bool ok = job->rank == 0 && text_open(&text, path) && read_and_deal(&dealer, &text, loaded);
+    bool ok =
+        job->rank == 0 && text_open(&text, path) && read_and_deal(&dealer, &text, hints, loaded);
     text_close(&text);
     must(am_quiesce(job->am));
     job_unserve(job, "bfs.load");

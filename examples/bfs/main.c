@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "cli/job.h"
 #include "cli/output.h"
@@ -21,8 +22,11 @@ static const char USAGE[] =
     "  --roots N       how many searches (64)\n"
     "  --seed N        chooses the graph and the roots (1)\n"
     "  --compare-overlap  repeat each search with and without overlap, and report what it hides\n"
+    "  --official      print every key of Graph500's form, with zeros for the kernel left out\n"
     "Your own graph, taken as undirected:\n"
-    "  --input FILE    an edge list, or a Matrix Market coordinate file\n"
+    "  --input FILE    an edge or adjacency list, or a METIS, DIMACS or Matrix Market file\n"
+    "  --format F      edges, adjacency, metis, dimacs or mtx (whichever the file shows)\n"
+    "  --columns A,B   the columns of an edge list that hold its vertices, counted from 1\n"
     "  --root V        where to start (the lowest-numbered vertex)\n"
     "  --output FILE   write 'vertex parent depth' for each reached vertex\n"
     "Either:\n"
@@ -38,25 +42,55 @@ enum { MAX_SCALE = 32 };
 typedef struct settings {
     uint64_t scale, edgefactor, roots, seed, root;
     const char *input, *output;
+    file_hints_t hints;
     search_options_t search;
-    bool compare_overlap, json;
+    bool compare_overlap, official, json;
 } settings_t;
+
+static graph_format_t parse_format(const job_t *job, const char *name)
+{
+    for (graph_format_t format = FORMAT_EDGES; format < FORMATS; format++)
+        if (strcasecmp(name, graph_format_name(format)) == 0)
+            return format;
+    job_fail(job, EXIT_BAD_INPUT, "--format takes edges, adjacency, metis, dimacs or mtx, not '%s'",
+             name);
+}
+
+static file_hints_t parse_hints(const job_t *job, const char *format, const char *columns)
+{
+    file_hints_t hints = {.format = format ? parse_format(job, format) : FORMAT_UNKNOWN};
+    if (!columns)
+        return hints;
+    if (format && hints.format != FORMAT_EDGES)
+        job_fail(job, EXIT_BAD_INPUT, "--columns goes with an edge list");
+    char *end;
+    uint64_t from = strtoull(columns, &end, 10), to = *end == ',' ? strtoull(end + 1, &end, 10) : 0;
+    if (*end || !from || !to || from == to || from > TEXT_MAX_FIELDS || to > TEXT_MAX_FIELDS)
+        job_fail(job, EXIT_BAD_INPUT,
+                 "--columns takes two different numbers from 1 to %d, as in 2,3, not '%s'",
+                 TEXT_MAX_FIELDS, columns);
+    return (file_hints_t){FORMAT_EDGES, from, to};
+}
 
 static settings_t parse_settings(const job_t *job, int argc, char **argv)
 {
     settings_t s = {.edgefactor = UNSET, .roots = UNSET, .seed = UNSET, .root = NO_LABEL};
+    const char *format = NULL, *columns = NULL;
     const option_spec_t specs[] = {
         {"scale", .number = &s.scale, 1, 63},
         {"edgefactor", .number = &s.edgefactor, 1, 1 << 20},
         {"roots", .number = &s.roots, 1, 4096},
         {"seed", .number = &s.seed, 0, INT64_MAX},
         {"input", .text = &s.input},
+        {"format", .text = &format},
+        {"columns", .text = &columns},
         {"root", .number = &s.root, 0, MAX_LABEL},
         {"output", .text = &s.output},
         {"top-down", .flag = &s.search.top_down},
         {"every-edge", .flag = &s.search.every_edge},
         {"no-overlap", .flag = &s.search.no_overlap},
         {"compare-overlap", .flag = &s.compare_overlap},
+        {"official", .flag = &s.official},
         {"json", .flag = &s.json},
         {0},
     };
@@ -65,12 +99,14 @@ static settings_t parse_settings(const job_t *job, int argc, char **argv)
         s.scale = 16;
     if (s.scale && s.input)
         job_fail(job, EXIT_BAD_INPUT, "give either --scale or --input; see --help");
-    if (s.scale && (s.root != NO_LABEL || s.output))
-        job_fail(job, EXIT_BAD_INPUT, "--root and --output go with --input");
-    if (s.input && (s.edgefactor != UNSET || s.roots != UNSET || s.seed != UNSET))
-        job_fail(job, EXIT_BAD_INPUT, "--edgefactor, --roots and --seed go with --scale");
+    if (s.scale && (s.root != NO_LABEL || s.output || format || columns))
+        job_fail(job, EXIT_BAD_INPUT, "--format, --columns, --root and --output go with --input");
+    if (s.input && (s.edgefactor != UNSET || s.roots != UNSET || s.seed != UNSET || s.official))
+        job_fail(job, EXIT_BAD_INPUT,
+                 "--edgefactor, --roots, --seed and --official go with --scale");
     if (s.compare_overlap && (s.input || s.search.no_overlap))
         job_fail(job, EXIT_BAD_INPUT, "--compare-overlap goes with --scale, and not --no-overlap");
+    s.hints = parse_hints(job, format, columns);
     s.edgefactor = s.edgefactor == UNSET ? 16 : s.edgefactor;
     s.roots = s.roots == UNSET ? 64 : s.roots;
     s.seed = s.seed == UNSET ? 1 : s.seed;
@@ -155,14 +191,14 @@ static void engine_finish(engine_t *engine, uint64_t input_edges, json_t *result
 
 static void refuse_if_too_large(const job_t *job, const settings_t *settings)
 {
-    double vertices = ldexp(1, (int)settings->scale);
-    double needed = vertices * (double)settings->edgefactor * BYTES_PER_EDGE / job->ranks;
+    double edges = ldexp((double)settings->edgefactor, (int)settings->scale);
+    double vertices = kronecker_vertices((unsigned)settings->scale, edges);
+    double needed = graph_bytes(vertices, edges, job->ranks) / job->ranks;
     double available = job_memory_per_rank(job);
-    needed += vertices / 8; /* every rank has the whole bitmap */
     if (needed > available)
         job_fail(job, EXIT_BAD_INPUT,
-                 "scale %" PRIu64 " cannot fit in memory: each rank needs %.1f GiB and has %.1f; "
-                 "use a smaller scale or more hosts",
+                 "scale %" PRIu64 " cannot fit in memory: for its vertices and edges, each rank "
+                 "needs %.2f GiB and has %.2f; use a smaller scale or more hosts",
                  settings->scale, needed / 0x1p30, available / 0x1p30);
     if (settings->scale > MAX_SCALE)
         job_fail(job, EXIT_BAD_INPUT, "the largest scale is %d", MAX_SCALE);
@@ -203,7 +239,8 @@ static json_t *run_graph500(const job_t *job, const settings_t *settings)
                                 (int)settings->edgefactor, "NBFS", (int)count, "graph_generation",
                                 generation_time, "construction_time", engine.construction_time);
     statistics_add(results, "bfs", times, edges, count);
-    statistics_add(results, "sssp", NULL, NULL, 0); /* the kernel that this program leaves out */
+    if (settings->official || settings->json) /* the kernel that this program leaves out */
+        statistics_add(results, "sssp", NULL, NULL, 0);
     if (settings->compare_overlap)
         overlap_report(&compared, count, results);
     engine_finish(&engine, input_edges, results);
@@ -218,7 +255,8 @@ static json_t *run_file(const job_t *job, const settings_t *settings)
         output_probe(job, settings->output, settings->input);
     loaded_t loaded;
     engine_t engine;
-    engine_start(&engine, job, edges_load(job, settings->input, settings->root, &loaded),
+    engine_start(&engine, job,
+                 edges_load(job, settings->input, settings->hints, settings->root, &loaded),
                  settings->search);
     job_progress(job, "searching");
     vertex_t root = graph_find(&engine.graph, loaded.root, 0);
@@ -235,10 +273,11 @@ static json_t *run_file(const job_t *job, const settings_t *settings)
         reached += (json_int_t)engine.search.level_sizes[level];
     }
     json_t *results = json_pack(
-        "{sI sI sI sI sI so sf sf sf}", "vertices", (json_int_t)engine.graph.total_vertices,
-        "edges", (json_int_t)loaded.edges, "title_lines", (json_int_t)loaded.title_lines, "root",
-        (json_int_t)loaded.root, "reached", reached, "levels", levels, "construction_time",
-        engine.construction_time, "bfs_time", time, "bfs_TEPS", edges / time);
+        "{ss sI sI sI sI sI so sf sf sf}", "format", graph_format_name(loaded.format), "vertices",
+        (json_int_t)engine.graph.total_vertices, "edges", (json_int_t)loaded.edges, "title_lines",
+        (json_int_t)loaded.title_lines, "root", (json_int_t)loaded.root, "reached", reached,
+        "levels", levels, "construction_time", engine.construction_time, "bfs_time", time,
+        "bfs_TEPS", edges / time);
     engine_finish(&engine, loaded.edges, results);
     return results;
 }

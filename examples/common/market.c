@@ -52,7 +52,9 @@ static bool read_banner(market_t *market)
     banner_word(text, &rest, objects, "matrix");
     int format = banner_word(text, &rest, formats, "coordinate or array");
     int field = banner_word(text, &rest, fields, "real, integer or pattern");
-    int symmetry = banner_word(text, &rest, symmetries, "general, symmetric or skew-symmetric");
+    int symmetry = MARKET_GENERAL;
+    if (rest[strspn(rest, BANNER_SEPARATORS)])
+        symmetry = banner_word(text, &rest, symmetries, "general, symmetric or skew-symmetric");
     if (text_failed(text))
         return false;
     market->format = (market_format_t)format;

@@ -40,6 +40,27 @@ Test(bfs_files, messy_files_give_the_clean_files_tree)
         "Id,Target,Source\n7,2,1\n8,3,1\n9,40,3\n",
         "Id,Source,Target,Label\n7,1,2,\n8,1,3,x\n9,3,40,\n",
         ",u,v\n0,1,2\n1,1,3\n2,3,40\n",
+        "\"V1\" \"V2\"\n\"1\" 1 2\n\"2\" 1 3\n\"3\" 3 40\n",
+        "V1 V2\n1 1 2\n2 1 3\n3 3 40\n",
+        "\"w\"\t\"from\"\t\"to\"\n\"a b\"\t9\t1\t2\n\"c\"\t9\t1\t3\n\"d\"\t9\t3\t40\n",
+        "from to\n1 2 5\n1 3 6\n3 40 7\n",
+        "\tu\tv\n0\t1\t2\n1\t1\t3\n2\t3\t40\n",
+        "edge_id,node_1,node_2\n0,1,2\n1,1,3\n2,3,40\n",
+        "road;lanes;Vertex A;Vertex B\n17;2;1;2\n5;2;1;3\n9;4;3;40\n",
+        "Edge ID,From Node,To Node\n0,1,2\n1,1,3\n2,3,40\n",
+        "node_2,edge_id,node_1\nno,no,no\n2,0,1\n3,1,1\n40,2,3\n",
+        "# id u v\n0 1 2\n1 1 3\n2 3 40\n",
+        "# edges from here to there\n1 2 7 8 9\n1 3 7 8 9\n3 40 7 8 9\n",
+        "citing,cited,year1,year2\n1,2,5,6\n1,3,5,7\n3,40,7,8\n",
+        "node,parent,depth\n2,1,1\n3,1,1\n40,3,2\n",
+        "name,from,to\nMain St,1,2\n12 High St,1,3\n\"Rue A, B\",3,40\n",
+        "name\tfrom\tto\nRoute 66\t1\t2\n\t1\t3\nA 1 2\t3\t40\n",
+        "source_name,target_name,source_id,target_id\na,b,1,2\na,c,1,3\nc,d,3,40\n",
+        "1 2 5\n1 3\n3 40 7\n",
+        "c roads\nc 9 9\np sp 40 3\nc arcs\na 1 2 7\na 1 3 9\na 3 40 1\n",
+        "p edge 40 3\r\nn 1 5\r\ne 1 2\r\ne 1 3\r\ne 3 40\r\n",
+        "p tw 40 3\n1 2\n1 3\n3 40\n",
+        (BANNER "pattern\n40 40 3\n1 2\n1 3\n3 40\n"),
         ",1,2\n,1,3\n,3,40\n",
         "1.0 2.0\n1.000000000000000000e+00 3.000000000000000000e+00\n3 4e+01\n",
         "# Nodes: 4 Edges: 3\n1 2\n1 3\n3 40\n2 1\n2 2\n",
@@ -82,6 +103,21 @@ Test(bfs_files, bad_files_get_one_message_with_the_line_and_lose_nothing)
         {"1,2,\"note\n3,4\"\n", ":1: ", "quote is not closed"},
         {"1 2\n3 \033[2J\n", ":2: ", "'?[2J'"},
         {"# Nodes: 4 Edges: 4\n" CLEAN, ":4: ", "cut short"},
+        {"4 4\n2 4\n1 3\n2 4\n1 3\n", ":1: ", "--format metis or --format edges"},
+        {"4 4\n2 3\n1 3 4\n1 2\n", ":1: ", "lists of neighbours"},
+        {"1 2 3\n2 1 3 4\n3 1 2\n4 2\n", ":1: ", "--format adjacency"},
+        {"0,1,0\n1,0,1\n0,1,0\n", ":1: ", "adjacency matrix"},
+        {",a,b,c\n1,0,5,0\n2,5,0,7\n3,0,7,0\n", ":2: ", "adjacency matrix"},
+        {"4 3\n1 2\n2 3\n2 4\n", ":1: ", "counts of vertices and edges"},
+        {"from to\n1 10 20\n2 20 30\n", ":2: ", "--columns 2,3"},
+        {"nr,von,nach\n7,10,20\n4,20,30\n", ":2: ", "--columns 2,3"},
+        {"id,u,v\n0,1,2\nTotal,1,2\n", ":3: ", "looks like a total"},
+        {"id,u,v\n0,1,\n1,2,\n", ":2: ", "ends after '1'"},
+        {"a,1,2\nb,2,3\n", ":1: ", "--columns 2,3"},
+        {"p sp 3 2\na 1 2 7\n", ":2: ", "cut short"},
+        {"p sp 3 1\na 1 4 7\n", ":2: ", "range 1 to 3"},
+        {"p sp 3 1\nq 1 2\n", ":2: ", "expected an edge"},
+        {"p cnf 3 1\n1 2 0\n", ":1: ", "not a graph"},
         {"3 3 1\n1 2\n", ":1: ", "size line"},
         {BANNER "pattern general\n% only\n", ":2: ", "before its size line"},
         {BANNER "pattern general\n3 3 2\n1 2\n", ":3: ", "after 1 of 2 entries"},
@@ -103,6 +139,45 @@ Test(bfs_files, bad_files_get_one_message_with_the_line_and_lose_nothing)
     cr_assert_str_eq(read_file(in_temp("tree")), "earlier results\n");
 }
 
+Test(bfs_files, lists_of_neighbours_and_stated_layouts_are_read)
+{
+    static const char *const cases[][5] = {
+        {"g.graph", "4 4\n2 4\n1 3\n2 4\n1 3\n", "1 2 1"},
+        {"g", "4 4\n2 4\n1 3\n2 4\n1 3\n", "1 2 1", "--format", "metis"},
+        {"g", "4 4\n2 4\n1 3\n2 4\n1 3\n", "1 1", "--format", "edges"},
+        {"g", "% 2 is alone\r\n5 3\r\n3 4\r\n\r\n% c\r\n1\r\n1 5\r\n4\r\n\r\n", "1 2 1"},
+        {"g", "3 2 1\n2 3\n1 3 3 1\n2 1\n", "1 1 1"},
+        {"g", "3 2 111 2\n1 3 3 2 3\n1 0 0 1 3 3 1\n1 2 2 2 1\n", "1 1 1"},
+        {"g.graph", CLEAN, "1 2 1"},
+        {"g.adjlist", "# networkx\n1 2 3\n2\n3 40\n40\n", "1 2 1"},
+        {"g", "1: 2, 3\n3: 40\n", "1 2 1", "--format", "adjacency"},
+        {"g", "from to\n1 10 20\n2 20 30\n", "1 1 1", "--columns", "2,3"},
+        {"g", "Main St,10,20\n1 High St,20,30\n", "1 1 1", "--columns", "3,2"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *const *c = cases[i];
+        struct outcome o =
+            RUN(.argv = LIST(built("am-bfs"), "--input", write_temp(c[0], c[1]), c[3], c[4]));
+        assert_status(o, 0);
+        cr_assert(strstr(o.out, text("levels: %s\n", c[2])), "%s\n%s", c[1], o.out);
+    }
+}
+
+Test(bfs_files, a_damaged_metis_file_is_refused_with_its_fault)
+{
+    static const char *const cases[][3] = {
+        {"4 4\n2 4\n1 3\n2 4\n", ":4: ", "lines for 3 of its 4 vertices"},
+        {"3 2\n2\n1 3\n1\n", ":4: ", "only one of its ends"},
+        {"3 4\n2\n1 3\n2\n", ":4: ", "has 2 edges, but line 1 declares 4"},
+        {"3 2\n2\n1 3\n2\n1\n", ":5: ", "more lines than the 3 vertices"},
+        {"3 2\n1\n0 2\n1\n", ":2: ", "its own neighbour"},
+        {"3 2\n2\n1 4\n2\n", ":3: ", "range 1 to 3"},
+        {"2 1 1\n2 5\n1\n", ":3: ", "a weight is missing"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_refused(search(0, "g.graph", cases[i][0]), 2, cases[i][1], cases[i][2]);
+}
+
 static struct outcome search_pipe(const char *producer)
 {
     return RUN(.shell = text("%s | '%s' --input /dev/stdin", producer, built("am-bfs")));
@@ -117,6 +192,28 @@ Test(bfs_files, what_is_not_a_text_file_is_named)
     assert_refused(RUN(.argv = LIST(built("am-bfs"), "--input", in_temp("."))), 2, "cannot read",
                    "directory");
     assert_contains(search_pipe("printf '" CLEAN "'").out, "levels: 1 2 1\n");
+}
+
+/* Both are longer than the part of a file that decides its format, and the hub than a line. */
+Test(bfs_files, large_metis_graphs_are_read_from_a_pipe)
+{
+    const char *cycle = "awk 'BEGIN { n = 120000; print n, n; for (i = 0; i < n; i++) "
+                        "print (i + 119) % n + 1, (i + n - 119) % n + 1 }'";
+    assert_contains(search_pipe(cycle).out, "reached: 120000\nlevels: 1 2 2 ");
+    const char *star = "{ echo 200001 200000; yes 200001 | head -n 200000; seq -s ' ' 200000; }";
+    assert_contains(search_pipe(star).out, "levels: 1 1 199999\n");
+}
+
+/* Their edges alone would take 64 MB. */
+Test(bfs_files, declared_vertices_count_towards_memory_at_once)
+{
+    const char *const *starts =
+        LIST(BANNER "pattern general\n4000000 4000000 2000000\n",
+             "# Nodes: 4000000 Edges: 2000000\n1 2\n", "p sp 4000000 2000000\n");
+    for (; *starts; starts++)
+        assert_refused(RUN(.argv = LIST("prlimit", "--as=150000000", built("am-bfs"), "--input",
+                                        write_temp("g", *starts))),
+                       2, "cannot fit in memory", "4000000 vertices");
 }
 
 static struct outcome search_from(const char *content, const char *root)

@@ -167,6 +167,22 @@ Test(bfs, with_no_options_it_searches_at_scale_16)
     assert_status(outcome, 0);
     assert_contains(outcome.out, "SCALE: 16\n");
     assert_contains(outcome.out, "validation: passed\n");
+    cr_assert_eq(occurrences(outcome.out, "sssp_"), 0);
+}
+
+Test(bfs, the_official_form_has_zeros_for_the_kernel_left_out)
+{
+    struct outcome outcome = RUN(.argv = LIST(built("am-bfs"), "--scale", "6", "--official"));
+    cr_assert_eq(occurrences(outcome.out, "\nsssp_"), 21);
+    assert_contains(outcome.out, "sssp_harmonic_mean_TEPS: 0");
+}
+
+/* Its edges alone would take 128 MiB, and its vertices take 60 more. */
+Test(bfs, a_scale_is_refused_for_its_vertices_before_it_is_generated)
+{
+    assert_refused(RUN(.argv = LIST("prlimit", "--as=160000000", built("am-bfs"), "--scale", "22",
+                                    "--edgefactor", "1")),
+                   2, "scale 22 cannot fit in memory", "vertices");
 }
 
 Test(bfs, graph500_prints_consistent_standard_keys)
@@ -283,6 +299,9 @@ Test(bfs, bad_usage_gets_one_message)
         {"unexpected argument 'graph.txt'", "graph.txt"},
         {"go with --input", "--scale", "4", "--root", "1"},
         {"go with --input", "--output", "tree.txt"},
+        {"metis, dimacs or mtx, not 'gml'", "--input", "x", "--format", "gml"},
+        {"as in 2,3, not '2,2'", "--input", "x", "--columns", "2,2"},
+        {"as in 2,3, not '0,1'", "--input", "x", "--columns", "0,1"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         const char *const *c = cases[i];

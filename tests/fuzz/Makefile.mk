@@ -11,9 +11,10 @@ tests_suite_SOURCES += tests/fuzz/fuzz_test.c
 LIBFUZZER = -fsanitize=fuzzer
 
 EXTRA_PROGRAMS = tests/fuzz/graph
-tests_fuzz_graph_SOURCES = tests/fuzz/graph.c tests/fuzz/fuzz.h examples/bfs/edge_reader.c \
+tests_fuzz_graph_SOURCES = tests/fuzz/graph.c tests/fuzz/fuzz.h $(GRAPH_FORMATS) \
 	examples/common/market.c cli/text.c
 tests_fuzz_graph_CPPFLAGS = $(AM_CPPFLAGS)
+tests_fuzz_graph_LDADD = -lm
 tests_fuzz_graph_LDFLAGS = $(LIBFUZZER)
 
 EXTRA_PROGRAMS += tests/fuzz/matrix

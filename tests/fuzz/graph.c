@@ -1,15 +1,15 @@
 /* Graph files. Each gives vertices that are in range, or an error that names the file. */
-#include "examples/bfs/edge_reader.h"
+#include "examples/bfs/formats/reader.h"
 #include "tests/fuzz/fuzz.h"
 
-static void read_graph(const uint8_t *data, size_t size, const char *path)
+static void read_graph(const uint8_t *data, size_t size, const char *path, file_hints_t hints)
 {
     text_t text;
     edge_reader_t reader;
     REQUIRE(text_attach(&text, fmemopen((void *)data, size, "r"), path));
-    if (edge_reader_begin(&reader, &text)) {
-        uint64_t least = reader.is_market;
-        uint64_t most = reader.is_market ? reader.market.rows : MARKET_MAX_INDEX;
+    if (edge_reader_begin(&reader, &text, hints)) {
+        uint64_t least = reader.numbers_all;
+        uint64_t most = reader.numbers_all ? reader.declared_vertices : MARKET_MAX_INDEX;
         for (uint64_t from, to; edge_reader_next(&reader, &from, &to);)
             REQUIRE(from >= least && from <= most && to >= least && to <= most);
         REQUIRE(reader.edges_read <= size);
@@ -25,6 +25,9 @@ static void read_graph(const uint8_t *data, size_t size, const char *path)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    read_graph(data, size, size % 2 ? "graph.txt" : "graph.mtx");
+    static const char *const paths[] = {"graph.txt", "graph.mtx", "graph.graph"};
+    read_graph(data, size, paths[size % 3], (file_hints_t){0});
+    read_graph(data, size, "graph", (file_hints_t){1 + size % (FORMATS - 1), 0, 0});
+    read_graph(data, size, "graph", (file_hints_t){FORMAT_EDGES, 3, 2});
     return 0;
 }
