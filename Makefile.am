@@ -10,6 +10,7 @@ EXTRA_DIST = CONTRIBUTING.md quickstart.sh
 CLEANFILES =
 
 include am/Makefile.mk
+include base/Makefile.mk
 include handlers/Makefile.mk
 include transport/Makefile.mk
 include cli/Makefile.mk

@@ -1,39 +1,35 @@
-/* Makes and unmakes an am_t. This file alone wires the core, the handlers and the transports. */
-#include "am/memory.h"
-#include "am/names.h"
-#include "am/observe.h"
-#include "am/operation.h"
-#include "am/outbox.h"
-#include "am/peers.h"
-#include "am/progress.h"
-#include "am/receive.h"
-#include "am/wiring.h"
-#include "handlers/collective.h"
-#include "handlers/onesided.h"
-#include "transport/base/clock.h"
+/* Makes and unmakes an am_t. This file alone wires the parts together. */
+#include "am/mem/memory.h"
+#include "am/msg/flow.h"
+#include "am/msg/msg.h"
+#include "am/msg/receive.h"
+#include "am/peer/bootstrap.h"
+#include "am/progress/progress.h"
+#include "am/trace/observe.h"
+#include "base/clock.h"
+#include "handlers/coll/collective.h"
+#include "handlers/job/job.h"
+#include "handlers/rma/rma.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define ENDPOINTS_MAX 4096
-#define TEXT_OF(number) #number
-#define VERSION_TEXT(major, minor, patch) TEXT_OF(major) "." TEXT_OF(minor) "." TEXT_OF(patch)
 
-#ifndef HAVE_UCX
-const struct transport_ops ami_ucx_transport = {.name = "ucx"};
-#endif
-#ifndef HAVE_VERBS
-const struct transport_ops ami_verbs_transport = {.name = "verbs"};
-#endif
+static void peer_gone(am_t *am, struct peer *peer)
+{
+    ami_msg_peer_gone(am, peer);
+    if (is_dead(peer))
+        ami_spread_death(am, peer);
+}
 
-static const struct transport_ops *const transports[TRANSPORT_KINDS] = {
-    [TRANSPORT_SHM] = &ami_shm_transport,
-    [TRANSPORT_UCX] = &ami_ucx_transport,
-    [TRANSPORT_VERBS] = &ami_verbs_transport,
-};
+static bool uses(const am_t *am, struct span memory)
+{
+    return ami_operations_use(am, memory) || ami_collectives_use(am, memory);
+}
 
-static const struct extensions extensions = {
+static const struct upcalls upcalls = {
     .protocols =
         {
             [KIND_MESSAGE] = &ami_message_protocol,
@@ -41,13 +37,13 @@ static const struct extensions extensions = {
             [KIND_PHASE] = &ami_phase_protocol,
             [KIND_NOTIFY] = &ami_notify_protocol,
             [KIND_CARRY] = &ami_carry_protocol,
-            [KIND_LOAN] = &ami_loan_protocol,
-            [KIND_STOP] = &ami_stop_protocol,
+            [KIND_RENDEZVOUS] = &ami_rendezvous_protocol,
+            [KIND_PAUSE] = &ami_pause_protocol,
             [KIND_RESUME] = &ami_resume_protocol,
             [KIND_NAME_QUERY] = &ami_name_query_protocol,
             [KIND_NAME_REPLY] = &ami_name_reply_protocol,
             [KIND_DEATH] = &ami_death_protocol,
-            [KIND_HELLO] = &ami_hello_protocol,
+
             [KIND_GOODBYE] = &ami_goodbye_protocol,
             [KIND_PUT] = &ami_put_protocol,
             [KIND_GET] = &ami_get_protocol,
@@ -61,9 +57,19 @@ static const struct extensions extensions = {
             [KIND_REMINDER] = &ami_reminder_protocol,
             [KIND_TOKEN] = &ami_token_protocol,
         },
+    .peer_gone = peer_gone,
+    .enter = ami_enter,
+    .leave = ami_leave,
+    .lock = ami_lock,
+    .unlock = ami_unlock,
+    .wait_for_room = ami_wait_for_room,
+    .poll_without_handlers = ami_progress_without_handlers,
+    .wake = ami_wake,
+    .watch = ami_sleep_watch,
     .tick = ami_collectives_tick,
+    .needs_ticks = ami_collectives_run,
     .advance_quiesce = ami_quiesce_advance,
-    .uses = ami_collectives_use,
+    .uses = uses,
     .describe = ami_collectives_describe,
 };
 
@@ -73,90 +79,67 @@ static void destroy(am_t *am, bool failed)
         return;
     ami_threads_destroy(am);
     am->started &= !failed; /* so that peers do not take this for am_finalize */
-    am->parting = true;
     ami_memory_destroy(am);
-    ami_close_transport(&am->network);
-    ami_close_transport(&am->local);
-    ami_close_transport(&am->self);
+    ami_close_routes(am);
     ami_collectives_destroy(am);
-    ami_operations_destroy(am);
-    for (int rank = 0; am->peers && rank < am->size; rank++) {
-        ami_outbox_destroy(&am->peers[rank]);
-        ami_inbox_destroy(&am->peers[rank]);
-        free(am->peers[rank].cause_of_death);
-    }
     ami_observer_destroy(am);
-    ami_held_destroy(am);
-    ami_names_destroy(am);
+    ami_msg_destroy(am);
     ami_sleep_close(am);
-    free(am->spare.buffer);
-    free(am->stops);
-    free(am->dead);
-    ami_directory_destroy(am);
-    free(am->peers);
+    ami_peers_destroy(am);
+    ami_addresses_destroy(am);
     free(am);
 }
 
-static void *allocate_aligned(size_t size)
+static struct transport_env environment(am_t *am, const struct group *group)
 {
-    void *memory = aligned_alloc(RING_LINE, size);
-    return memory ? memset(memory, 0, size) : NULL;
-}
-
-static int create(const struct group *group, int endpoint, am_t **result)
-{
-    am_t *am = *result = allocate_aligned(sizeof *am);
-    if (!am)
-        return ami_fail_errno("allocating an am_t");
-    int status = ami_sleep_open(am);
-    if (status < 0)
-        return status;
-    am->size = group->layout->size;
-    am->peers = allocate_aligned((size_t)am->size * sizeof *am->peers);
-    am->dead = calloc((size_t)am->size, sizeof *am->dead);
-    status = am->peers && am->dead ? ami_directory_create(am, group, endpoint)
-                                   : ami_fail_errno("allocating the table of peers");
-    if (status < 0)
-        return status;
-    am->fast_ranks = (unsigned)am->size;
-    am->origin = am->own_origin = (uint64_t)am->rank << PACKET_ORIGIN_SHIFT;
-    am->rings.bell = &ami_silent_bell;
-    am->msg.count = 1;
-    am->busy_polls_left = BUSY_POLLS_PER_CLOCK;
-    am->window_polls = UINT64_MAX;
-    am->pid = getpid();
-    am->job = group->layout->job;
-    am->settings = *group->settings;
-    am->extensions = &extensions;
-    am->env = (struct transport_env){
+    return (struct transport_env){
         .rank = am->rank,
         .size = am->size,
+        .hosts = am->addresses.hosts,
         .job = am->job,
         .network_stack = group->network_stack,
         .settings = &am->settings.transport,
         .rings = &am->rings,
         .core = am,
-        .deliver = ami_deliver_packet,
-        .finished = ami_transfer_finished,
-        .lost = ami_peer_lost,
-        .vouches = ami_peer_vouches,
+        .link = ami_link_to,
         .locate = ami_locate,
         .resolve = ami_mem_resolve,
+        .presumed_alive = ami_presumed_alive,
+        .requested = ami_link_requested,
+        .connected = ami_link_connected,
+        .lost = ami_link_lost,
+        .deliver = ami_deliver_packet,
+        .finished = ami_transfer_finished,
     };
-    status = ami_open_transport(&ami_self_transport, &am->env, &am->self);
-    am->peers[am->rank].link.via = am->self;
-    if (status == AM_OK)
-        status = ami_names_create(am);
-    if (status == AM_OK)
-        status = ami_observer_create(am);
-    return status < 0 ? status : ami_collectives_create(am);
+}
+
+static int create(const struct group *group, int endpoint, am_t **result)
+{
+    am_t *am = *result = aligned_alloc(_Alignof(am_t), sizeof *am);
+    if (!am)
+        return ami_fail_errno("allocating an am_t");
+    memset(am, 0, sizeof *am);
+    am->rank = ami_first_rank(group) + endpoint;
+    am->size = group->layout->size;
+    am->pid = getpid();
+    am->job = group->layout->job;
+    am->settings = *group->settings;
+    am->upcalls = &upcalls;
+    int status = ami_progress_create(am);
+    if (status || (status = ami_addresses_create(am, group)))
+        return status;
+    am->env = environment(am, group);
+    if ((status = ami_peers_create(am)) || (status = ami_open_own_route(am)) ||
+        (status = ami_msg_create(am)) || (status = ami_observer_create(am)))
+        return status;
+    return ami_collectives_create(am);
 }
 
 static int start(am_t *am)
 {
     am->started = true;
-    if (am->local) /* its first tick starts the watch on the neighbours */
-        am->local->ops->tick(am->local, coarse_now_ns());
+    FOR_EACH_TRANSPORT (am, transport) /* the first tick starts the watch on the neighbours */
+        transport->ops.tick(transport, coarse_now_ns());
     ami_observer_start(am);
     return ami_threads_create(am);
 }
@@ -164,17 +147,16 @@ static int start(am_t *am)
 static int join_job(struct group *group, int status)
 {
     int own_status;
-    status = ami_introduce(group, status, &own_status);
+    status = ami_exchange_layout(group, status, &own_status);
     if (status < 0)
         return status;
     for (int i = 0; i < group->count && own_status == AM_OK; i++)
         own_status = create(group, i, &group->ams[i]);
     /* A failure meets the others in their next exchange. */
-    status =
-        own_status < 0 ? ami_agree(&group->boot, own_status) : ami_choose_routes(group, transports);
+    status = own_status < 0 ? ami_agree(&group->boot, own_status) : ami_choose_routes(group);
     if (status < 0)
         return status;
-    status = ami_connect(group->ams, group->count);
+    status = ami_connect_at_start(group->ams, group->count);
     for (int i = 0; i < group->count && status == AM_OK; i++)
         status = start(group->ams[i]);
     return status;
@@ -249,42 +231,4 @@ int am_rank(const am_t *am)
 int am_size(const am_t *am)
 {
     return am ? am->size : ami_fail(AM_ERR_ARG, "am_size: am is NULL");
-}
-
-const char *am_version(void)
-{
-    return VERSION_TEXT(AM_VERSION_MAJOR, AM_VERSION_MINOR, AM_VERSION_PATCH);
-}
-
-int am_rank_info(const am_t *am, int rank, am_rank_info_t *info)
-{
-    if (!am || !info || rank < 0)
-        return ami_fail(AM_ERR_ARG, "am_rank_info: am or info is NULL, or rank is negative");
-    if (rank >= am->size)
-        return 0;
-    const struct peer *peer = &am->peers[rank];
-    *info = (am_rank_info_t){.host = am->hosts[peer->host],
-                             .route = peer->link.via->ops->name,
-                             .host_index = peer->host};
-    return 1;
-}
-
-int am_transport_info(const am_config_t *given, int index, am_transport_info_t *info)
-{
-    if (!info || index < 0)
-        return ami_fail(AM_ERR_ARG, "am_transport_info: info is NULL or index is negative");
-    if (index >= TRANSPORT_KINDS)
-        return 0;
-    am_config_t config;
-    int status = ami_config_resolve(given, &config);
-    if (status < 0)
-        return status;
-    struct transport_env env = {.size = 1, .settings = &config.settings.transport};
-    struct transport *transport = NULL;
-    status = ami_open_transport(transports[index], &env, &transport);
-    *info = (am_transport_info_t){.name = ami_transport_names[index], .status = status};
-    snprintf(info->detail, sizeof info->detail, "%s",
-             status < 0 ? am_last_error() : transport->detail);
-    ami_close_transport(&transport);
-    return 1;
 }

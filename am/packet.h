@@ -1,9 +1,9 @@
 /*
  * The wire format. A packet is a header word, an id word, and then:
  *
- *     [struct extent, if PACKET_PIECE] [the kind's head] [data]
+ *     [struct extent, if PACKET_FRAGMENT] [the kind's head] [data]
  *
- * Header bits: 0-7 the transport's, 8-14 kind, 15 piece, 16-23 phases passed since the last
+ * Header bits: 0-7 the transport's, 8-14 kind, 15 fragment, 16-23 phases passed since the last
  * packet, 24-43 origin, 44-63 the size of what follows the two words.
  */
 #ifndef AM_PACKET_H
@@ -15,7 +15,7 @@
 
 #define PACKET_KIND_SHIFT 8
 #define PACKET_KIND_MASK 0x7fU
-#define PACKET_PIECE 0x8000U
+#define PACKET_FRAGMENT 0x8000U
 #define PACKET_PHASE_SHIFT 16
 #define PACKET_PHASE_MAX 0xffU
 #define PACKET_ORIGIN_SHIFT 24
@@ -31,14 +31,14 @@ enum kind {
     KIND_PHASE, /* id: more phases than a header can count */
     KIND_NOTIFY,
     KIND_CARRY,
-    KIND_LOAN,
+    KIND_RENDEZVOUS,
     /* These act on arrival. */
-    KIND_STOP,
+    KIND_PAUSE,
     KIND_RESUME,
     KIND_NAME_QUERY,
     KIND_NAME_REPLY,
     KIND_DEATH,
-    KIND_HELLO,
+
     KIND_GOODBYE,
     KIND_PUT,
     KIND_GET,
@@ -72,8 +72,8 @@ struct run {
     uint16_t size, count;
 };
 
-/* What is to be sent. Data that exceeds a packet goes in pieces, each with the head. */
-struct letter {
+/* A send descriptor. Data that exceeds a packet goes in fragments, each with the head. */
+struct send_desc {
     enum kind kind;
     uint64_t id;
     const void *head;
@@ -82,8 +82,8 @@ struct letter {
     size_t size;
 };
 
-/* What arrived: size bytes at offset of a letter's total. */
-struct piece {
+/* What arrived: size bytes at offset of a message's total. */
+struct fragment {
     int source;
     uint64_t id;
     const void *head;
@@ -91,11 +91,17 @@ struct piece {
     size_t size, offset, total;
 };
 
+/* Part of a registered region. The answer, if token is not 0, is a KIND_REPLY with it as id. */
+struct range_head {
+    uint64_t number, offset, size;
+    uint64_t token;
+};
+
 struct protocol {
     size_t head_size;
-    void (*arrive)(am_t *am, const struct piece *piece);
+    void (*arrive)(am_t *am, const struct fragment *fragment);
     /* Returns false to be called again later, with the source's later messages held back. */
-    bool (*run)(am_t *am, const struct piece *piece);
+    bool (*run)(am_t *am, const struct fragment *fragment);
 };
 
 static inline size_t pad8(size_t size)
@@ -110,7 +116,7 @@ static inline size_t run_stride(size_t size)
 
 static inline bool kind_runs_in_order(enum kind kind)
 {
-    return kind < KIND_STOP;
+    return kind < KIND_PAUSE;
 }
 
 static inline bool kind_is_counted(enum kind kind)
@@ -133,9 +139,9 @@ static inline size_t header_size(uint64_t header)
     return header >> PACKET_SIZE_SHIFT;
 }
 
-static inline bool piece_is_last(const struct piece *piece)
+static inline bool fragment_is_last(const struct fragment *fragment)
 {
-    return piece->offset + piece->size == piece->total;
+    return fragment->offset + fragment->size == fragment->total;
 }
 
 #endif

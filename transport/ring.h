@@ -7,7 +7,7 @@
 #ifndef TRANSPORT_RING_H
 #define TRANSPORT_RING_H
 
-#include "transport/base/common.h"
+#include "base/common.h"
 
 #include <stdatomic.h>
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #ifdef __SSE2__
-#include "transport/base/clock.h"
+#include "base/clock.h"
 
 #include <emmintrin.h>
 

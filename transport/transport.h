@@ -7,31 +7,70 @@
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
 
-#include "transport/base/error.h"
+#include "base/error.h"
 #include "transport/ring.h"
+#include "transport/settings.h"
 
 #include <am/am.h>
 
-#define SETTING_TEXT_MAX 128
-#define NETWORK_KEY_MAX 1024
+#define TRANSPORT_KEY_MAX 1024
 #define RANK_BITS 24 /* a rank's number fits these, which leaves a byte beside it in 32 bits */
 #define RANK_MASK ((1U << RANK_BITS) - 1)
 
-struct transport_settings {
-    size_t ring_size; /* 0: by the number of ranks on the host */
-    size_t timeout_s; /* until a silent network peer is dead */
-    size_t cma;
-    char ucx_devices[SETTING_TEXT_MAX];  /* empty: choose */
-    char verbs_device[SETTING_TEXT_MAX]; /* NAME or NAME:PORT; empty: the nearest active port */
-    char verbs_gid[SETTING_TEXT_MAX];    /* an index; empty: choose */
+/* Which ranks a transport can reach. A rank uses the nearest of its transports that will do. */
+enum reach { REACH_SELF, REACH_HOST, REACH_ANY, REACHES };
+
+enum capability {
+    /*
+     * A published packet has arrived, the peer maps what allocate returns, and its death is noticed
+     * whether the link is in use or not.
+     */
+    LINK_SHARED_MEMORY = 1 << 0,
+    LINK_PASSIVE_RMA = 1 << 1,     /* puts and gets finish without the target's calls */
+    LINK_SYNCHRONOUS_RMA = 1 << 2, /* they finish inside start */
+    LINK_ANY_ADDRESS = 1 << 3,     /* a get may reach memory that the peer never registered */
+    /* start takes 8-byte atomics, also to one's own rank. They are not atomic against a CPU's. */
+    LINK_DEVICE_ATOMICS = 1 << 4,
 };
 
-/* The way to one rank. The core owns it; the transport fills in ring or state. */
+/* What a link can do. The core chooses by these, and never by the transport's name. */
+struct link_caps {
+    size_t packet_max;   /* a multiple of 8, from 4 KiB and under 1 MiB */
+    size_t fragment_max; /* the best size for the parts of a longer message; 0: whole packets */
+    unsigned flags;      /* enum capability */
+};
+
+/* The core moves a link down this list, on the events in transport_env. */
+enum link_state {
+    LINK_IDLE,
+    LINK_CONNECTING,
+    LINK_CONNECTED,
+    LINK_DRAINING, /* it is lost, but packets that have arrived still run */
+    LINK_LEFT,     /* the peer has finalized */
+    LINK_DEAD,
+};
+
+/* The way to one rank. The core owns it; the transport fills in ring and context. */
 struct link {
     struct ring_writer ring; /* a non-NULL cursor lets the core write packets itself */
     struct transport *via;
-    void *state;
+    const struct link_caps *caps; /* the transport's, unless it points this at others */
+    void *context;
     int rank;
+    _Atomic unsigned char state;
+};
+
+static inline enum link_state link_state(const struct link *link)
+{
+    /* Relaxed: am_rank_status may run on any thread, and nothing is published through this. */
+    return (enum link_state)atomic_load_explicit(&link->state, memory_order_relaxed);
+}
+
+/* What a transport knows of a link that has ended. */
+enum loss {
+    LOSS_CLOSED,      /* the peer closed it in good order */
+    LOSS_UNREACHABLE, /* it no longer works; the peer may be alive */
+    LOSS_ENDED,       /* the peer's process is known to have ended */
 };
 
 enum transfer_kind { TRANSFER_PUT, TRANSFER_GET, TRANSFER_ATOMIC };
@@ -54,17 +93,40 @@ struct transfer {
     bool precedes; /* start says so if packets published from then on arrive after these bytes */
     struct transfer *next;
     size_t progress;
-    void *state;
+    void *context;
 };
 
-/* What a transport may use. It outlives the transport. */
+/* What a transport may use, and the events that it reports. It outlives the transport. */
 struct transport_env {
     int rank, size;
+    const int *hosts;       /* the host of each rank */
     uint64_t job;           /* the same on all ranks, and different for every am_init */
     uint64_t network_stack; /* equal for ranks that share network interfaces */
     const struct transport_settings *settings;
     struct ring_set *rings; /* the rings that the core scans */
     void *core;
+
+    /* From join on: the link to a rank. It takes memory, so ask only for those that are needed. */
+    struct link *(*link)(void *core, int rank);
+    /*
+     * From join on: a rank's address, which is 8-byte aligned and lasts until close. The first call
+     * for a rank may ask the launcher.
+     */
+    int (*locate)(void *core, int rank, struct span *address);
+    /* The address of a range that a peer's transfer names, or NULL if it is not registered now. */
+    void *(*resolve)(void *core, uint64_t region, uint64_t offset, uint64_t size);
+    /* Start-up is over and nobody has missed the rank, so its silence may be computation. */
+    bool (*presumed_alive)(void *core, int rank);
+
+    /* The rank asks for a link. If that is idle, the core calls connect before it returns. */
+    void (*requested)(void *core, int rank);
+    /* Packets may be acquired on the link from now on. */
+    void (*connected)(void *core, int rank);
+    /*
+     * From any operation. why says what happened and what to change. The core then acquires and
+     * starts nothing more on the link, and disconnects it at the end of a poll.
+     */
+    void (*lost)(void *core, int rank, enum loss loss, const char *why);
     /*
      * From poll or disconnect only. The packet is 8-byte aligned and is the transport's again on
      * return. Handlers run inside, so the operations on packets and memory may be re-entered.
@@ -72,39 +134,20 @@ struct transport_env {
     void (*deliver)(void *core, int rank, const void *packet, size_t size);
     /* From poll, tick or disconnect only. A finished put is visible to the target's CPU. */
     void (*finished)(void *core, struct transfer *transfer, int status);
-    /*
-     * From any operation but close. why says what happened and what to change; NULL means that the
-     * rank closed in good order. The core then acquires and starts nothing more on the link, and
-     * disconnects it at the end of a poll.
-     */
-    void (*lost)(void *core, int rank, const char *why);
-    /* Start-up is over and no death of the rank is known, so its silence may be computation. */
-    bool (*vouches)(void *core, int rank);
-    /*
-     * From join on: a rank's address, which is 8-byte aligned and lasts until close. The first call
-     * for a rank may ask the launcher, so make it only for ranks that are used.
-     */
-    int (*locate)(void *core, int rank, struct span *address);
-    /* The address of a range that a peer's transfer names, or NULL if it is not registered now. */
-    void *(*resolve)(void *core, uint64_t region, uint64_t offset, uint64_t size);
 };
 
-/* The start of each transport's own structure. The core sets ops, and fd to -1. */
-struct transport {
-    const struct transport_ops *ops;
-    struct span address; /* what peers need to reach this rank */
-    size_t packet_max;   /* a multiple of 8, from 4 KiB and under 1 MiB; join may change it */
-    int fd;              /* readable, after arm, when poll or tick has work; -1 if none */
-    bool atomics;        /* start takes 8-byte atomics, also on the link to one's own rank */
-    bool passive;        /* transfers finish without the target's help */
-    char detail[256];    /* the device or mechanism in use */
-};
-
-/* A region as the transport that allocated it knows it. */
+/* Pages from allocate. */
 struct allocation {
     void *base;
     size_t size;
-    uint64_t offset;
+    uint64_t offset; /* the transport's */
+};
+
+/* Memory of this rank that is being registered. */
+struct region {
+    void *base;
+    size_t size;                         /* above 0 */
+    const struct allocation *allocation; /* NULL unless it is the library's */
 };
 
 /* Another rank's region. The core sets the first two fields, and import_key the others. */
@@ -116,75 +159,91 @@ struct imported {
     bool usable;  /* false: start would decline */
 };
 
-struct memory_ops {
-    /* Not for a network. Zeroed pages that peers can map; their key is the allocation's offset. */
-    int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
-    void (*deallocate)(struct transport *transport, const struct allocation *allocation);
-    /*
-     * Only for a network. size > 0. Stores a registration that is not NULL, and returns the size of
-     * the key, which is at most NETWORK_KEY_MAX.
-     */
-    int (*register_memory)(struct transport *transport, void *base, size_t size,
-                           void **registration, void *key);
-    void (*deregister_memory)(struct transport *transport, void *registration);
-
-    /* The key is unaligned, and empty if link's rank made none. */
-    int (*import_key)(struct transport *transport, struct link *link, struct span key,
-                      struct imported *imported);
-    /* If import_key allocates. */
-    void (*drop_key)(const struct imported *imported);
-    /*
-     * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),
-     * TRANSFER_DECLINED (the core moves the bytes in packets; never for an atomic), or a failure.
-     */
-    int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
-};
-
+/* Only open and acquire are required. transport.c has a stub for each of the others. */
 struct transport_ops {
     const char *name;
-    bool network; /* reaches other hosts; else only ranks on this one */
-    size_t size;  /* of its own structure, which the core allocates, zeroes and frees */
+    enum reach reach;
+    size_t size; /* of its own structure, which the core allocates, zeroes and frees */
 
-    int (*open)(struct transport *transport, const struct transport_env *env);
-    /*
-     * The array has one entry per rank, and lasts only for the call. Links with via equal to
-     * this transport are its own. A network transport may also get transfers and keys for the link
-     * to one's own rank. Links connect on first use, so a silent peer costs next to nothing.
-     */
-    int (*join)(struct transport *transport, struct link **links);
+    int (*open)(struct transport *transport);
+    /* Addresses are known now. So many of this rank's links will use the transport. */
+    int (*join)(struct transport *transport, int link_count);
     /* After open, even one that failed. Memory and keys are gone; transfers are abandoned. */
     void (*close)(struct transport *transport);
+
     /*
-     * Ends the link to a rank that is lost, whoever noticed. It may first deliver what has arrived.
-     * It forgets the link's transfers, which the core then fails. Optional if start never returns
-     * TRANSFER_STARTED.
+     * On a link's first use by either end. The event connected or lost follows, perhaps inside the
+     * call. After a failure the link is idle again.
+     */
+    int (*connect)(struct link *link);
+    /*
+     * Ends a link that is lost, whoever noticed, even if it never connected. It may first deliver
+     * what has arrived. It forgets the link's transfers, which the core then fails.
      */
     void (*disconnect)(struct link *link);
 
     /*
-     * An 8-byte aligned buffer of at least least <= packet_max bytes, with its size in *room.
-     * AM_AGAIN if the link is full or still connecting: poll, or fd, tells when to try again. The
-     * buffer stays the link's current one, across polls, until publish or the next acquire.
+     * On a connected link: an 8-byte aligned buffer of at least least <= packet_max bytes, with its
+     * size in *room. AM_AGAIN if the link is full: poll, or fd, tells when to try again. The buffer
+     * stays the link's current one, across polls, until publish or the next acquire.
      */
     int (*acquire)(struct link *link, size_t least, void **buffer, size_t *room);
     /*
      * Sends the first size >= 16 bytes of the buffer, with header as their first word. The header's
-     * lowest byte is the transport's. A failure is reported later, through lost.
+     * lowest byte is the transport's. A failure is reported later, through lost. The core itself
+     * publishes on a ring.
      */
     void (*publish)(struct link *link, uint64_t header, size_t size);
+    /* Whether something that was sent still needs this rank's calls to reach a live peer. */
+    bool (*sending)(struct transport *transport);
+
     /* Does a bounded amount of work. Returns whether anything moved. */
     bool (*poll)(struct transport *transport);
     /* About ten times a second while the rank calls the library: looks for dead peers. */
     void (*tick)(struct transport *transport, uint64_t now_ns);
     /* Before a sleep on fd. Returns the longest safe sleep in ms: -1 for any, 0 for none. */
     int (*arm)(struct transport *transport);
-    /* Optional. Whether a published packet still needs this rank's calls to reach a live peer. */
-    bool (*sending)(struct transport *transport);
 
-    const struct memory_ops *memory; /* optional: without it, one-sided operations go in packets */
+    /* Zeroed pages. Those of a transport with shared memory can be mapped by its peers. */
+    int (*allocate)(struct transport *transport, size_t size, struct allocation *allocation);
+    void (*deallocate)(struct transport *transport, const struct allocation *allocation);
+    /* Returns the size of the key, at most TRANSPORT_KEY_MAX. The registration may stay NULL. */
+    int (*register_memory)(struct transport *transport, const struct region *region,
+                           void **registration, void *key);
+    void (*deregister_memory)(struct transport *transport, void *registration);
+    /* The key is unaligned, and empty if the link's rank made none. */
+    int (*import_key)(struct transport *transport, struct link *link, struct span key,
+                      struct imported *imported);
+    void (*drop_key)(const struct imported *imported);
+    /*
+     * Returns TRANSFER_DONE, TRANSFER_STARTED (finished follows; it queues what cannot go at once),
+     * TRANSFER_DECLINED (handlers/rma emulates it with packets; never for an atomic), or a failure.
+     */
+    int (*start)(struct transport *transport, struct link *link, struct transfer *transfer);
 };
 
-/* acquire for a link with a ring. Such a transport needs no publish: the core does it. */
+/* The start of each transport's own structure. The core sets env and ops, and fd to -1. */
+struct transport {
+    const struct transport_env *env;
+    struct transport_ops ops; /* with stubs filled in */
+    struct link_caps caps;    /* join may still change them */
+    struct span address;      /* what peers need to reach this rank */
+    int fd;                   /* readable, after arm, when poll or tick has work; -1 if none */
+    char detail[256];         /* the device or mechanism in use */
+};
+
+/* A transport that was not built has only a name. */
+int ami_transport_open(const struct transport_ops *ops, const struct transport_env *env,
+                       struct transport **transport);
+/* Leaves NULL, and accepts it. */
+void ami_transport_close(struct transport **transport);
+
+static inline bool link_can(const struct link *link, enum capability capability)
+{
+    return link->caps->flags & capability;
+}
+
+/* acquire for a link with a ring. */
 static inline int ring_acquire(struct link *link, size_t least, void **buffer, size_t *room)
 {
     if (!ami_ring_make_room(&link->ring, ring_span(least)))
@@ -194,9 +253,11 @@ static inline int ring_acquire(struct link *link, size_t least, void **buffer, s
     return AM_OK;
 }
 
-extern const struct transport_ops ami_self_transport; /* only open, close and acquire */
-extern const struct transport_ops ami_shm_transport;
-extern const struct transport_ops ami_ucx_transport;
-extern const struct transport_ops ami_verbs_transport;
+/* A ring's fragments are small enough for both ends to copy at once. */
+static inline struct link_caps ring_caps(size_t ring_size, unsigned flags)
+{
+    return (struct link_caps){ami_ring_packet_max(ring_size), (size_t)16 << 10,
+                              LINK_SHARED_MEMORY | flags};
+}
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef AM_BOOT_LAUNCHER_H
 #define AM_BOOT_LAUNCHER_H
 
-#include "transport/base/error.h"
+#include "base/error.h"
 
 #include <am/am.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* The PMI-1 client: amrun, MPICH's Hydra, Flux and 'srun --mpi=pmi2'. */
 #include "am/boot/launcher.h"
 #include "am/boot/pmi_wire.h"
-#include "transport/base/clock.h"
+#include "base/clock.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -3,7 +3,7 @@
  * because the macros of newer headers call into the library, which is not linked.
  */
 #include "am/boot/launcher.h"
-#include "transport/base/loader.h"
+#include "base/loader.h"
 
 #include <errno.h>
 #include <pmix.h>

@@ -44,7 +44,7 @@ def tally(profile: str, program: str) -> Counter[str]:
             if not own_code and not follows_call:
                 costs = dict(zip(events, map(int, line.split()[1:])))
                 totals["instructions"] += costs.get("Ir", 0)
-                totals["located"] += source.endswith("am/send.c")
+                totals["located"] += source.endswith("am/msg/send.c")
                 if OBSERVER.search(source):
                     totals["observer-instructions"] += costs.get("Ir", 0)
                 # Reading the clock enters the kernel only under valgrind, which hides the vDSO.

@@ -3,7 +3,7 @@
  * be refused. If the input also mends its checksum it may pass, and then every access through it
  * must fail or stay inside registered memory.
  */
-#include "am/memory.h"
+#include "am/mem/memory.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { RANKS = 2, KINDS = 2, REGION_SIZE = 10000, KEY_ROOM = 4096 };

@@ -214,7 +214,7 @@ static void forge(struct side *side, int rank)
     size_t words = below(32);
     packet->size = PACKET_HEADER_SIZE + words * sizeof(uint64_t);
     packet->words[0] = (uint64_t)below(KIND_COUNT + 1) << PACKET_KIND_SHIFT |
-                       (below(4) == 3 ? PACKET_PIECE : 0) |
+                       (below(4) == 3 ? PACKET_FRAGMENT : 0) |
                        (uint64_t)(words * sizeof(uint64_t)) << PACKET_SIZE_SHIFT;
     for (size_t i = 1, count = below(32); i <= count; i++)
         packet->words[i] = take(&run.input, below(sizeof(uint64_t) + 1));

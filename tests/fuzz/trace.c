@@ -2,7 +2,7 @@
  * Trace files. The input lists the records of two ranks, which get sound headers and seals, and
  * then damages the files. A trace that is accepted must be in order, and must make both reports.
  */
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/trace/page.h"
 #include "tools/trace/timeline.h"

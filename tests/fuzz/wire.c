@@ -85,13 +85,14 @@ static void no_wake(struct ring_reader *reader)
     (void)reader;
 }
 
-static int wire_open(struct transport *transport, const struct transport_env *env)
+static int wire_open(struct transport *transport)
 {
+    const struct transport_env *env = transport->env;
     struct end *end = ((struct wire *)transport)->end = &ends[env->rank];
     memset(end, 0, sizeof *end);
     end->env = env;
     transport->address = (struct span){"", 1};
-    transport->packet_max = WIRE_PACKET_MAX;
+    transport->caps = (struct link_caps){WIRE_PACKET_MAX, .flags = LINK_SHARED_MEMORY};
     end->ring = aligned_alloc(_Alignof(struct ring_control), RING_SIZE);
     REQUIRE(end->ring);
     memset(end->ring, 0, RING_SIZE);
@@ -102,10 +103,11 @@ static int wire_open(struct transport *transport, const struct transport_env *en
     return AM_OK;
 }
 
-static int wire_join(struct transport *transport, struct link **links)
+static int wire_join(struct transport *transport, int link_count)
 {
-    (void)links;
+    (void)link_count;
     struct end *end = end_of(transport);
+    end->env->link(end->env->core, !end->env->rank);
     end->env->rings->bell = &end->bell;
     ami_ring_activate(end->env->rings, &end->reader);
     return AM_OK;
@@ -151,16 +153,11 @@ static bool wire_poll(struct transport *transport)
     if (datagram)
         env->deliver(env->core, !env->rank, datagram, end->datagram_size);
     if (end->cut)
-        env->lost(env->core, !env->rank, "the wire was cut");
+        env->lost(env->core, !env->rank, LOSS_ENDED, "the wire was cut");
     end->cut = false;
     bool moved = datagram != NULL;
     free(datagram);
     return moved;
-}
-
-static void wire_tick(struct transport *transport, uint64_t now_ns)
-{
-    (void)transport, (void)now_ns;
 }
 
 static int wire_arm(struct transport *transport)
@@ -171,6 +168,7 @@ static int wire_arm(struct transport *transport)
 
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
+    .reach = REACH_HOST,
     .size = sizeof(struct wire),
     .open = wire_open,
     .join = wire_join,
@@ -178,6 +176,6 @@ const struct transport_ops ami_shm_transport = {
     .acquire = wire_acquire,
     .publish = wire_publish,
     .poll = wire_poll,
-    .tick = wire_tick,
+
     .arm = wire_arm,
 };

@@ -12,10 +12,10 @@ tests_launch_joiner_LDADD = libam.la
 
 # Programs that call below the public API compile what they need of the library.
 GATHERER_FILES = tests/launch/gatherer.c am/boot/boot.c am/boot/exchange.c am/boot/pmi1.c \
-	transport/base/error.c
+	base/error.c
 tests_launch_gatherer_without_pmix_SOURCES = $(GATHERER_FILES) am/boot/pmix_absent.c
 tests_launch_gatherer_without_pmix_CPPFLAGS = $(AM_CPPFLAGS)
-tests_launch_gatherer_SOURCES = $(GATHERER_FILES) transport/base/loader.c
+tests_launch_gatherer_SOURCES = $(GATHERER_FILES) base/loader.c
 tests_launch_gatherer_CPPFLAGS = $(AM_CPPFLAGS) $(PMIX_CPPFLAGS)
 tests_launch_gatherer_LDADD = -ldl
 

@@ -1,5 +1,5 @@
 /*
- * Quiescence: handlers/quiesce.c. Ranks send before they call am_quiesce, and handlers send at any
+ * Quiescence: handlers/coll/quiesce.c. Ranks send before they call am_quiesce, and handlers send at any
  * time. No rank may return while a message is anywhere, and all must return within a few waves once
  * none is.
  */

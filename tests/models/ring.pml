@@ -1,6 +1,6 @@
 /*
  * One ring with its two doorbells: transport/ring.h, transport/ring.c, transport/shm/doorbell.c and
- * the sleep in am/sleep.c. Every packet must be read once and in order, and nobody may sleep for
+ * the sleep in am/progress/sleep.c. Every packet must be read once and in order, and nobody may sleep for
  * ever: here a sleep has no time limit.
  *
  * The writer's plain stores pass through a buffer, in order, and its later loads may overtake them.

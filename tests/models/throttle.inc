@@ -1,5 +1,5 @@
 /*
- * Back-pressure: am/throttle.c, and ami_pace in am/send.c. Rank 0 is the origin. Ranks 1 and 2 have
+ * Flow control: am/msg/flow.c, and ami_flow_wait in am/msg/admit.c. Rank 0 is the origin. Ranks 1 and 2 have
  * handlers that pass each message on. Messages are all alike, so queues are counts.
  */
 #define WINDOW 2

@@ -1,6 +1,6 @@
 #include "tests/trace/forged.h"
 
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "tests/support/support.h"
 
 #include <am/am.h>

@@ -1,5 +1,5 @@
 /* am-trace on traces that are old, damaged, large, or from hosts with bad clocks. */
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "tests/support/namespaces.h"
 #include "tests/trace/forged.h"
 #include "tests/trace/traced.h"

@@ -1,12 +1,12 @@
 #include "tools/amrun/keeper.h"
 
+#include "base/clock.h"
 #include "tools/amrun/binding.h"
 #include "tools/amrun/children.h"
 #include "tools/amrun/must.h"
 #include "tools/amrun/output.h"
 #include "tools/amrun/server.h"
 #include "tools/amrun/spawn.h"
-#include "transport/base/clock.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "tools/amrun/output.h"
 
+#include "base/clock.h"
 #include "tools/amrun/must.h"
-#include "transport/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

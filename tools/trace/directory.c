@@ -1,6 +1,6 @@
 #include "tools/trace/directory.h"
 
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "tools/trace/loading.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "tools/trace/findings.h"
 
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "tools/trace/tables.h"
 
 #include <inttypes.h>

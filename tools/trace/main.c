@@ -1,5 +1,5 @@
 /* am-trace: merges the ranks' traces into a timeline, a page, and a few lines of findings. */
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 #include "cli/command_line.h"
 #include "cli/problem.h"
 #include "cli/replacement.h"

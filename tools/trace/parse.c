@@ -1,7 +1,7 @@
 /* Checks one rank's file, and turns its records into events. */
 #include "tools/trace/loading.h"
 
-#include "am/trace_format.h"
+#include "am/trace/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>

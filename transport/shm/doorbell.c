@@ -40,7 +40,7 @@ int ami_shm_doorbell_open(struct shm *shm)
         !ami_shm_watch(shm, shm->socket_fd, NULL))
         return ami_fail_errno("shm: creating the wake-up socket");
     memcpy(shm->mailbox->socket_name, name.sun_path, SOCKET_NAME_SIZE);
-    shm->env->rings->bell = &shm->mailbox->bell;
+    shm->transport.env->rings->bell = &shm->mailbox->bell;
     if (!membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
         atomic_store(&shm->neighbours[0].mailbox->unfenced, 1);
     return AM_OK;
@@ -68,7 +68,7 @@ static void ring_bell(const struct neighbour *neighbour)
 
 void ami_shm_alert_reader(struct ring_writer *writer)
 {
-    const struct neighbour *neighbour = ((struct link *)writer)->state;
+    const struct neighbour *neighbour = ((struct link *)writer)->context;
     size_t index = neighbour->shm->index;
     atomic_store(&writer->control->watched, 1);
     atomic_fetch_or(&neighbour->mailbox->bits[index / 64].callers, UINT64_C(1) << index % 64);
@@ -77,7 +77,7 @@ void ami_shm_alert_reader(struct ring_writer *writer)
 
 void ami_shm_disconnect(struct link *link)
 {
-    const struct neighbour *neighbour = link->state;
+    const struct neighbour *neighbour = link->context;
     size_t index = neighbour->shm->index;
     if (neighbour->gone)
         return;
@@ -109,10 +109,11 @@ bool ami_shm_poll(struct transport *transport)
         struct neighbour *these = &shm->neighbours[first];
         uint64_t quitters = take_bits(&mailbox->bits[first / 64].quitters);
         for (uint64_t bits = take_bits(&mailbox->bits[first / 64].callers); bits; bits &= bits - 1)
-            ami_ring_activate(shm->env->rings, &these[__builtin_ctzll(bits)].reader);
+            ami_ring_activate(shm->transport.env->rings, &these[__builtin_ctzll(bits)].reader);
         for (; quitters; quitters &= quitters - 1)
-            shm->env->lost(shm->env->core, these[__builtin_ctzll(quitters)].link->rank,
-                           "it has given up its link to this rank; its own error says why");
+            shm->transport.env->lost(
+                shm->transport.env->core, these[__builtin_ctzll(quitters)].link->rank,
+                LOSS_UNREACHABLE, "it has given up its link to this rank; its own error says why");
     }
     return true;
 }
@@ -125,8 +126,9 @@ bool ami_shm_poll(struct transport *transport)
 static bool park(struct shm *shm, bool only_idle)
 {
     bool any = false;
-    for (struct ring_reader *reader = shm->env->rings->active; reader; reader = reader->next) {
-        if (reader->rank == shm->env->rank)
+    for (struct ring_reader *reader = shm->transport.env->rings->active; reader;
+         reader = reader->next) {
+        if (reader->rank == shm->transport.env->rank)
             continue;
         struct neighbour *neighbour = (struct neighbour *)reader;
         if (!only_idle || neighbour->cursor_at_tick == reader->cursor) {
@@ -140,7 +142,7 @@ static bool park(struct shm *shm, bool only_idle)
         return true;
     bool fenced = !atomic_load(&shm->neighbours[0].mailbox->unfenced) &&
                   membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
-    for (struct ring_reader **at = &shm->env->rings->active; *at;) {
+    for (struct ring_reader **at = &shm->transport.env->rings->active; *at;) {
         struct ring_reader *reader = *at;
         uint64_t header;
         reader->active |= !fenced || ring_peek(reader, &header);

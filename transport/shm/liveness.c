@@ -7,7 +7,7 @@
  */
 #include "transport/shm/shm.h"
 
-#include "transport/base/clock.h"
+#include "base/clock.h"
 
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -34,7 +34,10 @@ static void unwatch(const struct shm *shm, struct neighbour *neighbour)
 void ami_shm_depart(struct shm *shm)
 {
     if (shm->mailbox)
-        mark(shm->mailbox, shm->env->vouches(shm->env->core, shm->env->rank) ? FINALIZED : FAILED);
+        mark(shm->mailbox,
+             shm->transport.env->presumed_alive(shm->transport.env->core, shm->transport.env->rank)
+                 ? FINALIZED
+                 : FAILED);
     for (size_t i = 0; i < shm->count; i++)
         unwatch(shm, &shm->neighbours[i]);
 }
@@ -46,10 +49,10 @@ static void report_if_gone(struct shm *shm, struct neighbour *neighbour)
         return;
     neighbour->gone = true;
     unwatch(shm, neighbour);
-    shm->env->lost(shm->env->core, neighbour->link->rank,
-                   presence == FINALIZED ? NULL
-                   : presence == FAILED  ? "am_init failed there"
-                                         : "its process ended without am_finalize");
+    shm->transport.env->lost(shm->transport.env->core, neighbour->link->rank,
+                             presence == FINALIZED ? LOSS_CLOSED : LOSS_ENDED,
+                             presence == FAILED ? "am_init failed there"
+                                                : "its process ended without am_finalize");
 }
 
 static bool watch_by_pidfd(struct shm *shm)

@@ -15,7 +15,7 @@ static void give_back(const struct shm *shm, uint64_t offset, size_t size)
 }
 
 /* Offsets are never used again, so a peer's stale mapping cannot reach a later allocation. */
-static int allocate(struct transport *transport, size_t size, struct allocation *allocation)
+int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation)
 {
     struct shm *shm = (struct shm *)transport;
     int status = ami_shm_file_reserve(shm->heap_fd, shm->heap_end, size);
@@ -31,10 +31,21 @@ static int allocate(struct transport *transport, size_t size, struct allocation 
     return AM_OK;
 }
 
-static void deallocate(struct transport *transport, const struct allocation *allocation)
+void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation)
 {
     munmap(allocation->base, allocation->size);
     give_back((struct shm *)transport, allocation->offset, allocation->size);
+}
+
+/* The key of an allocation is its offset. Other memory needs none. */
+int ami_shm_register_memory(struct transport *transport, const struct region *region,
+                            void **registration, void *key)
+{
+    (void)transport, (void)registration;
+    if (!region->allocation)
+        return 0;
+    memcpy(key, &region->allocation->offset, sizeof region->allocation->offset);
+    return sizeof region->allocation->offset;
 }
 
 static int copy_across(struct neighbour *neighbour, bool put, char *local, uint64_t address,
@@ -84,17 +95,17 @@ static int map_allocation(struct neighbour *neighbour, struct span key, size_t s
     return status;
 }
 
-static int import_key(struct transport *transport, struct link *link, struct span key,
-                      struct imported *imported)
+int ami_shm_import_key(struct transport *transport, struct link *link, struct span key,
+                       struct imported *imported)
 {
-    struct neighbour *neighbour = link->state;
+    struct neighbour *neighbour = link->context;
     imported->usable = true;
     if (key.size == sizeof(uint64_t)) {
         int status = map_allocation(neighbour, key, imported->size, &imported->mapped);
         if (status != AM_ERR_CONFIG)
             return status;
     }
-    if (!((struct shm *)transport)->env->settings->cma)
+    if (!transport->env->settings->cma)
         neighbour->cma = CMA_FORBIDDEN;
     char probe;
     if (neighbour->cma == CMA_UNTRIED)
@@ -103,26 +114,18 @@ static int import_key(struct transport *transport, struct link *link, struct spa
     return AM_OK;
 }
 
-static void drop_key(const struct imported *imported)
+void ami_shm_drop_key(const struct imported *imported)
 {
     if (imported->mapped)
         munmap(imported->mapped, imported->size);
 }
 
-static int start(struct transport *transport, struct link *link, struct transfer *transfer)
+int ami_shm_start(struct transport *transport, struct link *link, struct transfer *transfer)
 {
     (void)transport;
-    struct neighbour *neighbour = link->state;
+    struct neighbour *neighbour = link->context;
     if (neighbour->cma == CMA_FORBIDDEN)
         return TRANSFER_DECLINED;
     return copy_across(neighbour, transfer->kind == TRANSFER_PUT, transfer->local,
                        transfer->address, transfer->size);
 }
-
-const struct memory_ops ami_shm_memory = {
-    .allocate = allocate,
-    .deallocate = deallocate,
-    .import_key = import_key,
-    .drop_key = drop_key,
-    .start = start,
-};

@@ -1,7 +1,7 @@
 /* The segment and its links. */
 #include "transport/shm/shm.h"
 
-#include "transport/base/topology.h"
+#include "base/topology.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,13 +37,13 @@ static void shm_close(struct transport *transport)
     free(shm->neighbours);
 }
 
-static int shm_open_transport(struct transport *transport, const struct transport_env *env)
+static int shm_open_transport(struct transport *transport)
 {
     struct shm *shm = (struct shm *)transport;
-    shm->env = env;
+
     shm->segment_fd = shm->heap_fd = shm->socket_fd = -1;
     transport->address = (struct span){&shm->segment, sizeof shm->segment};
-    transport->passive = true;
+
     snprintf(transport->detail, sizeof transport->detail, "rings in memfd memory");
     transport->fd = epoll_create1(EPOLL_CLOEXEC);
     if (transport->fd < 0)
@@ -51,25 +51,24 @@ static int shm_open_transport(struct transport *transport, const struct transpor
     return ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->segment);
 }
 
-static int list_neighbours(struct shm *shm, struct link **links)
+static int list_neighbours(struct shm *shm, size_t count)
 {
-    const struct transport_env *env = shm->env;
-    size_t count = 1;
-    for (int rank = 0; rank < env->size; rank++)
-        count += links[rank]->via == &shm->transport;
+    const struct transport_env *env = shm->transport.env;
+
     shm->neighbours = calloc(count, sizeof *shm->neighbours);
     if (!shm->neighbours)
         return ami_fail_errno("shm: allocating the list of neighbours");
     shm->count = shm->index = 0;
     for (int rank = 0; rank < env->size; rank++) {
+        if (env->hosts[rank] != env->hosts[env->rank])
+            continue;
         if (rank == env->rank)
             shm->index = shm->count;
-        else if (links[rank]->via != &shm->transport)
-            continue;
         struct neighbour *neighbour = &shm->neighbours[shm->count++];
-        *neighbour = (struct neighbour){.shm = shm, .link = links[rank], .pidfd = -1};
+        *neighbour =
+            (struct neighbour){.shm = shm, .link = env->link(env->core, rank), .pidfd = -1};
         if (rank != env->rank)
-            links[rank]->state = neighbour;
+            neighbour->link->context = neighbour;
     }
     return AM_OK;
 }
@@ -79,8 +78,8 @@ static size_t choose_ring_size(const struct shm *shm)
     size_t size = RING_SIZE_MOST;
     while (size > RING_SIZE_LEAST && size * shm->count > INBOUND_BUDGET)
         size /= 2;
-    if (shm->env->settings->ring_size)
-        size = shm->env->settings->ring_size;
+    if (shm->transport.env->settings->ring_size)
+        size = shm->transport.env->settings->ring_size;
     return round_up(size, (size_t)getpagesize());
 }
 
@@ -93,7 +92,7 @@ static int open_first_ranks_segment(struct shm *shm)
 {
     int first = shm->neighbours[0].link->rank;
     struct span address;
-    int status = shm->env->locate(shm->env->core, first, &address);
+    int status = shm->transport.env->locate(shm->transport.env->core, first, &address);
     if (status == AM_OK && address.size != sizeof(struct shared_file))
         return ami_fail(AM_ERR_CONFIG, "shm: rank %d sent a malformed address", first);
     close_if_open(&shm->segment_fd);
@@ -132,14 +131,16 @@ static int map_segment(struct shm *shm)
     return AM_OK;
 }
 
-static int shm_join(struct transport *transport, struct link **links)
+static int shm_join(struct transport *transport, int link_count)
 {
     struct shm *shm = (struct shm *)transport;
-    int status = list_neighbours(shm, links);
+    int status = list_neighbours(shm, (size_t)link_count + 1);
     if (status != AM_OK)
         return status;
     shm->ring_size = choose_ring_size(shm);
-    transport->packet_max = ami_ring_packet_max(shm->ring_size);
+    transport->caps =
+        ring_caps(shm->ring_size, LINK_PASSIVE_RMA | LINK_SYNCHRONOUS_RMA |
+                                      (transport->env->settings->cma ? LINK_ANY_ADDRESS : 0));
     status = map_segment(shm);
     if (status == AM_OK)
         status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->mailbox->heap);
@@ -148,14 +149,15 @@ static int shm_join(struct transport *transport, struct link **links)
     if (status != AM_OK)
         return status;
     /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
-    if (shm->env->settings->cma && getppid() > 1)
+    if (shm->transport.env->settings->cma && getppid() > 1)
         prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
     return AM_OK;
 }
 
-static int connect_ring(struct shm *shm, struct link *link)
+static int shm_connect(struct link *link)
 {
-    size_t reader = (size_t)((struct neighbour *)link->state - shm->neighbours);
+    struct shm *shm = (struct shm *)link->via;
+    size_t reader = (size_t)((struct neighbour *)link->context - shm->neighbours);
     uint64_t offset = ring_offset(shm, reader, shm->index);
     void *memory;
     int status = ami_shm_file_reserve(shm->segment_fd, offset, shm->ring_size);
@@ -165,25 +167,28 @@ static int connect_ring(struct shm *shm, struct link *link)
         return status;
     ami_ring_init_writer(&link->ring, memory, shm->ring_size);
     link->ring.alert = ami_shm_alert_reader;
+    link->via->env->connected(link->via->env->core, link->rank);
     return AM_OK;
-}
-
-static int shm_acquire(struct link *link, size_t least, void **buffer, size_t *room)
-{
-    int status = link->ring.cursor ? AM_OK : connect_ring((struct shm *)link->via, link);
-    return status < 0 ? status : ring_acquire(link, least, buffer, room);
 }
 
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
+    .reach = REACH_HOST,
     .size = sizeof(struct shm),
     .open = shm_open_transport,
     .join = shm_join,
     .close = shm_close,
+    .connect = shm_connect,
     .disconnect = ami_shm_disconnect,
-    .acquire = shm_acquire,
+    .acquire = ring_acquire,
     .poll = ami_shm_poll,
     .tick = ami_shm_tick,
     .arm = ami_shm_arm,
-    .memory = &ami_shm_memory,
+    .allocate = ami_shm_allocate,
+    .deallocate = ami_shm_deallocate,
+    .register_memory = ami_shm_register_memory,
+    .import_key = ami_shm_import_key,
+    .drop_key = ami_shm_drop_key,
+    .start = ami_shm_start,
+
 };

@@ -44,7 +44,7 @@ struct neighbour {
 
 struct shm {
     struct transport transport;
-    const struct transport_env *env;
+
     struct shared_file segment; /* the address; only the first rank's is looked up */
     int segment_fd, heap_fd, socket_fd;
     uint64_t heap_end;
@@ -91,6 +91,13 @@ bool ami_shm_poll(struct transport *transport);
 int ami_shm_arm(struct transport *transport);
 
 /* memory.c */
-extern const struct memory_ops ami_shm_memory;
+int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation);
+void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation);
+int ami_shm_register_memory(struct transport *transport, const struct region *region,
+                            void **registration, void *key);
+int ami_shm_import_key(struct transport *transport, struct link *link, struct span key,
+                       struct imported *imported);
+void ami_shm_drop_key(const struct imported *imported);
+int ami_shm_start(struct transport *transport, struct link *link, struct transfer *transfer);
 
 #endif

@@ -10,7 +10,7 @@ transport_ucx_libucx_la_SOURCES = \
 	transport/ucx/devices.c transport/ucx/devices.h \
 	transport/ucx/errors.c \
 	transport/ucx/library.c transport/ucx/library.h \
-	transport/ucx/lifeline.c transport/ucx/lifeline.h \
+	transport/ucx/keepalive.c transport/ucx/keepalive.h \
 	transport/ucx/packets.c \
 	transport/ucx/peers.c \
 	transport/ucx/transfers.c \

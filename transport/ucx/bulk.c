@@ -1,5 +1,5 @@
 /*
- * Large puts and gets without RDMA. UCX would emulate them in small copied pieces, unchecked and
+ * Large puts and gets without RDMA. UCX would emulate them in small copied fragments, unchecked and
  * several times slower than its rendezvous messages, so they travel as those:
  *
  *     put: WRITE and the bytes ->, <- WRITTEN        get: READ ->, <- REPLY and the bytes
@@ -19,30 +19,30 @@ struct note {
     uint32_t sender, step;
 };
 
-static void free_note(struct peer *peer, void *note)
+static void free_note(struct ucx_peer *peer, void *note)
 {
     (void)peer;
     free(note);
 }
 
-static void send_note(struct peer *peer, struct note note, const void *bytes)
+static void send_note(struct ucx_peer *peer, struct note note, const void *bytes)
 {
-    struct note *kept = peer->health == PEER_LIVE ? malloc(sizeof *kept) : NULL;
+    struct note *kept = is_live(peer) ? malloc(sizeof *kept) : NULL;
     if (!kept) {
-        ami_ucx_condemn(peer, "this rank ran out of memory");
+        ami_ucx_mark_failed(peer, "this rank ran out of memory");
         return;
     }
     *kept = note;
-    kept->sender = (uint32_t)peer->ucx->env->rank;
+    kept->sender = (uint32_t)peer->ucx->base.env->rank;
     ucp_request_param_t how;
     followed(&how, peer, bytes ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER);
     ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_NOTE, kept, sizeof *kept,
                                                    bytes, bytes ? note.size : 0, &how);
-    ami_ucx_follow(peer, request, (struct sequel){free_note, kept});
+    ami_ucx_follow(peer, request, (struct completion){free_note, kept});
     want_fence(peer);
 }
 
-static void confirm_write(struct peer *peer, void *token)
+static void confirm_write(struct ucx_peer *peer, void *token)
 {
     send_note(peer, (struct note){.token = (uintptr_t)token, .step = WRITTEN}, NULL);
 }
@@ -53,22 +53,23 @@ static void bytes_received(void *request, ucs_status_t status, size_t size, void
     ami_ucx_request_ended(request, status, peer);
 }
 
-static void receive_bytes(struct peer *peer, void *offer, void *into, size_t size,
-                          struct sequel sequel)
+static void receive_bytes(struct ucx_peer *peer, void *offer, void *into, size_t size,
+                          struct completion completion)
 {
     ucp_request_param_t how;
     followed(&how, peer, 0)->cb.recv_am = bytes_received;
-    ami_ucx_follow(
-        peer, ami_ucp.am_recv_data_nbx(peer->ucx->engine.worker, offer, into, size, &how), sequel);
+    ami_ucx_follow(peer,
+                   ami_ucp.am_recv_data_nbx(peer->ucx->engine.worker, offer, into, size, &how),
+                   completion);
 }
 
-static void serve(struct peer *peer, struct note note, void *offer)
+static void serve(struct ucx_peer *peer, struct note note, void *offer)
 {
-    const struct transport_env *env = peer->ucx->env;
+    const struct transport_env *env = peer->ucx->base.env;
     void *bytes = env->resolve(env->core, note.region, note.offset, note.size);
     if (bytes && note.step == WRITE) {
         receive_bytes(peer, offer, bytes, note.size,
-                      (struct sequel){confirm_write, (void *)(uintptr_t)note.token});
+                      (struct completion){confirm_write, (void *)(uintptr_t)note.token});
     } else {
         note.step = bytes ? REPLY : STALE;
         send_note(peer, note, bytes);
@@ -76,7 +77,7 @@ static void serve(struct peer *peer, struct note note, void *offer)
 }
 
 /* Answers come nearly in order, so the search is short. */
-static void take_answer(struct peer *peer, struct note note, void *offer)
+static void take_answer(struct ucx_peer *peer, struct note note, void *offer)
 {
     struct transfer *before = NULL, *transfer = peer->waiting.first;
     for (; transfer && (uintptr_t)transfer != note.token; transfer = transfer->next)
@@ -88,10 +89,10 @@ static void take_answer(struct peer *peer, struct note note, void *offer)
         peer->waiting.last = before;
     transfer->next = NULL;
 
-    const struct transport_env *env = peer->ucx->env;
+    const struct transport_env *env = peer->ucx->base.env;
     if (note.step == REPLY)
         receive_bytes(peer, offer, transfer->local, transfer->size,
-                      (struct sequel){ami_ucx_finish, transfer});
+                      (struct completion){ami_ucx_finish, transfer});
     else if (note.step == WRITTEN)
         env->finished(env->core, transfer, AM_OK);
     else
@@ -109,7 +110,7 @@ ucs_status_t ami_ucx_note_arrived(void *user, const void *header, size_t header_
     if (header_size != sizeof note)
         return UCS_OK;
     memcpy(&note, header, sizeof note);
-    struct peer *peer = sender_of(ucx, note.sender);
+    struct ucx_peer *peer = sender_of(ucx, note.sender);
     bool has_bytes = (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && size == note.size;
     if (!peer || has_bytes != (note.step == WRITE || note.step == REPLY))
         return UCS_OK;
@@ -120,7 +121,7 @@ ucs_status_t ami_ucx_note_arrived(void *user, const void *header, size_t header_
     return UCS_OK;
 }
 
-void ami_ucx_start_bulk(struct peer *peer, struct transfer *transfer)
+void ami_ucx_start_bulk(struct ucx_peer *peer, struct transfer *transfer)
 {
     bool put = transfer->kind == TRANSFER_PUT;
     const struct note note = {.token = (uintptr_t)transfer,

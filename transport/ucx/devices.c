@@ -1,6 +1,6 @@
 #include "transport/ucx/devices.h"
 
-#include "transport/base/error.h"
+#include "base/error.h"
 
 #include <am/am.h>
 #include <glob.h>

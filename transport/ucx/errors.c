@@ -1,7 +1,7 @@
 /* UCX's statuses say little and its log says why, so the log is kept for the next error's text. */
 #include "transport/ucx/library.h"
 
-#include "transport/base/clock.h"
+#include "base/clock.h"
 #include "transport/transport.h"
 
 #include <pthread.h>

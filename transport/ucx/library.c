@@ -1,6 +1,6 @@
 #include "transport/ucx/library.h"
 
-#include "transport/base/loader.h"
+#include "base/loader.h"
 #include "transport/transport.h"
 
 #include <pthread.h>

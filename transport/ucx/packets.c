@@ -14,7 +14,7 @@
 
 struct buffer {
     struct buffer *next;
-    size_t size; /* while it is held */
+
     char packet[UCX_PACKET_MAX + TRAILER_SIZE];
 };
 
@@ -25,7 +25,7 @@ struct early_packet {
     char packet[];
 };
 
-static void release_buffer(struct peer *peer, void *subject)
+static void release_buffer(struct ucx_peer *peer, void *subject)
 {
     struct ucx *ucx = peer->ucx;
     struct buffer *buffer = subject;
@@ -43,8 +43,8 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
 {
     (void)least;
     struct ucx *ucx = ucx_of(link->via);
-    struct peer *peer = peer_of(ucx, link->rank);
-    if (unlikely(!peer || peer->buffers >= BUFFERS_MAX))
+    struct ucx_peer *peer = link->context;
+    if (unlikely(peer->buffers >= BUFFERS_MAX))
         return AM_AGAIN;
     if (!peer->current && likely(ucx->spare)) {
         peer->current = ucx->spare;
@@ -58,47 +58,25 @@ int ami_ucx_acquire(struct link *link, size_t least, void **buffer, size_t *room
     return AM_OK;
 }
 
-static inline void send_packet(struct peer *peer, struct buffer *buffer, size_t size)
+static inline void send_packet(struct ucx_peer *peer, struct buffer *buffer, size_t size)
 {
-    /* A reply needs UCX's handshake, which is thus over before the link can fill. */
+
     ucp_request_param_t how;
-    followed(&how, peer, UCP_AM_SEND_FLAG_EAGER | (peer->spoke ? 0 : UCP_AM_SEND_FLAG_REPLY));
+    followed(&how, peer, UCP_AM_SEND_FLAG_EAGER);
     ucs_status_ptr_t request =
         ami_ucp.am_send_nbx(peer->ep, MESSAGE_PACKET, NULL, 0, buffer->packet, size, &how);
     if (likely(!request))
         release_buffer(peer, buffer);
     else
-        ami_ucx_follow(peer, request, (struct sequel){release_buffer, buffer});
+        ami_ucx_follow(peer, request, (struct completion){release_buffer, buffer});
     want_fence(peer);
-}
-
-static void hold(struct peer *peer, struct buffer *buffer, size_t size)
-{
-    struct buffer **end = &peer->held;
-    while (*end)
-        end = &(*end)->next;
-    buffer->next = NULL;
-    buffer->size = size;
-    *end = buffer;
-    peer->requests++;
-    peer->ucx->requests++;
-}
-
-void ami_ucx_send_held(struct peer *peer)
-{
-    for (struct buffer *buffer; (buffer = peer->held);) {
-        peer->held = buffer->next;
-        peer->requests--;
-        peer->ucx->requests--;
-        send_packet(peer, buffer, buffer->size);
-    }
 }
 
 void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
 {
-    const struct transport_env *env = ucx_of(link->via)->env;
-    struct peer *peer = ucx_of(link->via)->peers[link->rank];
-    if (unlikely(peer->health != PEER_LIVE))
+    const struct transport_env *env = link->via->env;
+    struct ucx_peer *peer = link->context;
+    if (unlikely(!is_live(peer)))
         return;
     struct buffer *buffer = peer->current;
     peer->current = NULL;
@@ -108,10 +86,7 @@ void ami_ucx_publish(struct link *link, uint64_t header, size_t size)
     header = (header & ~UINT64_C(0xff)) | (sequence & 0xff);
     memcpy(buffer->packet, &header, sizeof header);
     memcpy(buffer->packet + size, &trailer, sizeof trailer);
-    if (likely(peer->heard))
-        send_packet(peer, buffer, size + TRAILER_SIZE);
-    else
-        hold(peer, buffer, size + TRAILER_SIZE);
+    send_packet(peer, buffer, size + TRAILER_SIZE);
 }
 
 /*
@@ -123,7 +98,7 @@ bool ami_ucx_sending(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
     while (ucx->unfenced && !ucx->requests) {
-        struct peer *peer = ucx->unfenced;
+        struct ucx_peer *peer = ucx->unfenced;
         ucx->unfenced = peer->next_unfenced;
         peer->unfenced = false;
         ami_ucx_send_bare(peer, MESSAGE_PACKET, NULL, 0);
@@ -131,12 +106,12 @@ bool ami_ucx_sending(struct transport *transport)
     return ucx->requests > 0;
 }
 
-static void keep_early(struct peer *peer, uint16_t sequence, const void *packet, size_t size)
+static void keep_early(struct ucx_peer *peer, uint16_t sequence, const void *packet, size_t size)
 {
     uint16_t lead = (uint16_t)(sequence - peer->next_in);
     struct early_packet *early = lead <= INT16_MAX ? malloc(sizeof *early + size) : NULL;
     if (!early) {
-        ami_ucx_condemn(peer, "too many of its packets came out of order");
+        ami_ucx_mark_failed(peer, "too many of its packets came out of order");
         return;
     }
     struct early_packet **place = &peer->early;
@@ -147,9 +122,9 @@ static void keep_early(struct peer *peer, uint16_t sequence, const void *packet,
     *place = early;
 }
 
-static void deliver(struct peer *peer, const void *packet, size_t size)
+static void deliver(struct ucx_peer *peer, const void *packet, size_t size)
 {
-    const struct transport_env *env = peer->ucx->env;
+    const struct transport_env *env = peer->ucx->base.env;
     peer->next_in++;
     env->deliver(env->core, peer->rank, packet, size);
 }
@@ -169,7 +144,7 @@ ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unuse
     memcpy(&trailer, (char *)packet + size, sizeof trailer);
     uint16_t sequence = (uint16_t)((trailer >> RANK_BITS) << 8 | (header & 0xff));
 
-    struct peer *peer = sender_of(ucx, trailer & RANK_MASK);
+    struct ucx_peer *peer = sender_of(ucx, trailer & RANK_MASK);
     if (unlikely(!peer))
         return UCS_OK;
     if (unlikely(sequence != peer->next_in)) {
@@ -188,9 +163,9 @@ ucs_status_t ami_ucx_packet_arrived(void *user, const void *unused, size_t unuse
 
 void ami_ucx_free_packets(struct ucx *ucx)
 {
-    for (struct peer *peer = ucx->all; peer; peer = peer->next) {
+    for (struct ucx_peer *peer = ucx->all; peer; peer = peer->next) {
         FREE_CHAIN(peer->early, next);
-        FREE_CHAIN(peer->held, next);
+
         free(peer->current);
     }
     FREE_CHAIN(ucx->spare, next);

@@ -8,17 +8,17 @@
 
 #define BULK_MIN (128 * 1024) /* without RDMA, the core's packets carry less than this */
 
-static int register_memory(struct transport *transport, void *base, size_t size,
-                           void **registration, void *key)
+int ami_ucx_register_memory(struct transport *transport, const struct region *region,
+                            void **registration, void *key)
 {
     ucp_context_h context = ucx_of(transport)->engine.context;
-    const ucp_mem_map_params_t region = {
+    const ucp_mem_map_params_t range = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address = base,
-        .length = size,
+        .address = region->base,
+        .length = region->size,
     };
     ucp_mem_h memory;
-    ucs_status_t status = ami_ucp.mem_map(context, &region, &memory);
+    ucs_status_t status = ami_ucp.mem_map(context, &range, &memory);
     if (status != UCS_OK)
         return ami_ucx_fail("cannot register memory (is 'ulimit -l' high enough?)", status);
     void *packed;
@@ -28,9 +28,9 @@ static int register_memory(struct transport *transport, void *base, size_t size,
         ami_ucp.mem_unmap(context, memory);
         return ami_ucx_fail("cannot make a memory key", status);
     }
-    memcpy(key, packed, smaller(key_size, NETWORK_KEY_MAX));
+    memcpy(key, packed, smaller(key_size, TRANSPORT_KEY_MAX));
     ami_ucp.rkey_buffer_release(packed);
-    if (key_size > NETWORK_KEY_MAX) {
+    if (key_size > TRANSPORT_KEY_MAX) {
         ami_ucp.mem_unmap(context, memory);
         return ami_fail(AM_ERR_LIMIT, "ucx: too many devices for one memory key; "
                                       "name fewer in AM_UCX_DEVICES");
@@ -39,22 +39,22 @@ static int register_memory(struct transport *transport, void *base, size_t size,
     return (int)key_size;
 }
 
-static void deregister_memory(struct transport *transport, void *registration)
+void ami_ucx_deregister_memory(struct transport *transport, void *registration)
 {
     ami_ucp.mem_unmap(ucx_of(transport)->engine.context, registration);
 }
 
-static int import_key(struct transport *transport, struct link *link, struct span key,
-                      struct imported *imported)
+int ami_ucx_import_key(struct transport *transport, struct link *link, struct span key,
+                       struct imported *imported)
 {
     /* UCX takes no length, so a key that is cut short must run into zeros. */
-    char padded[2 * NETWORK_KEY_MAX] = {0};
-    if (key.size == 0 || key.size > NETWORK_KEY_MAX)
+    char padded[2 * TRANSPORT_KEY_MAX] = {0};
+    if (key.size == 0 || key.size > TRANSPORT_KEY_MAX)
         return ami_fail(AM_ERR_ARG, "the key's ucx section is malformed");
     memcpy(padded, key.data, key.size);
-    struct peer *peer = peer_of(ucx_of(transport), link->rank);
+    struct ucx_peer *peer = ucx_of(transport)->peers[link->rank];
     ucp_rkey_h unpacked = NULL;
-    if (peer && peer->rdma && peer->health == PEER_LIVE) {
+    if (peer && peer->rdma && is_live(peer)) {
         ucs_status_t status = ami_ucp.ep_rkey_unpack(peer->ep, padded, &unpacked);
         if (status != UCS_OK)
             return ami_ucx_fail("cannot import a memory key", status);
@@ -64,21 +64,21 @@ static int import_key(struct transport *transport, struct link *link, struct spa
     return AM_OK;
 }
 
-static void drop_key(const struct imported *imported)
+void ami_ucx_drop_key(const struct imported *imported)
 {
     if (imported->key)
         ami_ucp.rkey_destroy(imported->key);
 }
 
-void ami_ucx_finish(struct peer *peer, void *first)
+void ami_ucx_finish(struct ucx_peer *peer, void *first)
 {
-    const struct transport_env *env = peer->ucx->env;
+    const struct transport_env *env = peer->ucx->base.env;
     struct transfer_list chain = {.first = first};
-    while (chain.first && peer->health == PEER_LIVE)
+    while (chain.first && is_live(peer))
         env->finished(env->core, pop_transfer(&chain), AM_OK);
 }
 
-static void want_flush(struct peer *peer)
+static void want_flush(struct ucx_peer *peer)
 {
     if (peer->flushing || !peer->waiting.first)
         return;
@@ -87,7 +87,7 @@ static void want_flush(struct peer *peer)
     peer->ucx->to_flush = peer;
 }
 
-static void end_flush(struct peer *peer, void *puts)
+static void end_flush(struct ucx_peer *peer, void *puts)
 {
     peer->flushing = false;
     want_flush(peer);
@@ -98,15 +98,15 @@ static void end_flush(struct peer *peer, void *puts)
 void ami_ucx_flush_puts(struct ucx *ucx)
 {
     while (ucx->to_flush) {
-        struct peer *peer = ucx->to_flush;
+        struct ucx_peer *peer = ucx->to_flush;
         ucx->to_flush = peer->next_to_flush;
-        struct sequel sequel = {end_flush, peer->waiting.first};
+        struct completion completion = {end_flush, peer->waiting.first};
         peer->waiting.first = NULL;
-        ami_ucx_flush(peer, sequel);
+        ami_ucx_flush(peer, completion);
     }
 }
 
-static int start_rdma(struct peer *peer, struct transfer *transfer)
+static int start_rdma(struct ucx_peer *peer, struct transfer *transfer)
 {
     ucp_request_param_t how;
     followed(&how, peer, 0)->memh = transfer->registration;
@@ -117,7 +117,7 @@ static int start_rdma(struct peer *peer, struct transfer *transfer)
                                                    transfer->address, transfer->key, &how);
         if (!request)
             return TRANSFER_DONE;
-        ami_ucx_follow(peer, request, (struct sequel){ami_ucx_finish, transfer});
+        ami_ucx_follow(peer, request, (struct completion){ami_ucx_finish, transfer});
         return TRANSFER_STARTED;
     }
     /* UCX would register the source for writing, and fail the link if it is read-only. */
@@ -125,16 +125,17 @@ static int start_rdma(struct peer *peer, struct transfer *transfer)
         return TRANSFER_DECLINED;
     ucs_status_ptr_t request = ami_ucp.put_nbx(peer->ep, transfer->local, transfer->size,
                                                transfer->address, transfer->key, &how);
-    ami_ucx_follow(peer, request, (struct sequel){0});
+    ami_ucx_follow(peer, request, (struct completion){0});
     append_transfer(&peer->waiting, transfer);
     want_flush(peer);
     return TRANSFER_STARTED;
 }
 
-static int start(struct transport *transport, struct link *link, struct transfer *transfer)
+int ami_ucx_start_transfer(struct transport *transport, struct link *link,
+                           struct transfer *transfer)
 {
-    struct peer *peer = peer_of(ucx_of(transport), link->rank);
-    if (!peer || peer->health != PEER_LIVE)
+    struct ucx_peer *peer = ucx_of(transport)->peers[link->rank];
+    if (!peer || !is_live(peer))
         return TRANSFER_DECLINED;
     if (peer->rdma)
         return start_rdma(peer, transfer);
@@ -143,11 +144,3 @@ static int start(struct transport *transport, struct link *link, struct transfer
     ami_ucx_start_bulk(peer, transfer);
     return TRANSFER_STARTED;
 }
-
-const struct memory_ops ami_ucx_memory = {
-    .register_memory = register_memory,
-    .deregister_memory = deregister_memory,
-    .import_key = import_key,
-    .drop_key = drop_key,
-    .start = start,
-};

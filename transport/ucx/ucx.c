@@ -7,21 +7,22 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-static int make_card(struct ucx *ucx, const struct devices *devices)
+static int make_address(struct ucx *ucx, const struct devices *devices)
 {
     ucp_address_t *worker;
     size_t size;
     ucs_status_t status = ami_ucp.worker_get_address(ucx->engine.worker, &worker, &size);
     if (status != UCS_OK)
         return ami_ucx_fail("cannot get its address", status);
-    ucx->card = malloc(sizeof *ucx->card + size);
-    if (ucx->card) {
-        *ucx->card = (struct card){ucx->env->network_stack, devices->ip, devices->rdma};
-        memcpy(ucx->card->worker, worker, size);
-        ucx->base.address = (struct span){ucx->card, sizeof *ucx->card + size};
+    ucx->identity = malloc(sizeof *ucx->identity + size);
+    if (ucx->identity) {
+        *ucx->identity =
+            (struct ucx_address){ucx->base.env->network_stack, devices->ip, devices->rdma};
+        memcpy(ucx->identity->worker, worker, size);
+        ucx->base.address = (struct span){ucx->identity, sizeof *ucx->identity + size};
     }
     ami_ucp.worker_release_address(ucx->engine.worker, worker);
-    return ucx->card ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
+    return ucx->identity ? AM_OK : ami_fail(AM_ERR_NOMEM, "ucx: no memory for its address");
 }
 
 static int set_handler(struct ucx *ucx, enum message_id id, arrival_t *arrival)
@@ -38,13 +39,14 @@ static int set_handler(struct ucx *ucx, enum message_id id, arrival_t *arrival)
     return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
 }
 
-static int open_ucx(struct transport *transport, const struct transport_env *env)
+static int open_ucx(struct transport *transport)
 {
+    const struct transport_env *env = transport->env;
     struct ucx *ucx = ucx_of(transport);
-    ucx->env = env;
+
     ucx->hello = (struct hello){env->job, (uint64_t)env->rank};
-    ucx->anchor.fd = -1;
-    transport->packet_max = UCX_PACKET_MAX;
+    ucx->listener.fd = -1;
+    transport->caps.packet_max = UCX_PACKET_MAX;
     struct devices devices;
     int status = ami_ucx_choose_devices(env->settings->ucx_devices, &devices);
     if (status != AM_OK)
@@ -55,20 +57,21 @@ static int open_ucx(struct transport *transport, const struct transport_env *env
     const struct engine_options options = {
         .devices = devices.names,
         .timeout_s = env->settings->timeout_s,
-        .request_size = sizeof(struct sequel),
+        .request_size = sizeof(struct completion),
         .ranks = env->size,
         .epoll_fd = ucx->base.fd,
     };
     if (devices.ip.any.sa_family != AF_UNSPEC)
-        status = ami_anchor_open(&ucx->anchor, &devices.ip);
+        status = ami_listener_open(&ucx->listener, &devices.ip);
     if (status || (status = ami_ucx_start(&options, &ucx->engine)) ||
         (status = set_handler(ucx, MESSAGE_PACKET, ami_ucx_packet_arrived)) ||
         (status = set_handler(ucx, MESSAGE_HELLO, ami_ucx_hello_arrived)) ||
+        (status = set_handler(ucx, MESSAGE_READY, ami_ucx_ready_arrived)) ||
         (status = set_handler(ucx, MESSAGE_NOTE, ami_ucx_note_arrived)))
         return status;
     snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
              ami_ucp.get_version_string(), devices.names);
-    return make_card(ucx, &devices);
+    return make_address(ucx, &devices);
 }
 
 static void close_ucx(struct transport *transport)
@@ -77,20 +80,20 @@ static void close_ucx(struct transport *transport)
     ucx->closing = true;
     ami_ucx_disconnect_all(ucx);
     ami_ucx_stop(&ucx->engine);
-    ami_anchor_close(&ucx->anchor);
+    ami_listener_close(&ucx->listener);
     ami_ucx_free_packets(ucx);
     FREE_CHAIN(ucx->all, next);
     if (ucx->base.fd >= 0)
         close(ucx->base.fd);
-    free(ucx->card);
+    free(ucx->identity);
     free(ucx->peers);
 }
 
-static int join(struct transport *transport, struct link **links)
+static int join(struct transport *transport, int link_count)
 {
-    (void)links;
+    (void)link_count;
     struct ucx *ucx = ucx_of(transport);
-    ucx->peers = calloc((size_t)ucx->env->size, sizeof(struct peer *));
+    ucx->peers = calloc((size_t)ucx->base.env->size, sizeof(struct ucx_peer *));
     return ucx->peers ? AM_OK : ami_fail_errno("ucx: allocating the table of peers");
 }
 
@@ -107,14 +110,14 @@ static bool poll_ucx(struct transport *transport)
 static void tick(struct transport *transport, uint64_t now)
 {
     (void)now;
-    ami_ucx_check_lifelines(ucx_of(transport));
-    ami_anchor_tend(&ucx_of(transport)->anchor);
+    ami_ucx_check_keepalives(ucx_of(transport));
+    ami_listener_tend(&ucx_of(transport)->listener);
 }
 
 static int arm(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
-    ami_ucx_check_lifelines(ucx);
+    ami_ucx_check_keepalives(ucx);
     if (ucx->to_flush || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
         return 0;
     /* Over shared memory, nothing wakes a sender when room appears. */
@@ -123,11 +126,12 @@ static int arm(struct transport *transport)
 
 const struct transport_ops ami_ucx_transport = {
     .name = "ucx",
-    .network = true,
+    .reach = REACH_ANY,
     .size = sizeof(struct ucx),
     .open = open_ucx,
     .join = join,
     .close = close_ucx,
+    .connect = ami_ucx_connect,
     .disconnect = ami_ucx_disconnect,
     .acquire = ami_ucx_acquire,
     .publish = ami_ucx_publish,
@@ -135,5 +139,10 @@ const struct transport_ops ami_ucx_transport = {
     .tick = tick,
     .arm = arm,
     .sending = ami_ucx_sending,
-    .memory = &ami_ucx_memory,
+    .register_memory = ami_ucx_register_memory,
+    .deregister_memory = ami_ucx_deregister_memory,
+    .import_key = ami_ucx_import_key,
+    .drop_key = ami_ucx_drop_key,
+    .start = ami_ucx_start_transfer,
+
 };

@@ -1,10 +1,10 @@
 /*
  * A peer's life: handshake, probes and failure.
  *
- * Ranks swap queue pair numbers in datagrams. A rank that wants a link repeats its greeting until
- * it hears that the other end can receive; the other only answers. Both may want it at once.
+ * Ranks swap queue pair numbers in datagrams. Each end repeats its own until it hears that the
+ * other can receive.
  */
-#include "transport/base/clock.h"
+#include "base/clock.h"
 #include "transport/verbs/state.h"
 
 #include <errno.h>
@@ -17,11 +17,13 @@
 #define RETRY_WHILE_FULL 7 /* for ever: a receiver without buffers is busy, not dead */
 #define FULL_PAUSE 12      /* 0.64 ms */
 #define PROBES_PER_TIMEOUT 5
-#define VOUCHED_TIMEOUTS 100 /* for which a rank that others watch may ignore a greeting */
+#define PRESUMED_ALIVE_TIMEOUTS                                                                    \
+    100 /* for which a rank that others watch may ignore a handshake                               \
+         */
 #define FAREWELL_NS (100 * NS_PER_MS)
 #define PSN_MASK 0xffffffU
 
-struct greeting {
+struct handshake {
     uint64_t job; /* another job may have taken over a queue pair's number */
     uint32_t from, to, qpn;
     uint16_t state; /* the sender's view of the link; PEER_CLOSED says farewell */
@@ -30,7 +32,7 @@ struct greeting {
 
 static uint64_t timeout_ns(const struct verbs *verbs)
 {
-    return verbs->env->settings->timeout_s * NS_PER_S;
+    return verbs->transport.env->settings->timeout_s * NS_PER_S;
 }
 
 /*
@@ -57,7 +59,7 @@ static struct ibv_ah_attr route_to(const struct verbs *verbs, const struct addre
     };
 }
 
-void ami_verbs_fail(struct peer *peer, const char *format, ...)
+void ami_verbs_fail(struct verbs_peer *peer, const char *format, ...)
 {
     if (peer->state >= PEER_FAILED)
         return;
@@ -67,12 +69,12 @@ void ami_verbs_fail(struct peer *peer, const char *format, ...)
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
     peer->state = PEER_FAILED;
-    const struct transport_env *env = peer->verbs->env;
+    const struct transport_env *env = peer->verbs->transport.env;
     if (peer->rank != env->rank)
-        env->lost(env->core, peer->rank, *why ? why : NULL);
+        env->lost(env->core, peer->rank, *why ? LOSS_UNREACHABLE : LOSS_CLOSED, why);
 }
 
-static int create_qp(struct verbs *verbs, struct peer *peer)
+static int create_qp(struct verbs *verbs, struct verbs_peer *peer)
 {
     /* No attribute gives the inline limit: ask for less until the device agrees. */
     for (uint32_t wanted = verbs->inline_request;; wanted = wanted > 32 ? wanted / 2 : 0) {
@@ -103,7 +105,7 @@ static int create_qp(struct verbs *verbs, struct peer *peer)
 int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address **address)
 {
     struct span found;
-    int status = verbs->env->locate(verbs->env->core, rank, &found);
+    int status = verbs->transport.env->locate(verbs->transport.env->core, rank, &found);
     if (status < 0)
         return status;
     *address = found.data;
@@ -121,16 +123,16 @@ int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address *
 }
 
 /* NULL if memory is short. A peer that can have no queue pair comes back failed. */
-static struct peer *find_peer(struct verbs *verbs, int rank)
+static struct verbs_peer *find_peer(struct verbs *verbs, int rank)
 {
     if (verbs->peers[rank])
         return verbs->peers[rank];
-    struct peer *peer = malloc(sizeof *peer);
+    struct verbs_peer *peer = malloc(sizeof *peer);
     if (!peer) {
         ami_set_error("verbs: no memory for a link to rank %d", rank);
         return NULL;
     }
-    *peer = (struct peer){.verbs = verbs, .rank = rank, .next = verbs->all};
+    *peer = (struct verbs_peer){.verbs = verbs, .rank = rank, .next = verbs->all};
     verbs->all = verbs->peers[rank] = peer;
     if (ami_verbs_locate(verbs, rank, &peer->address) < 0 || create_qp(verbs, peer) < 0)
         ami_verbs_fail(peer, "%s", am_last_error());
@@ -138,7 +140,7 @@ static struct peer *find_peer(struct verbs *verbs, int rank)
 }
 
 /* Leaves the peer in the given state, or failed. */
-static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
+static void connect_qp(struct verbs_peer *peer, uint32_t qpn, enum peer_state state)
 {
     const struct verbs *verbs = peer->verbs;
     const struct address *to = peer->address;
@@ -146,7 +148,7 @@ static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
     struct ibv_qp_attr receive = {
         .qp_state = IBV_QPS_RTR,
         .path_mtu = (enum ibv_mtu)smaller(verbs->address.mtu, to->mtu),
-        .rq_psn = verbs->env->job & PSN_MASK,
+        .rq_psn = verbs->transport.env->job & PSN_MASK,
         .dest_qp_num = qpn,
         .ah_attr = route_to(verbs, to),
         .max_dest_rd_atomic = verbs->address.reads_accepted,
@@ -154,7 +156,7 @@ static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
     };
     struct ibv_qp_attr send = {
         .qp_state = IBV_QPS_RTS,
-        .sq_psn = verbs->env->job & PSN_MASK,
+        .sq_psn = verbs->transport.env->job & PSN_MASK,
         .max_rd_atomic = smaller(verbs->port.limits.max_qp_init_rd_atom, to->reads_accepted),
         .timeout = ack_timeout_exponent(verbs),
         .retry_cnt = RETRIES,
@@ -175,7 +177,7 @@ static void connect_qp(struct peer *peer, uint32_t qpn, enum peer_state state)
 }
 
 /* Returns whether it was posted. One that was not counts as lost, and so is repeated. */
-static bool greet(struct peer *peer, enum peer_state state)
+static bool send_handshake(struct verbs_peer *peer, enum peer_state state)
 {
     struct verbs *verbs = peer->verbs;
     if (peer->state >= PEER_FAILED)
@@ -186,10 +188,14 @@ static bool greet(struct peer *peer, enum peer_state state)
     char *buffer = peer->route ? take_buffer(verbs, 0) : NULL;
     if (!buffer)
         return false;
-    const struct greeting greeting = {
-        verbs->env->job, verbs->env->rank, peer->rank, peer->qp->qp_num, state, verbs->window};
+    const struct handshake handshake = {verbs->transport.env->job,
+                                        verbs->transport.env->rank,
+                                        peer->rank,
+                                        peer->qp->qp_num,
+                                        state,
+                                        verbs->window};
     struct ibv_sge span =
-        pool_span(verbs, memcpy(buffer, &greeting, sizeof greeting), sizeof greeting);
+        pool_span(verbs, memcpy(buffer, &handshake, sizeof handshake), sizeof handshake);
     struct ibv_send_wr request = {
         (uintptr_t)buffer + ID_DATAGRAM, .sg_list = &span, .num_sge = 1, .opcode = IBV_WR_SEND,
         .wr.ud = {peer->route, peer->address->datagram_qpn, DATAGRAM_KEY}};
@@ -200,30 +206,45 @@ static bool greet(struct peer *peer, enum peer_state state)
     return false;
 }
 
-struct peer *ami_verbs_want_peer(struct verbs *verbs, int rank)
+struct verbs_peer *ami_verbs_want_peer(struct verbs *verbs, int rank)
 {
-    struct peer *peer = find_peer(verbs, rank);
+    struct verbs_peer *peer = find_peer(verbs, rank);
     if (!peer || peer->wanted || peer->state >= PEER_READY)
         return peer;
     peer->wanted = true;
-    if (rank == verbs->env->rank)
+    if (rank == verbs->transport.env->rank)
         connect_qp(peer, peer->qp->qp_num, PEER_READY);
     else
-        greet(peer, peer->state);
+        send_handshake(peer, peer->state);
     return peer;
+}
+
+int ami_verbs_connect(struct link *link)
+{
+    return ami_verbs_want_peer(as_verbs(link->via), link->rank) ? AM_OK : AM_ERR_NOMEM;
+}
+
+/* The last datagram may be lost, so a send on the queue pair tells the other end for certain. */
+void ami_verbs_ready(struct verbs_peer *peer)
+{
+    const struct transport_env *env = peer->verbs->transport.env;
+    peer->state = PEER_READY;
+    ami_verbs_confirm(peer);
+    env->connected(env->core, peer->rank);
 }
 
 void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t size)
 {
-    const struct transport_env *env = verbs->env;
-    struct greeting theirs;
+    const struct transport_env *env = verbs->transport.env;
+    struct handshake theirs;
     if (size != sizeof(struct ibv_grh) + sizeof theirs)
         return;
     memcpy(&theirs, buffer + sizeof(struct ibv_grh), sizeof theirs);
     if (theirs.job != env->job || theirs.to != (uint32_t)env->rank ||
         theirs.from >= (uint32_t)env->size)
         return;
-    struct peer *peer = find_peer(verbs, (int)theirs.from);
+    env->requested(env->core, (int)theirs.from);
+    struct verbs_peer *peer = verbs->peers[theirs.from];
     if (!peer)
         return;
     if (theirs.state == PEER_CLOSED)
@@ -233,29 +254,30 @@ void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t siz
         connect_qp(peer, theirs.qpn, PEER_HEARD);
     }
     if (peer->state == PEER_HEARD && theirs.state != PEER_NEW)
-        peer->state = PEER_READY;
+        ami_verbs_ready(peer);
     if (theirs.state < PEER_READY)
-        greet(peer, peer->state);
+        send_handshake(peer, peer->state);
 }
 
-static void await_greeting(struct peer *peer)
+static void await_handshake(struct verbs_peer *peer)
 {
     const struct verbs *verbs = peer->verbs;
-    bool may_be_computing = peer->silent_ns / VOUCHED_TIMEOUTS < timeout_ns(verbs) &&
-                            verbs->env->vouches(verbs->env->core, peer->rank);
+    bool may_be_computing =
+        peer->silent_ns / PRESUMED_ALIVE_TIMEOUTS < timeout_ns(verbs) &&
+        verbs->transport.env->presumed_alive(verbs->transport.env->core, peer->rank);
     if (peer->silent_ns >= timeout_ns(verbs) / 10 * 9 && !may_be_computing) {
         ami_verbs_fail(peer,
                        "it did not answer a verbs connection from %s; check that it runs and "
                        "that AM_VERBS_DEVICE and AM_VERBS_GID choose one network on all "
                        "hosts, or raise AM_TIMEOUT",
                        verbs->transport.detail);
-    } else if (peer->silent_ns >= peer->greet_after_ns) {
-        peer->greet_after_ns = peer->silent_ns + smaller(peer->silent_ns / 4, NS_PER_S);
-        greet(peer, peer->state);
+    } else if (peer->silent_ns >= peer->repeat_after_ns) {
+        peer->repeat_after_ns = peer->silent_ns + smaller(peer->silent_ns / 4, NS_PER_S);
+        send_handshake(peer, peer->state);
     }
 }
 
-static void stop(struct peer *peer)
+static void stop(struct verbs_peer *peer)
 {
     /* Keeps the NIC from the buffers. Destroying the queue pair would lose receive buffers. */
     if (peer->qp && peer->state != PEER_CLOSED)
@@ -264,7 +286,7 @@ static void stop(struct peer *peer)
     ami_verbs_abandon(peer);
 }
 
-void ami_verbs_watch(struct peer *peer, uint64_t elapsed_ns)
+void ami_verbs_watch(struct verbs_peer *peer, uint64_t elapsed_ns)
 {
     const struct verbs *verbs = peer->verbs;
     if (peer->state == PEER_READY) {
@@ -278,19 +300,19 @@ void ami_verbs_watch(struct peer *peer, uint64_t elapsed_ns)
     } else if (peer->state < PEER_READY && peer->wanted) {
         /* Time that this rank spent away is not the peer's. */
         peer->silent_ns += smaller(elapsed_ns, timeout_ns(verbs) / 4);
-        await_greeting(peer);
-    } else if (peer->state >= PEER_FAILED && peer->rank == verbs->env->rank) {
+        await_handshake(peer);
+    } else if (peer->state >= PEER_FAILED && peer->rank == verbs->transport.env->rank) {
         stop(peer); /* the core never loses its own rank, so it will not disconnect this link */
         for (struct transfer *transfer; (transfer = ami_verbs_take_transfer(peer));)
-            verbs->env->finished(
-                verbs->env->core, transfer,
+            verbs->transport.env->finished(
+                verbs->transport.env->core, transfer,
                 ami_fail(AM_ERR_SYSTEM, "verbs: this rank's link to itself failed; see 'dmesg'"));
     }
 }
 
 void ami_verbs_disconnect(struct link *link)
 {
-    struct peer *peer = as_verbs(link->via)->peers[link->rank];
+    struct verbs_peer *peer = as_verbs(link->via)->peers[link->rank];
     if (!peer)
         return;
     stop(peer);
@@ -299,9 +321,9 @@ void ami_verbs_disconnect(struct link *link)
 }
 
 /* Spares the peer a time-out on whatever it still has in flight. It may be lost without harm. */
-static void say_farewell(struct peer *peer, uint64_t deadline_ns)
+static void say_farewell(struct verbs_peer *peer, uint64_t deadline_ns)
 {
-    if (peer->verbs->packets_unconfirmed || !peer->route || !greet(peer, PEER_CLOSED))
+    if (peer->verbs->packets_unconfirmed || !peer->route || !send_handshake(peer, PEER_CLOSED))
         return;
     struct ibv_wc completion = {0};
     while ((completion.wr_id & ID_KIND_MASK) != ID_DATAGRAM && now_ns() < deadline_ns)
@@ -313,9 +335,9 @@ static void say_farewell(struct peer *peer, uint64_t deadline_ns)
 void ami_verbs_disconnect_all(struct verbs *verbs)
 {
     uint64_t deadline_ns = now_ns() + FAREWELL_NS;
-    for (struct peer *peer = verbs->all; peer; peer = peer->next)
+    for (struct verbs_peer *peer = verbs->all; peer; peer = peer->next)
         say_farewell(peer, deadline_ns);
-    for (struct peer *peer; (peer = verbs->all); free(peer)) {
+    for (struct verbs_peer *peer; (peer = verbs->all); free(peer)) {
         verbs->all = peer->next;
         if (peer->qp)
             ami_ibv.destroy_qp(peer->qp);

@@ -44,7 +44,7 @@ static void choose_sizes(struct verbs *verbs)
     size_t affordable = clamped(memlock_limit() / 8 / BUFFER_SIZE, 128, 2 * SEND_BUFFERS_MAX);
     verbs->receive_buffer_count = smaller(affordable, verbs->port.limits.max_srq_wr);
     verbs->send_buffer_count = affordable / 2;
-    verbs->work_limit = smaller((size_t)verbs->env->size * SEND_DEPTH, WORK_LIMIT);
+    verbs->work_limit = smaller((size_t)verbs->transport.env->size * SEND_DEPTH, WORK_LIMIT);
 }
 
 static int create_queues(struct verbs *verbs)
@@ -61,7 +61,8 @@ static int create_queues(struct verbs *verbs)
     /* Twice the work: a failed peer's share is reused while its flushed requests still wait. */
     unsigned entries =
         2 * verbs->work_limit + verbs->receive_buffer_count + verbs->send_buffer_count;
-    int vector = context->num_comp_vectors ? verbs->env->rank % context->num_comp_vectors : 0;
+    int vector =
+        context->num_comp_vectors ? verbs->transport.env->rank % context->num_comp_vectors : 0;
     verbs->cq = ami_ibv.create_cq(context, (int)entries, NULL, verbs->channel, vector);
     if (!verbs->cq)
         return ami_verbs_pinning_error("verbs: creating a completion queue");
@@ -121,7 +122,7 @@ static int create_pool(struct verbs *verbs)
 int ami_verbs_open_device(struct verbs *verbs)
 {
     const struct port *port = &verbs->port;
-    int status = ami_verbs_open_port(verbs->env->settings, &verbs->port);
+    int status = ami_verbs_open_port(verbs->transport.env->settings, &verbs->port);
     if (status != AM_OK)
         return status;
     choose_sizes(verbs);

@@ -1,6 +1,6 @@
 #include "transport/verbs/library.h"
 
-#include "transport/base/loader.h"
+#include "base/loader.h"
 
 #include <am/am.h>
 #include <pthread.h>

@@ -13,7 +13,7 @@
 
 #define SIGNAL_EVERY 16
 
-void ami_verbs_post(struct peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
+void ami_verbs_post(struct verbs_peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
                     struct work work)
 {
     struct verbs *verbs = peer->verbs;
@@ -39,9 +39,9 @@ void ami_verbs_post(struct peer *peer, struct ibv_send_wr *request, struct ibv_s
     }
 }
 
-static void post_send(struct peer *peer, const char *packet, size_t size, struct work work)
+static void post_send(struct verbs_peer *peer, const char *packet, size_t size, struct work work)
 {
-    uint32_t word = peer->credits_owed << RANK_BITS | (uint32_t)peer->verbs->env->rank;
+    uint32_t word = peer->credits_owed << RANK_BITS | (uint32_t)peer->verbs->transport.env->rank;
     struct ibv_send_wr request = {.opcode = IBV_WR_SEND_WITH_IMM,
                                   .send_flags = work.buffer ? 0 : IBV_SEND_INLINE,
                                   .imm_data = htobe32(word)};
@@ -49,7 +49,14 @@ static void post_send(struct peer *peer, const char *packet, size_t size, struct
     ami_verbs_post(peer, &request, pool_span(peer->verbs, packet, size), work);
 }
 
-static void drop_packet(struct peer *peer)
+void ami_verbs_confirm(struct verbs_peer *peer)
+{
+    peer->verbs->packets_unconfirmed++;
+    peer->wants_signal = true;
+    post_send(peer, NULL, 0, (struct work){.kind = WORK_PACKET});
+}
+
+static void drop_packet(struct verbs_peer *peer)
 {
     if (peer->packet && peer->packet != peer->spare)
         give_buffer(peer->verbs, peer->packet);
@@ -57,7 +64,7 @@ static void drop_packet(struct peer *peer)
     peer->parked_size = 0;
 }
 
-static bool post_packet(struct peer *peer)
+static bool post_packet(struct verbs_peer *peer)
 {
     size_t size = peer->parked_size;
     struct work work = {.kind = WORK_PACKET};
@@ -81,9 +88,8 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
 {
     (void)least;
     struct verbs *verbs = as_verbs(link->via);
-    struct peer *peer = verbs->peers[link->rank];
-    if (unlikely(!peer || peer->state != PEER_READY))
-        return ami_verbs_want_peer(verbs, link->rank) ? AM_AGAIN : AM_ERR_NOMEM;
+    struct verbs_peer *peer = verbs->peers[link->rank];
+
     if (!peer->credits || peer->parked_size)
         return AM_AGAIN;
     /* A link may keep its buffer for any time, so links get only half of the pool. */
@@ -101,7 +107,7 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
 
 void ami_verbs_publish(struct link *link, uint64_t header, size_t size)
 {
-    struct peer *peer = as_verbs(link->via)->peers[link->rank];
+    struct verbs_peer *peer = as_verbs(link->via)->peers[link->rank];
     if (unlikely(peer->state != PEER_READY))
         return;
     memcpy(peer->packet, &header, sizeof header);
@@ -116,7 +122,8 @@ void ami_verbs_publish(struct link *link, uint64_t header, size_t size)
 bool ami_verbs_sending(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
-    for (struct peer *peer = verbs->all; peer && verbs->packets_unsignalled; peer = peer->next) {
+    for (struct verbs_peer *peer = verbs->all; peer && verbs->packets_unsignalled;
+         peer = peer->next) {
         if (peer->unsignalled) {
             peer->wants_signal = true;
             mark_busy(peer);
@@ -126,13 +133,13 @@ bool ami_verbs_sending(struct transport *transport)
     return verbs->packets_unconfirmed > 0;
 }
 
-static bool owes_credits(const struct peer *peer)
+static bool owes_credits(const struct verbs_peer *peer)
 {
     return peer->credits_owed >= peer->verbs->window / 2;
 }
 
 /* Posts the most urgent request that can go now, if there is one. */
-static bool post_next(struct peer *peer)
+static bool post_next(struct verbs_peer *peer)
 {
     if (peer->parked_size && post_packet(peer))
         return true;
@@ -154,7 +161,7 @@ bool ami_verbs_push(struct verbs *verbs)
     struct peer_queue stuck = STAILQ_HEAD_INITIALIZER(stuck);
     struct peer_queue served = STAILQ_HEAD_INITIALIZER(served);
     unsigned before = verbs->work_count;
-    for (struct peer *peer; (peer = STAILQ_FIRST(&verbs->busy));) {
+    for (struct verbs_peer *peer; (peer = STAILQ_FIRST(&verbs->busy));) {
         STAILQ_REMOVE_HEAD(&verbs->busy, busy_entry);
         struct peer_queue *place = &stuck;
         while (has_room(peer) && post_next(peer))
@@ -169,7 +176,7 @@ bool ami_verbs_push(struct verbs *verbs)
     return verbs->work_count != before;
 }
 
-static struct work release_oldest(struct peer *peer)
+static struct work release_oldest(struct verbs_peer *peer)
 {
     struct work work = peer->work[peer->retired++ % SEND_DEPTH];
     peer->verbs->work_count--;
@@ -180,7 +187,7 @@ static struct work release_oldest(struct peer *peer)
 }
 
 /* One completion stands for all requests up to the first signalled one. */
-void ami_verbs_retire(struct peer *peer)
+void ami_verbs_retire(struct verbs_peer *peer)
 {
     struct work work;
     do
@@ -193,14 +200,14 @@ void ami_verbs_retire(struct peer *peer)
         return;
     if (work.copy_to)
         memcpy(work.copy_to, work.buffer, work.copy_size);
-    const struct transport_env *env = peer->verbs->env;
+    const struct transport_env *env = peer->verbs->transport.env;
     for (bool more = work.transfer; more;) {
         more = peer->transfers.first != work.transfer;
         env->finished(env->core, ami_verbs_take_transfer(peer), AM_OK);
     }
 }
 
-void ami_verbs_abandon(struct peer *peer)
+void ami_verbs_abandon(struct verbs_peer *peer)
 {
     while (peer->retired != peer->posted)
         release_oldest(peer);

@@ -11,7 +11,7 @@
 #ifndef TRANSPORT_VERBS_STATE_H
 #define TRANSPORT_VERBS_STATE_H
 
-#include "transport/base/transfer_list.h"
+#include "transport/transfer_list.h"
 #include "transport/verbs/port.h"
 
 #include <sys/queue.h>
@@ -51,7 +51,7 @@ enum peer_state {
 };
 
 /* Allocated on a link's first use. */
-struct peer {
+struct verbs_peer {
     struct verbs *verbs;
     const struct address *address;
     struct ibv_qp *qp;
@@ -76,20 +76,20 @@ struct peer {
     bool fencing, swapping;         /* a fence is in flight; a compare-and-swap for unposted is */
     uint64_t guess;                 /* at the word that the next compare-and-swap finds */
 
-    bool wanted;          /* by this rank, which therefore greets until the peer answers */
+    bool wanted; /* by this rank, which therefore repeats its handshake until the peer answers */
     struct ibv_ah *route; /* for datagrams */
-    uint64_t silent_ns, greet_after_ns;
+    uint64_t silent_ns, repeat_after_ns;
 
-    STAILQ_ENTRY(peer) busy_entry;
-    struct peer *next;
+    STAILQ_ENTRY(verbs_peer) busy_entry;
+    struct verbs_peer *next;
     struct work work[SEND_DEPTH];
 };
 
-STAILQ_HEAD(peer_queue, peer);
+STAILQ_HEAD(peer_queue, verbs_peer);
 
 struct verbs {
     struct transport transport;
-    const struct transport_env *env;
+
     struct port port;
     struct address address;
 
@@ -107,8 +107,8 @@ struct verbs {
     unsigned window;                 /* the credits that each peer gets */
     uint32_t inline_request;
 
-    struct peer **peers; /* by rank */
-    struct peer *all;
+    struct verbs_peer **peers; /* by rank */
+    struct verbs_peer *all;
     struct peer_queue busy; /* peers with something to post */
     size_t packets_unconfirmed;
     bool packets_unsignalled; /* perhaps, on some link */
@@ -131,37 +131,48 @@ void ami_verbs_post_receive(struct verbs *verbs, char *buffer);
 /* Fails if the rank is on another kind of network. */
 int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address **address);
 /* Starts connecting if need be. NULL if memory is short. */
-struct peer *ami_verbs_want_peer(struct verbs *verbs, int rank);
+struct verbs_peer *ami_verbs_want_peer(struct verbs *verbs, int rank);
 void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t size);
 /* Looks after a peer for which elapsed_ns have passed. */
-void ami_verbs_watch(struct peer *peer, uint64_t elapsed_ns);
-__attribute__((format(printf, 2, 3), cold)) void ami_verbs_fail(struct peer *peer,
+void ami_verbs_watch(struct verbs_peer *peer, uint64_t elapsed_ns);
+__attribute__((format(printf, 2, 3), cold)) void ami_verbs_fail(struct verbs_peer *peer,
                                                                 const char *format, ...);
+int ami_verbs_connect(struct link *link);
+/* The other end can receive. */
+void ami_verbs_ready(struct verbs_peer *peer);
 void ami_verbs_disconnect(struct link *link);
 void ami_verbs_disconnect_all(struct verbs *verbs);
 
 /* send.c */
 int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *room);
 void ami_verbs_publish(struct link *link, uint64_t header, size_t size);
+/* Sends an empty packet, which the core never sees. */
+void ami_verbs_confirm(struct verbs_peer *peer);
 bool ami_verbs_sending(struct transport *transport);
 /* Needs has_room. An empty span is none. On failure the peer fails, and the work stays recorded. */
-void ami_verbs_post(struct peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
+void ami_verbs_post(struct verbs_peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
                     struct work work);
 /* Posts what the busy peers have waiting, as far as there is room. Returns whether any went. */
 bool ami_verbs_push(struct verbs *verbs);
-void ami_verbs_retire(struct peer *peer);
+void ami_verbs_retire(struct verbs_peer *peer);
 /* Takes back the buffers of a peer whose queue pair has stopped. */
-void ami_verbs_abandon(struct peer *peer);
+void ami_verbs_abandon(struct verbs_peer *peer);
 
 /* transfer.c */
-extern const struct memory_ops ami_verbs_memory;
+int ami_verbs_register_memory(struct transport *transport, const struct region *region,
+                              void **registration, void *key);
+void ami_verbs_deregister_memory(struct transport *transport, void *registration);
+int ami_verbs_import_key(struct transport *transport, struct link *link, struct span key,
+                         struct imported *imported);
+int ami_verbs_start_transfer(struct transport *transport, struct link *link,
+                             struct transfer *transfer);
 /* These two post one request, and need has_room. They return false if there is none to post. */
-bool ami_verbs_post_transfer(struct peer *peer);
-bool ami_verbs_post_fence(struct peer *peer);
+bool ami_verbs_post_transfer(struct verbs_peer *peer);
+bool ami_verbs_post_fence(struct verbs_peer *peer);
 /* Whether the compare-and-swap that found this word ends its transfer. */
-bool ami_verbs_swap_took(struct peer *peer, const void *word);
+bool ami_verbs_swap_took(struct verbs_peer *peer, const void *word);
 /* Takes the first transfer off the peer's list, and unpins what was pinned for it. */
-struct transfer *ami_verbs_take_transfer(struct peer *peer);
+struct transfer *ami_verbs_take_transfer(struct verbs_peer *peer);
 
 static inline struct verbs *as_verbs(struct transport *transport)
 {
@@ -171,16 +182,16 @@ static inline struct verbs *as_verbs(struct transport *transport)
 static inline int remote_access(const struct verbs *verbs)
 {
     return IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
-           (verbs->transport.atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+           (verbs->transport.caps.flags & LINK_DEVICE_ATOMICS ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
-static inline bool has_room(const struct peer *peer)
+static inline bool has_room(const struct verbs_peer *peer)
 {
     return peer->state == PEER_READY && peer->posted - peer->retired < SEND_DEPTH &&
            peer->verbs->work_count < peer->verbs->work_limit;
 }
 
-static inline void mark_busy(struct peer *peer)
+static inline void mark_busy(struct verbs_peer *peer)
 {
     if (!peer->busy)
         STAILQ_INSERT_TAIL(&peer->verbs->busy, peer, busy_entry);

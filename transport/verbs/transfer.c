@@ -1,6 +1,6 @@
 /*
  * Registered memory, puts, gets and atomics. A peer's transfers are posted in the order that they
- * started. A transfer's state is a registration made for it alone, so none can go stale.
+ * started. A transfer's context is a registration made for it alone, so none can go stale.
  */
 #include "transport/verbs/state.h"
 
@@ -11,9 +11,11 @@
 #define PINNING_MIN (256 * 1024) /* from here on, pinning a buffer beats copying it */
 #define REQUEST_MAX (1U << 30)
 
-static int register_memory(struct transport *transport, void *base, size_t size,
-                           void **registration, void *key)
+int ami_verbs_register_memory(struct transport *transport, const struct region *region,
+                              void **registration, void *key)
 {
+    void *base = region->base;
+    size_t size = region->size;
     struct verbs *verbs = as_verbs(transport);
     char what[80];
     snprintf(what, sizeof what, "verbs: pinning %zu writable bytes", size);
@@ -30,14 +32,14 @@ static int register_memory(struct transport *transport, void *base, size_t size,
     return sizeof mr->rkey;
 }
 
-static void deregister_memory(struct transport *transport, void *registration)
+void ami_verbs_deregister_memory(struct transport *transport, void *registration)
 {
     (void)transport;
     ami_ibv.dereg_mr(registration);
 }
 
-static int import_key(struct transport *transport, struct link *link, struct span key,
-                      struct imported *imported)
+int ami_verbs_import_key(struct transport *transport, struct link *link, struct span key,
+                         struct imported *imported)
 {
     uint32_t rkey;
     if (key.size != sizeof rkey)
@@ -53,11 +55,11 @@ static uint32_t remote_key(const struct transfer *transfer)
     return (uint32_t)(uintptr_t)transfer->key;
 }
 
-struct transfer *ami_verbs_take_transfer(struct peer *peer)
+struct transfer *ami_verbs_take_transfer(struct verbs_peer *peer)
 {
     struct transfer *transfer = pop_transfer(&peer->transfers);
-    if (transfer && transfer->state)
-        ami_ibv.dereg_mr(transfer->state);
+    if (transfer && transfer->context)
+        ami_ibv.dereg_mr(transfer->context);
     return transfer;
 }
 
@@ -67,13 +69,13 @@ static char *take_bounce_buffer(struct verbs *verbs)
     return take_buffer(verbs, verbs->send_buffer_count / 4);
 }
 
-static bool post_chunk(struct peer *peer, struct transfer *transfer)
+static bool post_chunk(struct verbs_peer *peer, struct transfer *transfer)
 {
     struct verbs *verbs = peer->verbs;
     bool put = transfer->kind == TRANSFER_PUT;
     size_t offset = transfer->progress, left = transfer->size - offset;
     char *local = (char *)transfer->local + offset;
-    const struct ibv_mr *mr = transfer->state ? transfer->state : transfer->registration;
+    const struct ibv_mr *mr = transfer->context ? transfer->context : transfer->registration;
     struct ibv_sge span = {.addr = (uintptr_t)local};
     struct ibv_send_wr request = {.opcode = put ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
                                   .wr.rdma = {transfer->address + offset, remote_key(transfer)}};
@@ -104,7 +106,7 @@ static bool post_chunk(struct peer *peer, struct transfer *transfer)
 }
 
 /* A write is acknowledged before it reaches memory, but a later read cannot pass it. */
-bool ami_verbs_post_fence(struct peer *peer)
+bool ami_verbs_post_fence(struct verbs_peer *peer)
 {
     struct transfer *put = peer->unfenced;
     if (!put || peer->fencing)
@@ -136,7 +138,7 @@ static uint64_t applied(const struct transfer *transfer, uint64_t word)
  * The NIC adds and compares-and-swaps. The other operations guess the word until a swap succeeds,
  * and hold up the queue meanwhile: several at once would spoil each other's guesses.
  */
-static bool post_atomic(struct peer *peer, struct transfer *transfer)
+static bool post_atomic(struct verbs_peer *peer, struct transfer *transfer)
 {
     char *result = peer->swapping ? NULL : take_bounce_buffer(peer->verbs);
     if (!result)
@@ -162,7 +164,7 @@ static bool post_atomic(struct peer *peer, struct transfer *transfer)
     return true;
 }
 
-bool ami_verbs_swap_took(struct peer *peer, const void *word)
+bool ami_verbs_swap_took(struct verbs_peer *peer, const void *word)
 {
     uint64_t guessed = peer->guess;
     memcpy(&peer->guess, word, sizeof peer->guess);
@@ -174,22 +176,23 @@ bool ami_verbs_swap_took(struct peer *peer, const void *word)
     return true;
 }
 
-bool ami_verbs_post_transfer(struct peer *peer)
+bool ami_verbs_post_transfer(struct verbs_peer *peer)
 {
     struct transfer *transfer = peer->unposted;
     return transfer && (transfer->kind == TRANSFER_ATOMIC ? post_atomic(peer, transfer)
                                                           : post_chunk(peer, transfer));
 }
 
-static int start(struct transport *transport, struct link *link, struct transfer *transfer)
+int ami_verbs_start_transfer(struct transport *transport, struct link *link,
+                             struct transfer *transfer)
 {
     struct verbs *verbs = as_verbs(transport);
-    struct peer *peer = ami_verbs_want_peer(verbs, link->rank);
+    struct verbs_peer *peer = ami_verbs_want_peer(verbs, link->rank);
     if (!peer)
         return AM_ERR_NOMEM;
     /* If this fails, the buffer is bounced after all. */
     if (!transfer->registration && transfer->size >= PINNING_MIN)
-        transfer->state =
+        transfer->context =
             ami_ibv.reg_mr(verbs->domain, transfer->local, transfer->size,
                            transfer->kind == TRANSFER_GET ? IBV_ACCESS_LOCAL_WRITE : 0);
     append_transfer(&peer->transfers, transfer);
@@ -202,10 +205,3 @@ static int start(struct transport *transport, struct link *link, struct transfer
     mark_busy(peer);
     return TRANSFER_STARTED;
 }
-
-const struct memory_ops ami_verbs_memory = {
-    .register_memory = register_memory,
-    .deregister_memory = deregister_memory,
-    .import_key = import_key,
-    .start = start,
-};

@@ -1,5 +1,5 @@
 /* The verbs transport's operations table, and its receiving, polling and sleeping. */
-#include "transport/base/clock.h"
+#include "base/clock.h"
 #include "transport/verbs/state.h"
 
 #include <endian.h>
@@ -15,10 +15,10 @@ static void verbs_close(struct transport *transport)
     free(verbs->peers);
 }
 
-static int verbs_open(struct transport *transport, const struct transport_env *env)
+static int verbs_open(struct transport *transport)
 {
     struct verbs *verbs = as_verbs(transport);
-    verbs->env = env;
+
     verbs->inline_request = INLINE_REQUEST;
     STAILQ_INIT(&verbs->busy);
     int status = ami_verbs_load();
@@ -27,47 +27,47 @@ static int verbs_open(struct transport *transport, const struct transport_env *e
     if (status != AM_OK)
         return status;
     transport->address = (struct span){&verbs->address, sizeof verbs->address};
-    transport->packet_max = BUFFER_SIZE;
-    transport->passive = true;
-    transport->atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
+    bool atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
+    transport->caps = (struct link_caps){BUFFER_SIZE, .flags = LINK_PASSIVE_RMA |
+                                                               (atomics ? LINK_DEVICE_ATOMICS : 0)};
     ami_verbs_describe_port(&verbs->port, transport->detail, sizeof transport->detail);
     return AM_OK;
 }
 
-static int verbs_join(struct transport *transport, struct link **links)
+static int verbs_join(struct transport *transport, int link_count)
 {
     struct verbs *verbs = as_verbs(transport);
-    int size = verbs->env->size;
-    verbs->peers = calloc(size, sizeof(struct peer *));
+    int size = verbs->transport.env->size;
+    verbs->peers = calloc(size, sizeof(struct verbs_peer *));
     if (!verbs->peers)
         return ami_fail_errno("verbs: allocating the table of peers");
-    unsigned senders = 0;
-    for (int rank = 0; rank < size; rank++)
-        senders += links[rank]->via == transport;
+
     /*
      * A share also covers two credit messages. Among many senders the windows add up to more than
      * there is; should all send at once, their NICs try again until buffers are free.
      */
-    unsigned share = verbs->receive_buffer_count / (senders ? senders : 1);
+    unsigned share = verbs->receive_buffer_count / (unsigned)link_count;
     verbs->window = clamped(share, 16 + 2, SEND_DEPTH + 2) - 2;
     verbs->last_tick_ns = coarse_now_ns();
     /* If the job mixes InfiniBand and RoCE, some rank differs from the next. */
     const struct address *next;
-    return ami_verbs_locate(verbs, (verbs->env->rank + 1) % size, &next);
+    return ami_verbs_locate(verbs, (verbs->transport.env->rank + 1) % size, &next);
 }
 
 static void receive(struct verbs *verbs, const struct ibv_wc *completion, const char *packet)
 {
     uint32_t word = be32toh(completion->imm_data), rank = word & RANK_MASK;
-    struct peer *peer = rank < (uint32_t)verbs->env->size ? verbs->peers[rank] : NULL;
+    struct verbs_peer *peer =
+        rank < (uint32_t)verbs->transport.env->size ? verbs->peers[rank] : NULL;
     if (unlikely(!peer || peer->state == PEER_CLOSED))
         return;
     if (unlikely(peer->state == PEER_HEARD))
-        peer->state = PEER_READY; /* its last greeting is late or lost */
+        ami_verbs_ready(peer); /* its last handshake is late or lost */
     peer->credits += word >> RANK_BITS;
     if (completion->byte_len < PACKET_HEADER_SIZE)
         return;
-    verbs->env->deliver(verbs->env->core, peer->rank, packet, completion->byte_len);
+    verbs->transport.env->deliver(verbs->transport.env->core, peer->rank, packet,
+                                  completion->byte_len);
     if (++peer->credits_owed >= verbs->window / 2)
         mark_busy(peer);
 }
@@ -90,7 +90,7 @@ static void complete(struct verbs *verbs, const struct ibv_wc *completion)
 {
     void *subject = (void *)(uintptr_t)(completion->wr_id & ~(uint64_t)ID_KIND_MASK);
     bool succeeded = completion->status == IBV_WC_SUCCESS;
-    struct peer *peer = subject;
+    struct verbs_peer *peer = subject;
     switch (completion->wr_id & ID_KIND_MASK) {
     case ID_RECEIVE:
         if (succeeded && completion->qp_num == verbs->datagram_qp->qp_num)
@@ -171,7 +171,7 @@ static void verbs_tick(struct transport *transport, uint64_t now)
         take_event(verbs, &event);
         ami_ibv.ack_async_event(&event);
     }
-    for (struct peer *peer = verbs->all; peer; peer = peer->next) {
+    for (struct verbs_peer *peer = verbs->all; peer; peer = peer->next) {
         if (verbs->broken)
             ami_verbs_fail(peer, "this host's RDMA device failed: %s; see 'dmesg'", verbs->broken);
         ami_verbs_watch(peer, elapsed_ns);
@@ -196,11 +196,12 @@ static int verbs_arm(struct transport *transport)
 
 const struct transport_ops ami_verbs_transport = {
     .name = "verbs",
-    .network = true,
+    .reach = REACH_ANY,
     .size = sizeof(struct verbs),
     .open = verbs_open,
     .join = verbs_join,
     .close = verbs_close,
+    .connect = ami_verbs_connect,
     .disconnect = ami_verbs_disconnect,
     .acquire = ami_verbs_acquire,
     .publish = ami_verbs_publish,
@@ -208,5 +209,9 @@ const struct transport_ops ami_verbs_transport = {
     .tick = verbs_tick,
     .arm = verbs_arm,
     .sending = ami_verbs_sending,
-    .memory = &ami_verbs_memory,
+    .register_memory = ami_verbs_register_memory,
+    .deregister_memory = ami_verbs_deregister_memory,
+    .import_key = ami_verbs_import_key,
+    .start = ami_verbs_start_transfer,
+
 };

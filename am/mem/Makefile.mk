@@ -1,0 +1,5 @@
+libam_la_SOURCES += \
+	am/mem/memory.h \
+	am/mem/region.c \
+	am/mem/remote.c \
+	am/mem/state.h

@@ -1,0 +1,21 @@
+libam_la_SOURCES += \
+	am/msg/admit.c \
+	am/msg/backlog.c am/msg/backlog.h \
+	am/msg/batch.c am/msg/batch.h \
+	am/msg/counter.c am/msg/counter.h \
+	am/msg/dispatch.c \
+	am/msg/emit.h \
+	am/msg/flow.c am/msg/flow.h \
+	am/msg/lists.h \
+	am/msg/msg.c am/msg/msg.h \
+	am/msg/names.c am/msg/names.h \
+	am/msg/operation.c am/msg/operation.h \
+	am/msg/pending.c am/msg/pending.h \
+	am/msg/phase.h \
+	am/msg/post.c am/msg/post.h \
+	am/msg/receive.c am/msg/receive.h \
+	am/msg/reserve.c \
+	am/msg/send.c am/msg/send.h \
+	am/msg/send_zc.c \
+	am/msg/state.h \
+	am/msg/unexpected.c

@@ -1,0 +1,189 @@
+#include "am/msg/backlog.h"
+
+#include "am/msg/flow.h"
+#include "am/msg/operation.h"
+
+#include <stdlib.h>
+
+#define FRAGMENT_UNIT 64 /* so that no fragment splits an element of a reduction */
+#define FRAGMENTS_PER_TURN 64
+#define CONGESTED_WINDOWS 64
+
+/* data is the descriptor's, or the original of which the send has no copy yet. */
+static int emit_fragments(am_t *am, struct peer *peer, struct pending_send *pending,
+                          const char *data)
+{
+    const struct send_desc *desc = &pending->desc;
+    size_t front = sizeof(struct extent) + desc->head_size;
+    size_t most =
+        (peer->link.caps->packet_max - PACKET_HEADER_SIZE - front) & -(size_t)FRAGMENT_UNIT;
+    if (peer->link.caps->fragment_max)
+        most = smaller(most, peer->link.caps->fragment_max);
+    /* Bounded, so that one large message cannot keep a poll from returning. */
+    for (int fragments = 0; pending->sent < desc->size; fragments++) {
+        size_t size = smaller(most, desc->size - pending->sent), room;
+        struct packet *packet;
+        int status = fragments < FRAGMENTS_PER_TURN
+                         ? acquire(peer, PACKET_HEADER_SIZE + front + size, &packet, &room)
+                         : AM_AGAIN;
+        if (status < 0)
+            return status;
+        copy_to_packet(peer, packet->body + front, data + pending->sent, size);
+        memcpy(packet->body + sizeof(struct extent), desc->head, desc->head_size);
+        memcpy(packet->body, &(struct extent){pending->sent, desc->size}, sizeof(struct extent));
+        packet->id = desc->id;
+        publish(am, peer, pending->header | PACKET_FRAGMENT, front + size);
+        pending->header &= ~((uint64_t)PACKET_PHASE_MAX << PACKET_PHASE_SHIFT);
+        pending->sent += size;
+        note_progress(am);
+    }
+    return AM_OK;
+}
+
+static int emit(am_t *am, struct peer *peer, struct pending_send *pending)
+{
+    const struct send_desc *desc = &pending->desc;
+    if (pending->blocked)
+        return AM_AGAIN;
+    if (pending->cancelled)
+        return AM_OK;
+    if (!fits_one_packet(peer, desc))
+        return emit_fragments(am, peer, pending, desc->data);
+    size_t size = desc->head_size + desc->size, room;
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
+    if (status == AM_OK) {
+        fill(peer, packet, desc);
+        publish(am, peer, pending->header, size);
+    }
+    return status;
+}
+
+static void weigh_backlog(am_t *am, size_t bytes)
+{
+    am->send.backlog_bytes = bytes;
+    if (bytes > smaller(CONGESTED_WINDOWS * am->settings.window, am->settings.backlog_limit / 2))
+        am->detour |= DETOUR_CONGESTED;
+    else
+        am->detour &= ~(unsigned)DETOUR_CONGESTED;
+}
+
+static void enqueue(am_t *am, struct peer *peer, struct pending_send *pending)
+{
+    ami_pending_insert(am, peer, pending);
+    if (pending->weight) {
+        weigh_backlog(am, am->send.backlog_bytes + pending->weight);
+        ami_gauge_add(am, &peer->backlog, pending->weight, cause(am));
+    }
+}
+
+void ami_backlog_add(am_t *am, struct pending_send *pending)
+{
+    struct peer *peer = peer_of(am, pending->rank);
+    pending->header = next_header(am, peer, pending->desc.kind);
+    enqueue(am, peer, pending);
+}
+
+static void retire_first(am_t *am, struct peer *peer, int status)
+{
+    struct pending_send *pending = peer->pending.first;
+    struct operation *operation = pending->operation;
+    peer->pending.first = pending->next;
+    if (peer->pending.last_urgent == pending)
+        peer->pending.last_urgent = NULL;
+    if (peer->pending.last == pending)
+        peer->pending.last = NULL;
+    note_progress(am);
+    weigh_backlog(am, am->send.backlog_bytes - pending->weight);
+    ami_gauge_remove(am, &peer->backlog, pending->weight);
+    /* A put that blocks the send is still the transport's to finish. */
+    if (operation)
+        operation->pending = NULL;
+    if (operation && !pending->blocked)
+        ami_operation_finish(am, operation, status);
+    free(pending);
+}
+
+void ami_backlog_drop(am_t *am, struct peer *peer)
+{
+    uint64_t left = peer->backlog.left;
+    if (peer->backlog.bytes)
+        am->send.dropped_for = peer;
+    while (peer->pending.first)
+        retire_first(am, peer, ami_fail_gone(am, peer));
+    peer->backlog.left = left; /* so that a send which waits can tell that it never left */
+}
+
+void ami_backlog_pump(am_t *am, struct peer *peer)
+{
+    int status = AM_OK;
+    while (peer->pending.first && (status = emit(am, peer, peer->pending.first)) == AM_OK)
+        retire_first(am, peer, AM_OK);
+    /* Nothing behind it may overtake it, so after a failure the link is over. */
+    if (status == AM_ERR_PEER)
+        ami_link_lost(am, peer->link.rank, LOSS_UNREACHABLE, am_last_error());
+    else if (status < 0 && status != AM_AGAIN)
+        ami_leave_job(am, status);
+}
+
+static int post_as_pending(am_t *am, struct peer *peer, const struct send_desc *desc,
+                           unsigned flags)
+{
+    /* Allocated before any fragment leaves, so that a failure cannot cut a message short. */
+    struct pending_send *pending = ami_pending_create(peer, desc, flags);
+    if (!pending)
+        return AM_ERR_NOMEM;
+    const char *data = desc->data;
+    pending->header = next_header(am, peer, desc->kind);
+    if (!fits_one_packet(peer, desc) && !peer->pending.first &&
+        emit_fragments(am, peer, pending, data) == AM_OK) {
+        free(pending);
+        return AM_OK;
+    }
+    if (!(flags & POST_BORROW) && desc->size)
+        memcpy(pending_data(pending) + pending->sent, data + pending->sent,
+               desc->size - pending->sent);
+    enqueue(am, peer, pending);
+    return AM_OK;
+}
+
+int ami_send_or_queue(am_t *am, struct peer *peer, const struct send_desc *desc, unsigned flags)
+{
+    bool must_queue = !fits_one_packet(peer, desc) ||
+                      (flags & POST_URGENT ? peer->pending.last_urgent : peer->pending.first);
+    int status = unlikely(must_queue) ? AM_AGAIN : emit_whole(am, peer, desc);
+    if (unlikely(status == AM_AGAIN))
+        status = post_as_pending(am, peer, desc, flags);
+    if (unlikely(status < 0) && flags & POST_VITAL && status != AM_ERR_PEER)
+        ami_leave_job(am, status);
+    return status;
+}
+
+int ami_announce_phases(am_t *am, struct peer *peer)
+{
+    uint64_t phases = phase_with(am, peer) - peer->phase.sent;
+    if (likely(phases <= PACKET_PHASE_MAX))
+        return AM_OK;
+    peer->phase.sent += phases;
+    int status = ami_send_or_queue(am, peer, &(struct send_desc){KIND_PHASE, .id = phases}, 0);
+    if (status < 0)
+        peer->phase.sent -= phases;
+    return status;
+}
+
+void ami_backlogs_mark(am_t *am)
+{
+    am->send.dropped_for = NULL;
+    for (struct peer *peer = am->send.lists[WITH_BACKLOG]; peer;
+         peer = peer->lists.next[WITH_BACKLOG])
+        peer->pending.flush_goal = peer->backlog.left + peer->backlog.bytes;
+}
+
+bool ami_marked_sends_wait(const am_t *am)
+{
+    for (const struct peer *peer = am->send.lists[WITH_BACKLOG]; peer;
+         peer = peer->lists.next[WITH_BACKLOG])
+        if (peer->backlog.bytes && peer->backlog.left < peer->pending.flush_goal)
+            return true;
+    return false;
+}

@@ -1,0 +1,169 @@
+/* Calls handlers: for whole messages, for runs, and for messages that come in fragments. */
+#include "am/msg/receive.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A buffer that is kept for the next message saves its page faults. */
+#define SPARE_MAX ((size_t)32 << 20)
+
+/* Messages that are held for a name go first, so until then the name counts as unbound. */
+static bool find_binding(am_t *am, am_id_t id, struct binding *binding)
+{
+    const struct binding *cached = cached_binding(am, id);
+    if (likely(cached)) {
+        *binding = *cached;
+        return true;
+    }
+    const struct name *name = ami_names_find(am, id, binding);
+    return binding->handler && !name->first_unexpected;
+}
+
+static void dispatch_whole(am_t *am, am_id_t id, const am_msg_t *msg)
+{
+    struct binding binding;
+    if (likely(find_binding(am, id, &binding)))
+        run_handler(am, &binding, msg);
+    else
+        ami_unexpected_keep(am, msg, id);
+}
+
+void *ami_ask_placer(am_t *am, int source, am_id_t id, size_t total)
+{
+    struct binding binding;
+    if (!find_binding(am, id, &binding) || !binding.placer)
+        return NULL;
+    return binding.placer(am, source, total, binding.user);
+}
+
+void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total)
+{
+    size_t capacity = 0;
+    ami_assembly_end(am, &peer->assembly);
+    if (!buffer && am->receive.spare.capacity >= total) {
+        buffer = am->receive.spare.buffer;
+        capacity = am->receive.spare.capacity;
+        am->receive.spare = (struct assembly){0};
+    } else if (!buffer && total <= PTRDIFF_MAX && (buffer = malloc(total))) {
+        capacity = total;
+    } else if (!buffer) {
+        ami_lose_message(am, peer->link.rank, total);
+    }
+    peer->assembly = (struct assembly){buffer, capacity, total, 0};
+}
+
+void ami_assembly_end(am_t *am, struct assembly *assembly)
+{
+    if (assembly->capacity > am->receive.spare.capacity && assembly->capacity <= SPARE_MAX) {
+        free(am->receive.spare.buffer);
+        am->receive.spare = *assembly;
+    } else if (assembly->capacity) {
+        free(assembly->buffer);
+    }
+    *assembly = (struct assembly){0};
+}
+
+void ami_assembly_dispatch(am_t *am, struct peer *peer, am_id_t id, void *placed,
+                           size_t placed_size)
+{
+    struct assembly *assembly = &peer->assembly;
+    am_msg_t msg = {peer->link.rank, assembly->buffer, assembly->total, placed, placed_size, 1};
+    if (assembly->buffer)
+        dispatch_whole(am, id, &msg);
+    ami_assembly_end(am, assembly);
+}
+
+void ami_dispatch(am_t *am, const struct fragment *fragment, void *placed, size_t placed_size)
+{
+    if (likely(fragment->size == fragment->total)) {
+        dispatch_whole(
+            am, fragment->id,
+            &(am_msg_t){fragment->source, fragment->data, fragment->size, placed, placed_size, 1});
+        return;
+    }
+    struct peer *peer = peer_of(am, fragment->source);
+    struct assembly *assembly = &peer->assembly;
+    if (fragment->offset == 0)
+        ami_assembly_begin(am, peer,
+                           ami_ask_placer(am, fragment->source, fragment->id, fragment->total),
+                           fragment->total);
+    /* After a fragment that was lost, and reported, the rest of its message is dropped. */
+    if (fragment->total != assembly->total || fragment->offset != assembly->filled)
+        return;
+    if (assembly->buffer)
+        memcpy(assembly->buffer + fragment->offset, fragment->data, fragment->size);
+    assembly->filled += fragment->size;
+    if (fragment_is_last(fragment))
+        ami_assembly_dispatch(am, peer, fragment->id, placed, placed_size);
+}
+
+static bool message_run(am_t *am, const struct fragment *fragment)
+{
+    ami_dispatch(am, fragment, NULL, 0);
+    return true;
+}
+
+static void dispatch_run(am_t *am, int source, const struct run *run)
+{
+    size_t stride = run_stride(run->size);
+    const char *data = (const char *)(run + 1), *end = data + run->count * stride;
+    am_id_t id = run->id;
+    am_msg_t msg = {source, data, run->size, NULL, 0, run->count};
+    struct binding binding;
+    am->origin = (uint64_t)run->origin << PACKET_ORIGIN_SHIFT;
+    if (find_binding(am, id, &binding) && binding.takes_runs) {
+        run_handler(am, &binding, &msg);
+        return;
+    }
+    /* The name is looked up each time, since a handler may change it. */
+    for (msg.count = 1; data < end; data += stride) {
+        const struct binding *cached = cached_binding(am, id);
+        msg.data = data;
+        if (likely(cached)) {
+            count_events(am, 1);
+            cached->handler(am, &msg, cached->user);
+        } else {
+            dispatch_whole(am, id, &msg);
+        }
+    }
+}
+
+static bool batch_run(am_t *am, const struct fragment *fragment)
+{
+    for (size_t at = 0; at < fragment->size;) {
+        const struct run *run = (const struct run *)(const void *)(fragment->data + at);
+        at += sizeof *run;
+        if (at <= fragment->size)
+            at += run->count * run_stride(run->size);
+        if (at > fragment->size || run->origin >= (uint32_t)am->size) {
+            ami_reject_packet(am, fragment->source);
+            break;
+        }
+        dispatch_run(am, fragment->source, run);
+    }
+    return true;
+}
+
+int am_msg_keep(am_t *am, const am_msg_t *msg, void **data)
+{
+    ENTER(am);
+    if (!msg || !data || msg->source < 0 || msg->source >= am->size)
+        return ami_fail(AM_ERR_ARG, "am_msg_keep: data is NULL, or msg is not a handler's");
+    if (!in_handler(am))
+        return ami_fail(AM_ERR_STATE, "am_msg_keep: only a message's handler can keep it");
+    struct assembly *assembly = &peer_of(am, msg->source)->assembly;
+    if (assembly->capacity && assembly->buffer == msg->data) {
+        *data = assembly->buffer;
+        assembly->capacity = 0;
+        return AM_OK;
+    }
+    size_t size = msg->count > 1 ? msg->count * pad8(msg->size) : msg->size;
+    *data = malloc(size ? size : 1);
+    if (!*data)
+        return ami_fail_errno("am_msg_keep");
+    memcpy(*data, msg->data, size);
+    return AM_OK;
+}
+
+const struct protocol ami_message_protocol = {.run = message_run};
+const struct protocol ami_batch_protocol = {.run = batch_run};

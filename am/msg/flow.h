@@ -1,0 +1,35 @@
+/* Flow control: gauges on queues, and the pauses that they ask for. */
+#ifndef AM_MSG_FLOW_H
+#define AM_MSG_FLOW_H
+
+#include "am/context.h"
+
+#define NO_ORIGIN (-1)
+#define WINDOWS_BETWEEN_POLLS 4
+
+extern const struct protocol ami_pause_protocol, ami_resume_protocol;
+
+void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin);
+void ami_gauge_remove(am_t *am, struct gauge *gauge, size_t bytes);
+void ami_forget_pauses_from(am_t *am, int rank);
+/* Whether outside sends must wait for some rank to resume them. */
+bool ami_is_paused(const am_t *am);
+
+/* Whom to slow down for what is queued now. Outside calls wait by themselves. */
+static inline int cause(const am_t *am)
+{
+    return in_handler(am) ? header_origin(am->origin) : NO_ORIGIN;
+}
+
+/* A sender that never found a full ring would otherwise never hear that it has been paused. */
+static inline bool owes_a_poll(am_t *am)
+{
+    uint64_t traffic = am->sent * RING_LINE + am->flow.bulk_bytes;
+    if (am->flow.window_polls != am->polls + am->received) {
+        am->flow.window_polls = am->polls + am->received;
+        am->flow.window_end = traffic + WINDOWS_BETWEEN_POLLS * am->settings.window;
+    }
+    return traffic > am->flow.window_end;
+}
+
+#endif

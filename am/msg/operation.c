@@ -1,0 +1,108 @@
+#include "am/msg/operation.h"
+
+#include "am/mem/memory.h"
+#include "am/msg/flow.h"
+#include "am/msg/pending.h"
+
+#include <stdlib.h>
+
+struct operation *ami_operation_create(am_t *am, int rank)
+{
+    struct operation *operation = am->operations.spare;
+    if (operation)
+        am->operations.spare = operation->next_free;
+    else
+        operation = malloc(sizeof *operation);
+    uint64_t token = operation ? ami_handle_add(&am->operations.handles, operation) : 0;
+    if (!token) {
+        free(operation);
+        ami_set_error("out of memory for an operation on rank %d", rank);
+        return NULL;
+    }
+    *operation = (struct operation){.transfer.rank = rank, .token = token};
+    return operation;
+}
+
+static void discard(am_t *am, struct operation *operation)
+{
+    ami_handle_remove(&am->operations.handles, operation->token);
+    free(operation->shape);
+    operation->next_free = am->operations.spare;
+    am->operations.spare = operation;
+}
+
+int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
+{
+    if (outcome != TRANSFER_STARTED) {
+        discard(am, operation);
+        return outcome;
+    }
+    am->operations.count++;
+    am->operations.needing_calls += operation->needs_calls;
+    ami_counter_raise(am, operation->counter);
+    if (operation->mem)
+        operation->mem->operations++;
+    if (operation->remote)
+        operation->remote->references++;
+    ami_gauge_add(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation,
+                  cause(am));
+    return outcome;
+}
+
+void ami_operation_finish(am_t *am, struct operation *operation, int status)
+{
+    note_progress(am);
+    am->operations.count--;
+    am->operations.needing_calls -= operation->needs_calls;
+    ami_gauge_remove(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation);
+    if (operation->pending && operation->pending->blocked) {
+        operation->pending->blocked = false;
+        operation->pending->operation = NULL;
+        operation->pending->cancelled = status < 0;
+    }
+    if (operation->mem)
+        operation->mem->operations--;
+    if (operation->remote)
+        ami_remote_unreference(operation->remote);
+    if (operation->finish) {
+        operation->finish(am, operation, status);
+    } else {
+        count_events(am, 1);
+        ami_counter_lower(am, operation->counter, status);
+    }
+    discard(am, operation);
+}
+
+void ami_transfer_finished(void *core, struct transfer *transfer, int status)
+{
+    ami_operation_finish(core, (struct operation *)transfer, status);
+}
+
+void ami_operations_fail(am_t *am, const struct peer *peer)
+{
+    for (uint32_t i = 0; i < am->operations.handles.count; i++) {
+        struct operation *operation = am->operations.handles.all[i].object;
+        if (operation && (operation->awaits_reply || operation->needs_calls) &&
+            operation->transfer.rank == peer->link.rank)
+            ami_operation_finish(am, operation, ami_fail_gone(am, peer));
+    }
+}
+
+bool ami_operations_use(const am_t *am, struct span memory)
+{
+    for (uint32_t i = 0; i < am->operations.handles.count; i++) {
+        const struct operation *operation = am->operations.handles.all[i].object;
+        if (operation && overlaps(memory, operation->transfer.local, operation->transfer.size))
+            return true;
+    }
+    return false;
+}
+
+void ami_operations_destroy(am_t *am)
+{
+    for (uint32_t i = 0; i < am->operations.handles.count; i++)
+        if (am->operations.handles.all[i].object)
+            discard(am, am->operations.handles.all[i].object);
+    FREE_CHAIN(am->operations.spare, next_free);
+    free(am->operations.handles.all);
+}

@@ -1,0 +1,87 @@
+/* Messages that the caller builds in place: in a batch, a packet, or else a pending send. */
+#include "am/msg/send.h"
+
+#include "am/trace/observe.h"
+
+#include <stdlib.h>
+
+static int find_place(am_t *am, struct reservation *reservation, void **buffer)
+{
+    struct peer *peer = reservation->peer;
+    size_t size = reservation->size, room;
+    *buffer =
+        reservation->flags & AM_BATCH ? ami_batch_reserve(am, peer, reservation->id, size) : NULL;
+    int status = *buffer ? AM_OK : ami_prepare(am, peer);
+    if (*buffer || status < 0)
+        return status;
+    if (PACKET_HEADER_SIZE + size <= peer->link.caps->packet_max &&
+        acquire_in_turn(peer, PACKET_HEADER_SIZE + size, &reservation->packet, &room) == AM_OK) {
+        *buffer = reservation->packet->body;
+        return AM_OK;
+    }
+    /* Waiting here would let handlers' sends overtake this one, so am_commit waits instead. */
+    reservation->pending = ami_pending_create(
+        peer, &(struct send_desc){KIND_MESSAGE, reservation->id, .size = size}, 0);
+    if (!reservation->pending)
+        return AM_ERR_NOMEM;
+    *buffer = pending_data(reservation->pending);
+    return AM_OK;
+}
+
+int am_reserve(am_t *am, int rank, am_id_t id, size_t size, unsigned flags, void **buffer)
+{
+    ENTER(am);
+    if (!buffer)
+        return ami_fail(AM_ERR_ARG, "am_reserve: buffer is NULL");
+    int status = ami_check_message(am, __func__, rank, id, buffer, size);
+    if (status == AM_OK)
+        status = ami_admit(am, __func__, peer_of(am, rank), size, flags);
+    if (status < 0)
+        return status;
+    am->send.reservation = (struct reservation){peer_of(am, rank), id, size, flags, NULL, NULL};
+    status = find_place(am, &am->send.reservation, buffer);
+    if (status < 0)
+        return status;
+    attend(am, ATTEND_RESERVED);
+    if (am->threads)
+        am->upcalls->lock(am); /* until am_commit */
+    allow_fast_paths(am, false);
+    return AM_OK;
+}
+
+int am_commit(am_t *am, size_t used)
+{
+    ENTER_AS(am, __func__, 0);
+    if (!(am->attention & ATTEND_RESERVED))
+        return ami_fail(AM_ERR_STATE, "am_commit: nothing is reserved; call am_reserve first");
+    struct reservation reservation = am->send.reservation;
+    struct peer *peer = reservation.peer;
+    if (used != AM_CANCEL && used > reservation.size)
+        return ami_fail(AM_ERR_ARG, "am_commit: %zu bytes used, but %zu reserved; commit again",
+                        used, reservation.size);
+    stop_attending(am, ATTEND_RESERVED);
+    if (am->threads)
+        am->upcalls->unlock(am);
+    allow_fast_paths(am, true);
+
+    if (used == AM_CANCEL) {
+        free(reservation.pending);
+        return AM_OK;
+    }
+    observe_message(am, peer, reservation.id, used, reservation.flags);
+    if (reservation.pending) {
+        reservation.pending->desc.size = used;
+        ami_backlog_add(am, reservation.pending);
+        if (!in_handler(am))
+            ami_pump(am);
+        return ami_flow_wait(am, peer, reservation.flags,
+                             awaits_handshake(peer) ? WAIT_FOR_WINDOW : WAIT_UNTIL_SENT, NULL);
+    }
+    if (reservation.packet) {
+        reservation.packet->id = reservation.id;
+        publish(am, peer, next_header(am, peer, KIND_MESSAGE), used);
+    } else {
+        ami_batch_commit(peer, used);
+    }
+    return ami_flow_wait(am, peer, reservation.flags, WAIT_FOR_WINDOW, NULL);
+}

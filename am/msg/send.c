@@ -1,0 +1,116 @@
+/* am_send: an inlined path for one cache line, one for a packet, and the general one. */
+#include "am/msg/send.h"
+
+#include "am/trace/observe.h"
+
+#define BATCH_PREFETCH 512 /* the reader's cache still has those lines from the last lap */
+
+__attribute__((noinline)) static int alert(struct ring_writer *writer)
+{
+    writer->alert(writer);
+    return AM_OK;
+}
+
+/* These two are for at most one line. This one needs the fast path to be open. */
+__attribute__((always_inline)) static inline int write_line(am_t *am, struct peer *peer, am_id_t id,
+                                                            const void *data, size_t size)
+{
+    struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
+    uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
+    am->sent++;
+    copy_small(packet->body, data, size);
+    packet->id = id;
+    return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
+               ? alert(&peer->link.ring)
+               : AM_OK;
+}
+
+/* Returns false unless the open batch ends in a run of such messages, with room for one more. */
+__attribute__((always_inline)) static inline bool join_run(am_t *am, struct peer *peer, am_id_t id,
+                                                           const void *data, size_t size)
+{
+    struct batch *batch = &peer->batch;
+    char *place = batch->cursor;
+    if (unlikely((uintptr_t)place >= (uintptr_t)batch->limit) || unlikely(batch->id != id) ||
+        unlikely(batch->key != (am->origin | size)))
+        return false;
+    copy_small(place, data, size);
+    batch->cursor = place + run_stride(size);
+    prefetch_for_write(place + BATCH_PREFETCH);
+    return true;
+}
+
+static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
+                unsigned flags)
+{
+    observe_message(am, peer, id, size, flags);
+    /* With threads or an observer, every message comes this way. */
+    if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
+        return AM_OK;
+    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer)) {
+        /* The guard's own stores leave the processor no room to overlap the ring's misses. */
+        prefetch_for_write(peer->link.ring.cursor + BATCH_PREFETCH);
+        return write_line(am, peer, id, data, size);
+    }
+    if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
+        return ami_flow_wait(am, peer, flags, WAIT_FOR_WINDOW, NULL);
+    struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
+    bool borrows = may_wait(am, flags) && !(awaits_handshake(peer) && size <= am->settings.window);
+    int status = ami_post(am, peer, &desc, borrows ? POST_BORROW : 0);
+    if (status < 0)
+        return status;
+    return ami_flow_wait(am, peer, flags,
+                         borrows && peer->pending.first ? WAIT_UNTIL_SENT : WAIT_FOR_WINDOW, NULL);
+}
+
+__attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t id,
+                                                     const void *data, size_t size, unsigned flags)
+{
+    ENTER_AS(am, "am_send", ATTEND_RESERVED);
+    int status = ami_check_message(am, "am_send", rank, id, data, size);
+    if (status == AM_OK)
+        status = ami_admit(am, "am_send", peer_of(am, rank), size, flags);
+    return status < 0 ? status : send(am, peer_of(am, rank), id, data, size, flags);
+}
+
+/* One packet on a clear route: any network's messages, and a ring's longer ones. */
+__attribute__((noinline)) static int send_packet(am_t *am, int rank, am_id_t id, const void *data,
+                                                 size_t size, unsigned flags)
+{
+    struct peer *peer = am->peers[rank]; /* a silent one is not connected */
+    if (flags & ~AM_TRY || !id || am->flow.pause_count || owes_a_poll(am) ||
+        phase_with(am, peer) - peer->phase.sent > PACKET_PHASE_MAX ||
+        !post_at_once(am, peer, &(struct send_desc){KIND_MESSAGE, id, .data = data, .size = size}))
+        return send_in_general(am, rank, id, data, size, flags);
+    if (size <= LINE_PAYLOAD && peer->link.ring.cursor)
+        open_fast_path(am, peer);
+    return AM_OK;
+}
+
+/* For at most one line. */
+__attribute__((always_inline)) static inline int
+send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
+{
+    struct peer *peer = am->peers[(unsigned)rank]; /* a silent one's paths are closed */
+    if (!(flags & ~AM_TRY)) {
+        if (likely(fast_path_is_open(peer)) && likely(id))
+            return write_line(am, peer, id, data, size);
+    } else if (likely((flags & ~AM_TRY) == AM_BATCH) && join_run(am, peer, id, data, size)) {
+        return AM_OK;
+    }
+    return send_packet(am, rank, id, data, size, flags);
+}
+
+int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
+{
+    if (likely(am) && likely((unsigned)rank < am->fast_ranks)) {
+        /* One word is the commonest message, and a constant size makes its path a straight line. */
+        if (likely(size == sizeof(uint64_t)) && likely(data))
+            return send_small(am, rank, id, data, sizeof(uint64_t), flags);
+        if (size <= LINE_PAYLOAD && (data || !size))
+            return send_small(am, rank, id, data, size, flags);
+        if (data)
+            return send_packet(am, rank, id, data, size, flags);
+    }
+    return send_in_general(am, rank, id, data, size, flags);
+}

@@ -1,0 +1,51 @@
+/* The steps that every call which starts something shares. */
+#ifndef AM_MSG_SEND_H
+#define AM_MSG_SEND_H
+
+#include "am/call.h"
+#include "am/msg/flow.h"
+#include "am/msg/post.h"
+
+int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
+                      size_t size);
+/* Whether the call may go ahead. With AM_TRY, a packet with size bytes must be able to leave. */
+int ami_admit(am_t *am, const char *call, struct peer *peer, size_t size, unsigned flags);
+
+enum flow_wait { WAIT_FOR_WINDOW, WAIT_UNTIL_SENT };
+/*
+ * After the call has taken its place in the queue: waits if the caller is too far ahead and may
+ * wait. The counter's done does not run meanwhile. Fails only if WAIT_UNTIL_SENT could not be met.
+ */
+int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
+                  am_counter_t *counter);
+
+/* What a call returns once it has started something with this outcome. */
+int ami_conclude(am_t *am, int outcome, struct peer *peer, unsigned flags, am_counter_t *counter);
+
+/* The first sends on a network link do not wait for its handshake, which needs the peer's calls. */
+static inline bool awaits_handshake(const struct peer *peer)
+{
+    return link_state(&peer->link) < LINK_CONNECTED && is_over_network(peer);
+}
+
+static inline void open_fast_path(am_t *am, struct peer *peer)
+{
+    if (peer->pending.first || peer->batch.start || am->flow.pause_count || is_lost(peer) ||
+        peer->phase.sent != phase_with(am, peer))
+        return;
+    peer->fast_limit = peer->link.ring.limit;
+    enlist(am, WITH_FAST_PATH, peer);
+}
+
+/* Whether am_send would put a message of one line straight into the ring. */
+static inline bool fast_path_is_open(const struct peer *peer)
+{
+    return (uintptr_t)peer->link.ring.cursor < (uintptr_t)peer->fast_limit;
+}
+
+static inline bool may_wait(const am_t *am, unsigned flags)
+{
+    return !(flags & AM_TRY) && !in_handler(am);
+}
+
+#endif

@@ -1,0 +1,158 @@
+/* The parts of struct am and struct peer that am/msg owns. */
+#ifndef AM_MSG_STATE_H
+#define AM_MSG_STATE_H
+
+#include "am/packet.h"
+#include "base/error.h"
+#include "base/handles.h"
+
+#define NAME_CACHE_SIZE 256
+
+/* ---- Sending ---- */
+
+struct batch {
+    char *cursor, *limit; /* one more message of this run fits while cursor < limit */
+    am_id_t id;
+    uint64_t key; /* the run's origin bits and size */
+    struct run *run;
+    char *start, *end;            /* start is NULL unless a batch is open */
+    struct pending_send *pending; /* if it is being built outside the transport */
+    const char *seen;             /* the cursor at the last poll */
+};
+
+/* A peer's backlog. Urgent sends stand at the front. */
+struct pending_queue {
+    struct pending_send *first, *last_urgent, *last;
+    uint64_t flush_goal; /* for the gauge's left */
+};
+
+/* Peers that need something, so that no poll has to look at them all. */
+enum peer_list { WITH_FAST_PATH, WITH_BATCH, WITH_BACKLOG, WITH_DEFERRED, PEER_LISTS };
+
+struct list_places {
+    struct peer *next[PEER_LISTS];
+    bool listed[PEER_LISTS];
+};
+
+struct reservation {
+    struct peer *peer;
+    am_id_t id;
+    size_t size;
+    unsigned flags;
+    struct pending_send *pending;
+    struct packet *packet; /* with neither of these two, it is in the batch */
+};
+
+struct send_state {
+    struct peer *lists[PEER_LISTS];
+    size_t backlog_bytes;
+    const struct peer *dropped_for; /* the last rank that went while sends waited for it */
+    struct reservation reservation;
+};
+
+/* ---- Flow control ---- */
+
+/* Measures a queue, and pauses the origins that make it long. */
+struct gauge {
+    size_t bytes;
+    uint64_t left; /* bytes that have ever left */
+    uint64_t resume_when_left;
+    size_t resume_below;
+    struct pending_send *resumes; /* one for each paused origin, ready to be sent */
+};
+
+/* A long queue on that rank has asked this one to pause. */
+struct pause {
+    int rank;
+    uint64_t queue;
+    uint64_t serial;
+};
+
+struct flow {
+    uint64_t bulk_bytes, window_end, window_polls;
+    struct pause *pauses; /* oldest first */
+    size_t pause_count, pause_capacity;
+    uint64_t pause_serial, pause_mark;
+};
+
+/* ---- Phases: the synchronising collectives that two ranks have left together ---- */
+
+struct phases {
+    uint64_t of_job;
+    uint64_t *of_teams;     /* by rank */
+    unsigned synchronising; /* calls in progress that end a phase */
+    bool diverged;
+};
+
+struct peer_phase {
+    uint64_t sent, received;
+};
+
+/* ---- Receiving ---- */
+
+/* Reasons for messages to be deferred. */
+enum detour { DETOUR_DEFERRED = 1, DETOUR_CONGESTED = 2, DETOUR_NO_HANDLERS = 4 };
+
+/* A peer's packets that may not run yet. */
+struct deferred_queue {
+    struct deferred_packet *first, *last;
+    struct gauge gauge;
+};
+
+/* Where a message that comes in fragments, or is fetched, is put together. */
+struct assembly {
+    char *buffer;    /* NULL while total is not 0: the message is being dropped */
+    size_t capacity; /* 0 if the buffer is the user's */
+    size_t total, filled;
+};
+
+struct receive_state {
+    struct assembly spare;
+};
+
+/* The fetch of a rendezvous message, which holds up its source's later ones. */
+struct fetch {
+    enum { FETCH_NONE, FETCH_RUNNING, FETCH_ENDED } state;
+    int status;
+};
+
+struct rendezvous {
+    am_remote_t *sources[16]; /* memory that was fetched from lately */
+};
+
+struct binding {
+    am_handler_t *handler;
+    void *user;
+    am_placer_t *placer;
+    bool takes_runs;
+};
+
+struct cached_name {
+    _Alignas(RING_LINE) _Atomic am_id_t id;
+    struct binding binding;
+};
+
+/* Messages for names that are not registered. */
+struct unexpected {
+    struct name *names;
+    size_t bytes;
+    unsigned generation;
+    struct name *discarded;
+    int discarded_source;
+};
+
+/* ---- Completion ---- */
+
+struct operations {
+    struct handle_table handles;
+    struct operation *spare;
+    size_t count, needing_calls;
+};
+
+struct counters {
+    am_counter_t *due_first, *due_last;
+    struct counter_waiter *waiters;
+    struct failure failure;
+};
+
+#endif

@@ -1,0 +1,175 @@
+/* Messages for names that are not registered yet. */
+#include "am/msg/names.h"
+
+#include "am/msg/post.h"
+#include "am/msg/receive.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct unexpected_message {
+    struct unexpected_message *next;
+    uint64_t origin;
+    am_msg_t msg;
+    uint64_t data[];
+};
+
+static size_t weight(const am_msg_t *msg)
+{
+    return sizeof(struct unexpected_message) + msg->size;
+}
+
+/* Only so that an error can give the name. */
+static void ask_for_text(am_t *am, const struct name *name, int source)
+{
+    if (!ami_names_text(am, name->id))
+        tell(am, source, KIND_NAME_QUERY, name->id);
+}
+
+void ami_unexpected_keep(am_t *am, const am_msg_t *msg, am_id_t id)
+{
+    bool full = am->unexpected.bytes >= am->settings.held_limit;
+    if (full && am->unexpected.discarded)
+        return;
+    struct name *name = ami_names_learn(am, id, NULL, 0);
+    if (name && full) {
+        am->unexpected.discarded = name;
+        am->unexpected.discarded_source = msg->source;
+        ask_for_text(am, name, msg->source);
+        return;
+    }
+    struct unexpected_message *held = name ? malloc(weight(msg)) : NULL;
+    if (!held) {
+        ami_lose_message(am, msg->source, msg->size);
+        return;
+    }
+    *held = (struct unexpected_message){NULL, am->origin, *msg};
+    held->msg.data = memcpy(held->data, msg->data, msg->size);
+    am->unexpected.bytes += weight(msg);
+    if (name->first_unexpected) {
+        name->last_unexpected = name->last_unexpected->next = held;
+        return;
+    }
+    name->first_unexpected = name->last_unexpected = held;
+    name->next_unexpected = am->unexpected.names;
+    am->unexpected.names = name;
+    attend(am, ATTEND_UNEXPECTED);
+    am->unexpected.generation--; /* another thread may have registered it since the miss */
+    ask_for_text(am, name, msg->source);
+}
+
+static void run_name(am_t *am, struct name *name)
+{
+    struct binding binding;
+    while (name->first_unexpected && ami_names_find(am, name->id, &binding) && binding.handler) {
+        if (am->detour & DETOUR_CONGESTED) {
+            am->unexpected.generation--;
+            return;
+        }
+        struct unexpected_message *held = name->first_unexpected;
+        name->first_unexpected = held->next;
+        am->unexpected.bytes -= weight(&held->msg);
+        am->origin = held->origin;
+        note_progress(am);
+        run_handler(am, &binding, &held->msg);
+        free(held);
+    }
+}
+
+bool ami_unexpected_are_due(am_t *am)
+{
+    return am->unexpected.names && am->unexpected.generation != ami_names_generation(am, false);
+}
+
+void ami_unexpected_run(am_t *am)
+{
+    if (!ami_unexpected_are_due(am))
+        return;
+    am->unexpected.generation = ami_names_generation(am, false);
+    for (struct name **at = &am->unexpected.names; *at;) {
+        run_name(am, *at);
+        if ((*at)->first_unexpected)
+            at = &(*at)->next_unexpected;
+        else
+            *at = (*at)->next_unexpected;
+    }
+    if (!am->unexpected.names)
+        stop_attending(am, ATTEND_UNEXPECTED);
+}
+
+struct label {
+    char text[ERROR_TEXT_MAX * 3 / 4];
+};
+
+/* A name as it is printed: on one line, and short enough to leave room for the advice. */
+static struct label label(am_t *am, const struct name *name)
+{
+    struct label label;
+    const char *text = ami_names_text(am, name->id);
+    if (text)
+        snprintf(label.text, sizeof label.text, "'%.*s'", (int)sizeof label.text - 3, text);
+    else
+        snprintf(label.text, sizeof label.text, "id 0x%016" PRIx64, name->id);
+    for (char *at = label.text; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = '?';
+    return label;
+}
+
+int ami_unexpected_report(am_t *am)
+{
+    const struct name *name =
+        am->unexpected.discarded ? am->unexpected.discarded : am->unexpected.names;
+    if (!name)
+        return AM_OK;
+    ami_set_error("rank %d sent messages for %s, which rank %d has not registered; %s",
+                  am->unexpected.discarded ? am->unexpected.discarded_source
+                                           : name->first_unexpected->msg.source,
+                  label(am, name).text, am->rank,
+                  am->unexpected.discarded
+                      ? "some were discarded: register it sooner, or raise AM_HELD_LIMIT"
+                      : "they are held until it calls am_register");
+    am->unexpected.discarded = NULL;
+    return AM_ERR_HANDLER;
+}
+
+void ami_unexpected_describe(am_t *am, FILE *out)
+{
+    for (const struct name *name = am->unexpected.names; name; name = name->next_unexpected) {
+        size_t count = 1;
+        for (const struct unexpected_message *held = name->first_unexpected; held->next;
+             held = held->next)
+            count++;
+        fprintf(out,
+                "  held for %s, which is not registered: %zu messages, the first from rank %d\n",
+                label(am, name).text, count, name->first_unexpected->msg.source);
+    }
+}
+
+void ami_unexpected_destroy(am_t *am)
+{
+    for (struct name *name = am->unexpected.names; name; name = name->next_unexpected)
+        FREE_CHAIN(name->first_unexpected, next);
+}
+
+static void name_query_arrive(am_t *am, const struct fragment *fragment)
+{
+    const char *text = ami_names_text(am, fragment->id);
+    if (text)
+        ami_post(
+            am, peer_of(am, fragment->source),
+            &(struct send_desc){KIND_NAME_REPLY, fragment->id, .data = text, .size = strlen(text)},
+            POST_URGENT);
+}
+
+static void name_reply_arrive(am_t *am, const struct fragment *fragment)
+{
+    if (ami_hash(fragment->data, fragment->size) == fragment->id)
+        ami_names_learn(am, fragment->id, fragment->data, fragment->size);
+}
+
+const struct protocol ami_name_query_protocol = {.arrive = name_query_arrive};
+const struct protocol ami_name_reply_protocol = {.arrive = name_reply_arrive};

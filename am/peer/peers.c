@@ -1,0 +1,65 @@
+#include "am/peer/peers.h"
+
+#include <sys/mman.h>
+
+const struct peer ami_silent_peer;
+
+static size_t table_size(const am_t *am)
+{
+    return (size_t)am->size * sizeof(struct peer);
+}
+
+int ami_peers_create(am_t *am)
+{
+    void *table = mmap(NULL, table_size(am), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (table == MAP_FAILED)
+        return ami_fail_errno("allocating the table of peers");
+    madvise(table, table_size(am), MADV_NOHUGEPAGE);
+    am->peer_table = (struct peer_table){table, table};
+    am->rings.bell = &ami_silent_bell;
+    am->peers = calloc((size_t)am->size, sizeof(struct peer *));
+    am->liveness.dead = calloc((size_t)am->size, sizeof *am->liveness.dead);
+    if (!am->peers || !am->liveness.dead)
+        return ami_fail_errno("allocating the table of peers");
+    for (int rank = 0; rank < am->size; rank++)
+        am->peers[rank] = (struct peer *)&ami_silent_peer;
+    return AM_OK;
+}
+
+struct peer *ami_peer_create(am_t *am, int rank)
+{
+    struct peer *peer = am->peer_table.end++;
+    struct transport *via = route_to(am, rank);
+    *peer = (struct peer){.link = {.via = via, .caps = &via->caps, .rank = rank}};
+    /* Release: pairs with peer_at. */
+    __atomic_store_n(&am->peers[rank], peer, __ATOMIC_RELEASE);
+    return peer;
+}
+
+struct link *ami_link_to(void *core, int rank)
+{
+    return &peer_of(core, rank)->link;
+}
+
+void ami_peers_forget(am_t *am, const struct transport *transport)
+{
+    struct peer_table *table = &am->peer_table;
+    while (table->end > table->first && table->end[-1].link.via == transport) {
+        table->end--;
+        free(table->end->connection.cause);
+        am->peers[table->end->link.rank] = (struct peer *)&ami_silent_peer;
+    }
+    if (transport->ops.reach == REACH_HOST)
+        am->rings.bell = &ami_silent_bell;
+}
+
+void ami_peers_destroy(am_t *am)
+{
+    FOR_EACH_PEER (am, peer)
+        free(peer->connection.cause);
+    if (am->peer_table.first)
+        munmap(am->peer_table.first, table_size(am));
+    free(am->peers);
+    free(am->liveness.dead);
+}

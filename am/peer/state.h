@@ -1,0 +1,54 @@
+/* The parts of struct am and struct peer that am/peer owns. */
+#ifndef AM_PEER_STATE_H
+#define AM_PEER_STATE_H
+
+#include "am/boot/boot.h"
+#include "transport/transport.h"
+
+#include <sched.h>
+
+#define HOST_NAME_SIZE 72
+
+/* The open transports. */
+struct routes {
+    struct transport *by_reach[REACHES]; /* NULL where no link needs one */
+    bool device_atomics; /* all ranks use their links' atomics, and none its CPU's */
+};
+
+/* Where each rank is. */
+struct address_table {
+    int *hosts; /* by rank */
+    char (*host_names)[HOST_NAME_SIZE];
+    struct stretch *stretches;
+    struct boot boot;     /* as it was after the exchange of addresses */
+    char **notes;         /* by process, once fetched: its size, then its endpoints' addresses */
+    bool crowded;         /* more ranks than processors */
+    cpu_set_t taken_cpus; /* by the ranks on this machine */
+};
+
+/* The peers that have been used, in that order. The pages behind them are untouched. */
+struct peer_table {
+    struct peer *first, *end;
+};
+
+/* Beside the link's state. */
+struct connection {
+    enum loss loss;
+    bool was_connected;
+    bool said_goodbye;  /* it is in am_finalize, so the end of its link will be no death */
+    bool heard_goodbye; /* it has confirmed this rank's */
+    char *cause;        /* of the loss */
+    uint64_t gone_at_ns;
+    struct peer *next_lost;
+};
+
+struct liveness {
+    struct peer *losses; /* links that are draining */
+    int *dead;           /* in the order in which they were found */
+    size_t death_count, deaths_polled, deaths_awaited;
+    size_t gone_count;
+    bool leaving;  /* this rank is saying goodbye */
+    bool left_job; /* it gave up all its links */
+};
+
+#endif

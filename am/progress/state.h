@@ -1,0 +1,36 @@
+/* The parts of struct am that am/progress owns. */
+#ifndef AM_PROGRESS_STATE_H
+#define AM_PROGRESS_STATE_H
+
+#include <am/am.h>
+#include <stdbool.h>
+
+/* Something costly that is done ever more rarely while it achieves nothing. */
+struct backoff {
+    unsigned patience; /* in polls */
+    unsigned last;     /* the poll that last did it */
+};
+
+/* How long a caller has waited, for AM_WATCHDOG. */
+struct watch {
+    uint64_t since_ns, seen_ns, traffic;
+    size_t seconds; /* when the next report is due */
+};
+
+struct progress {
+    uint64_t moves; /* see note_progress */
+    uint64_t next_tick_ns;
+    struct backoff yielding, network_polling;
+    uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
+    bool in_open_ended_wait;
+    am_wait_hook_t *wait_hook;
+    void *wait_hook_user;
+    struct watch watch_on_events;
+};
+
+struct sleep {
+    int epoll_fd, wake_fd, timer_fd;
+    bool asleep, roused, timer_runs;
+};
+
+#endif

@@ -1,0 +1,19 @@
+/* What the threads on one am_t share. */
+#ifndef AM_PROGRESS_THREADS_H
+#define AM_PROGRESS_THREADS_H
+
+#include "am/progress/progress.h"
+
+#include <pthread.h>
+
+struct threads {
+    pthread_mutex_t lock; /* recursive, since handlers call in */
+    pthread_cond_t changed;
+    _Atomic unsigned callers; /* at the door; waiting threads let them go first */
+    unsigned spinners, followers;
+    uint64_t announced; /* the activity that sleepers know of */
+    pthread_t progress;
+    bool running, stopping;
+};
+
+#endif

@@ -1,0 +1,9 @@
+libam_la_SOURCES += \
+	base/clock.h \
+	base/common.h \
+	base/error.c base/error.h \
+	base/handles.c base/handles.h \
+	base/hash.c base/hash.h \
+	base/loader.c base/loader.h \
+	base/topology.c base/topology.h \
+	base/version.c

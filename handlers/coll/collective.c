@@ -1,0 +1,200 @@
+/* A collective from its call to its end, whether it waits or has a counter. */
+#include "handlers/coll/patterns.h"
+
+#include "am/mem/memory.h"
+
+#include "am/msg/post.h"
+#include "base/clock.h"
+
+#include <stdlib.h>
+
+#define SPARE_STEPS_MAX 256
+#define SPARE_SCRATCH_MAX ((size_t)64 << 10)
+#define LEAVING_NS NS_PER_S
+
+const char *const ami_call_names[CALL_COUNT] = {
+    [CALL_BARRIER] = "am_barrier",       [CALL_QUIESCE] = "am_quiesce or am_finalize",
+    [CALL_TEAM_SPLIT] = "am_team_split", [CALL_MEM_SHARE] = "am_mem_share",
+    [CALL_ALLTOALLV] = "am_alltoallv",   [CALL_ALLGATHERV] = "am_allgatherv",
+    [CALL_ALLTOALL] = "am_alltoall",     [CALL_ALLGATHER] = "am_allgather",
+    [CALL_ALLREDUCE] = "am_allreduce",   [CALL_REDUCE] = "am_reduce",
+    [CALL_BROADCAST] = "am_broadcast"};
+
+/* No member finishes such a call before all have made it. */
+static bool synchronises(const struct collective *collective)
+{
+    return collective->head.signature.call < CALL_REDUCE;
+}
+
+int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
+                          struct collective **result)
+{
+    struct collectives *all = am->collectives;
+    const char *name = ami_call_names[signature.call];
+    if (unlikely(signature.waits && in_handler(am)))
+        return ami_refusal(am, name);
+    if (unlikely(team->am != am))
+        return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", name);
+    int status =
+        am->liveness.death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
+    if (unlikely(status < 0))
+        return ami_fail(status, "%s: %s", name, am_last_error());
+    status = note_caller(team, (struct caller){signature, ++team->started, am->rank});
+    if (status == AM_OK && !all->spare && !(all->spare = calloc(1, sizeof *all->spare)))
+        status = ami_fail_short(am);
+    if (unlikely(status < 0)) {
+        ami_team_abort(am, team, status);
+        return ami_fail(status, "%s: %s", name, am_last_error());
+    }
+    struct collective *collective = *result = all->spare;
+    all->spare = NULL;
+    collective->team = team;
+    collective->number = team->started;
+    collective->head = (struct collective_head){team->id, signature};
+    collective->step_count = collective->fence = collective->begun = collective->retired = 0;
+    collective->stalled_at = SIZE_MAX;
+    collective->counter = NULL;
+    if (unlikely(am->observer)) {
+        collective->observed =
+            (struct observed_collective){.call = name,
+                                         .team = team->id,
+                                         .number = collective->number - 1,
+                                         .members = team->members.count,
+                                         .synchronises = synchronises(collective),
+                                         .of_world = team == &am->collectives->world};
+        ami_observe_collective_start(am, &collective->observed);
+    }
+    return AM_OK;
+}
+
+void *ami_scratch(struct collective *collective, size_t size)
+{
+    if (size >= collective->scratch_size) {
+        free(collective->scratch);
+        collective->scratch = malloc(collective->scratch_size = size + 1);
+        collective->short_of_memory |= !collective->scratch;
+    }
+    return collective->scratch;
+}
+
+bool ami_collectives_use(const am_t *am, struct span memory)
+{
+    const struct collective *running;
+    TAILQ_FOREACH (running, &am->collectives->running, siblings) {
+        for (size_t i = running->retired; i < running->step_count; i++) {
+            const struct step *step = &running->steps[i];
+            if ((step->from && overlaps(memory, step->from, step->size)) ||
+                (step->into && overlaps(memory, step->into, step->size)))
+                return true;
+        }
+    }
+    return false;
+}
+
+void ami_collective_destroy(struct collective *collective)
+{
+    if (collective) {
+        free(collective->scratch);
+        free(collective->steps);
+    }
+    free(collective);
+}
+
+void ami_collective_start(am_t *am, struct collective *collective, struct failure *outcome)
+{
+    am_team_t *team = collective->team;
+    team->unsynchronised = synchronises(collective) ? 0 : team->unsynchronised + 1;
+    if (team->unsynchronised == UNSYNCHRONISED_MAX) {
+        team->unsynchronised = 0;
+        ami_add_barrier(collective);
+    }
+    collective->outcome = outcome;
+    if (outcome)
+        outcome->status = RUNNING;
+    TAILQ_INSERT_TAIL(&am->collectives->running, collective, siblings);
+
+    if (unlikely(collective->short_of_memory))
+        ami_team_abort(am, team, ami_fail_short(am));
+    else
+        ami_advance(am, collective);
+}
+
+void ami_collective_finish(am_t *am, struct collective *collective, int status)
+{
+    struct collectives *all = am->collectives;
+    TAILQ_REMOVE(&all->running, collective, siblings);
+    all->finished++;
+    note_progress(am);
+    if (unlikely(am->observer))
+        ami_observe_collective_finish(am, &collective->observed);
+    if (unlikely(status < 0)) {
+        ami_withdraw(am, collective);
+        ami_set_error("%s: %s", ami_call_names[collective->head.signature.call], am_last_error());
+        phases_abandon(am);
+    }
+    if (likely(collective->outcome && status == AM_OK)) {
+        collective->outcome->status = AM_OK;
+    } else if (collective->outcome) {
+        ami_keep_failure(collective->outcome, status);
+    } else {
+        /* Some other member waited, so it counts a phase. */
+        if (collective->head.signature.waits && synchronises(collective))
+            ami_end_phase(am, collective->team);
+        count_events(am, 1);
+        ami_counter_lower(am, collective->counter, status);
+    }
+    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX ||
+        collective->scratch_size > SPARE_SCRATCH_MAX || collective->short_of_memory)
+        ami_collective_destroy(collective);
+    else
+        all->spare = collective;
+}
+
+void ami_end_phase(am_t *am, const am_team_t *team)
+{
+    phase_end(am, team == &am->collectives->world ? NULL : team->members.ranks,
+              team->members.count);
+}
+
+/* Members wait for this rank's last packets, which some networks move only during its calls. */
+static void wait_for_network(am_t *am, struct wait *wait)
+{
+    struct transport *network = network_of(am);
+    if (network->caps.flags & LINK_PASSIVE_RMA && (size_t)am->size <= am->settings.connect_limit)
+        return;
+    wait->open_ended = false;
+    for (uint64_t end = coarse_now_ns() + LEAVING_NS;
+         network->ops.sending(network) && coarse_now_ns() < end;)
+        ami_wait_step(am, wait);
+}
+
+int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
+{
+    struct wait wait = am->collectives->fresh_wait;
+    if (team)
+        phase_begin_waiting(am);
+    while (outcome->status == RUNNING)
+        ami_wait_step(am, &wait);
+    if (network_of(am))
+        wait_for_network(am, &wait);
+    ami_wait_end(am, &wait);
+    if (team) {
+        phase_stop_waiting(am);
+        ami_end_phase(am, team);
+    }
+    return likely(outcome->status == AM_OK) ? AM_OK : ami_claim_failure(outcome);
+}
+
+int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter)
+{
+    if (counter) {
+        collective->counter = counter;
+        ami_counter_raise(am, counter);
+        ami_collective_start(am, collective, NULL);
+        return AM_OK;
+    }
+    const am_team_t *team = synchronises(collective) ? collective->team : NULL;
+    struct failure outcome;
+    ami_collective_start(am, collective, &outcome);
+    return ami_await(am, team, &outcome);
+}

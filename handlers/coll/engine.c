@@ -1,0 +1,368 @@
+/*
+ * Runs the steps of collectives. A small message leaves at once, and is kept if it comes early. A
+ * large one leaves when its receiver says that it is ready. Whichever of a packet and its step
+ * comes first waits for the other in a hash table.
+ */
+#include "handlers/coll/collective.h"
+
+#include "am/msg/operation.h"
+#include "am/msg/post.h"
+
+#include <stdlib.h>
+
+#define BUCKETS_MIN 256
+
+static struct match match_of(const struct fragment *fragment, enum kind kind)
+{
+    const struct collective_head *head = fragment->head;
+    return (struct match){NULL, head->team, fragment->id, fragment->source, kind};
+}
+
+static struct bucket *bucket_of(const am_t *am, const struct match *key)
+{
+    /* Collectives in a row use buckets in a row, which are then in the cache. */
+    uint64_t hash = (key->id >> 32) + key->id * 37 + (uint64_t)key->rank * 5;
+    return &am->collectives->buckets[hash & am->collectives->bucket_mask];
+}
+
+/* The link to the oldest entry that is like key, or the one at the chain's end. */
+static struct match **find(struct match **at, const struct match *key)
+{
+    while (*at && ((*at)->id != key->id || (*at)->rank != key->rank || (*at)->team != key->team ||
+                   (*at)->kind != key->kind))
+        at = &(*at)->next;
+    return at;
+}
+
+static void append(struct match **at, struct match *entry)
+{
+    while (*at)
+        at = &(*at)->next;
+    entry->next = NULL;
+    *at = entry;
+}
+
+static void unpost(struct step *step)
+{
+    struct match **at = &step->bucket->posted;
+    while (*at != &step->match)
+        at = &(*at)->next;
+    *at = step->match.next;
+    step->state = STEP_DONE;
+}
+
+inline struct step *ami_find_posted(am_t *am, const struct fragment *fragment, enum kind kind)
+{
+    struct match key = match_of(fragment, kind);
+    return (struct step *)*find(&bucket_of(am, &key)->posted, &key);
+}
+
+static void send_left(am_t *am, struct operation *operation, int status)
+{
+    struct step *step = operation->context;
+    if (!step)
+        return;
+    step->state = STEP_DONE;
+    if (status < 0)
+        ami_collective_fail(am, step->collective, status);
+    else
+        ami_advance(am, step->collective);
+}
+
+static inline void count_part(am_t *am, const struct peer *peer, size_t size)
+{
+    am->collectives->sent++;
+    observe_transfer(am, peer, RECORD_PART, size);
+}
+
+__attribute__((always_inline)) static inline bool send_at_once(am_t *am,
+                                                               const struct collective *collective,
+                                                               int rank, uint64_t id,
+                                                               const char *data, size_t size)
+{
+    struct send_desc desc = {KIND_COLLECTIVE,         id,   &collective->head,
+                             sizeof collective->head, data, size};
+    if (unlikely(!post_at_once(am, peer_of(am, rank), &desc)))
+        return false;
+    count_part(am, peer_of(am, rank), size);
+    return true;
+}
+
+static int send(am_t *am, struct step *step)
+{
+    const struct collective_head *head = &step->collective->head;
+    int rank = step->match.rank;
+    if (likely(send_at_once(am, step->collective, rank, step->match.id, step->from, step->size)))
+        return AM_OK;
+    struct operation *operation = ami_operation_create(am, rank);
+    if (!operation)
+        return AM_ERR_NOMEM;
+    operation->finish = send_left;
+    operation->context = step;
+    struct send_desc desc = {KIND_COLLECTIVE, step->match.id, head,
+                             sizeof *head,    step->from,     step->size};
+    int outcome = ami_operation_stream(am, operation, &desc);
+    if (outcome < 0)
+        return outcome;
+    count_part(am, peer_of(am, rank), step->size);
+    if (outcome == TRANSFER_STARTED) {
+        step->queued = operation;
+        step->state = STEP_QUEUED;
+    }
+    return AM_OK;
+}
+
+static bool grow(struct collective *collective)
+{
+    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 16;
+    struct step *steps = realloc(collective->steps, capacity * sizeof *steps);
+    collective->short_of_memory |= !steps;
+    if (steps) {
+        collective->steps = steps;
+        collective->step_capacity = capacity;
+    }
+    return steps;
+}
+
+/* What can be done before anything has to wait needs no step, and others hear of it sooner. */
+void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
+                  const char *from, char *into, size_t size)
+{
+    am_t *am = collective->team->am;
+    uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
+    if (unlikely(collective->short_of_memory))
+        return;
+    if (collective->step_count == 0 && action == COPY) {
+        copy_bytes(into, from, size);
+        return;
+    }
+    if (collective->step_count == 0 && action == SEND && size <= am->settings.eager_size &&
+        send_at_once(am, collective, rank, id, from, size))
+        return;
+    if (unlikely(collective->step_count == collective->step_capacity) && !grow(collective))
+        return;
+    struct step *step = &collective->steps[collective->step_count++];
+    step->match.rank = rank;
+    step->match.id = id;
+    step->action = action;
+    step->state = STEP_DONE; /* unless it has to wait when it begins */
+    step->after = collective->fence;
+    step->size = size;
+    step->from = from;
+    step->into = into;
+    step->collective = collective;
+    step->staging = NULL;
+}
+
+/* The lower rank's operand goes first, so that two ranks which swap theirs get the same bits. */
+static inline void combine(const am_t *am, struct step *step, const char *arrived, size_t size)
+{
+    const struct reduction *reduction = &step->collective->reduction;
+    const char *own = step->from + step->combined;
+    bool arrival_first = step->match.rank < am->rank;
+    reduction->combine(step->into + step->combined, arrival_first ? arrived : own,
+                       arrival_first ? own : arrived, size / reduction->element_size,
+                       reduction->user);
+    step->combined += size;
+}
+
+static void combine_staged(const am_t *am, struct step *step)
+{
+    combine(am, step, step->staging + step->combined, step->size - step->combined);
+    free(step->staging);
+}
+
+/* Operands combine in the order of their steps, however they arrive, so that sums repeat. */
+static inline int absorb(am_t *am, struct step *step, const struct fragment *fragment)
+{
+    const struct collective *collective = step->collective;
+    if (unlikely(fragment->total != step->size))
+        return ami_fail_sizes(am, step, fragment->total);
+    if (!step->from || !fragment->size) {
+        copy_bytes(step->into + fragment->offset, fragment->data, fragment->size);
+    } else if (step == &collective->steps[collective->retired] && !step->staging &&
+               fragment->offset == step->combined &&
+               (fragment->size == step->size ||
+                fragment->size % collective->reduction.element_size == 0)) {
+        combine(am, step, fragment->data, fragment->size);
+    } else {
+        if (!step->staging && !(step->staging = malloc(step->size)))
+            return ami_fail_short(am);
+        memcpy(step->staging + fragment->offset, fragment->data, fragment->size);
+    }
+    return AM_OK;
+}
+
+/* Gives a step what it waits for, or a fragment of that. */
+__attribute__((always_inline)) static inline int deliver(am_t *am, struct step *step,
+                                                         const struct fragment *fragment)
+{
+    union signature *own = &step->collective->head.signature, theirs = call_in(fragment).signature;
+    if (unlikely(own->bits != theirs.bits)) {
+        if (!is_same_call(*own, theirs))
+            return ami_fail_mismatch(own_call(step->collective), call_in(fragment));
+        own->waits = true;
+    }
+    if (fragment_is_last(fragment) || step->action == SEND)
+        unpost(step);
+    return step->action == SEND ? send(am, step) : absorb(am, step, fragment);
+}
+
+__attribute__((noinline)) static int deliver_early_fragments(am_t *am, struct step *step)
+{
+    int status = AM_OK;
+    for (struct match **at = &step->bucket->early;
+         status == AM_OK && step->state == STEP_POSTED && *(at = find(at, &step->match));) {
+        struct early_fragment *early = (struct early_fragment *)*at;
+        *at = early->match.next;
+        status = deliver(am, step, &early->fragment);
+        free(early);
+    }
+    return status;
+}
+
+__attribute__((noinline)) static int say_ready(am_t *am, const struct step *step)
+{
+    const struct collective_head *head = &step->collective->head;
+    struct send_desc desc = {KIND_READY, step->match.id, head, sizeof *head, NULL, 0};
+    int status = ami_post(am, peer_of(am, step->match.rank), &desc, POST_URGENT);
+    am->collectives->sent += status == AM_OK;
+    return status;
+}
+
+static inline int begin(am_t *am, struct step *step)
+{
+    if (step->action == COPY) {
+        copy_bytes(step->into, step->from, step->size);
+        return AM_OK;
+    }
+    bool large = step->size > am->settings.eager_size;
+    if (step->action == SEND && likely(!large))
+        return send(am, step);
+    step->match.team = step->collective->head.team;
+    step->match.kind = step->action == SEND ? KIND_READY : KIND_COLLECTIVE;
+    step->state = STEP_POSTED;
+    step->combined = 0;
+    step->bucket = bucket_of(am, &step->match);
+    append(&step->bucket->posted, &step->match);
+    int status = unlikely(large) && step->action == RECEIVE ? say_ready(am, step) : AM_OK;
+    return status == AM_OK && step->bucket->early ? deliver_early_fragments(am, step) : status;
+}
+
+void ami_advance(am_t *am, struct collective *collective)
+{
+    struct step *steps = collective->steps;
+    size_t retired = collective->retired, begun = collective->begun, count = collective->step_count;
+    for (;;) {
+        for (; retired < begun && steps[retired].state == STEP_DONE; retired++)
+            if (unlikely(steps[retired].staging))
+                combine_staged(am, &steps[retired]);
+        collective->retired = retired;
+        if (begun == count || steps[begun].after > retired)
+            break;
+        collective->begun = ++begun;
+        int status = begin(am, &steps[begun - 1]);
+        if (unlikely(status < 0)) {
+            ami_collective_fail(am, collective, status);
+            return;
+        }
+    }
+    if (retired == count)
+        ami_collective_finish(am, collective, AM_OK);
+}
+
+void ami_withdraw(am_t *am, struct collective *collective)
+{
+    for (size_t i = collective->retired; i < collective->begun; i++) {
+        struct step *step = &collective->steps[i];
+        if (step->state == STEP_POSTED)
+            unpost(step);
+        if (step->state == STEP_QUEUED) {
+            step->queued->pending->cancelled = true;
+            step->queued->context = NULL;
+            am->collectives->sent--;
+        }
+        free(step->staging);
+    }
+}
+
+/* The team is not known yet if this rank is still in the am_team_split that makes it. */
+__attribute__((noinline)) static void keep_early(am_t *am, const struct fragment *fragment,
+                                                 enum kind kind)
+{
+    const struct collective_head *head = fragment->head;
+    am_team_t *team = ami_team_find(am, head->team);
+    if (team && !team->broken.status && note_caller(team, call_in(fragment)) < 0)
+        ami_team_abort(am, team, AM_ERR_STATE);
+    if (team && team->broken.status)
+        return;
+    struct early_fragment *early = malloc(sizeof *early + fragment->size);
+    if (!early) {
+        ami_team_abort(am, team_or_world(am, team), ami_fail_short(am));
+        return;
+    }
+    early->match = match_of(fragment, kind);
+    early->head = *head;
+    early->fragment = *fragment;
+    early->fragment.head = &early->head;
+    early->fragment.data = memcpy(early->data, fragment->data, fragment->size);
+    append(&bucket_of(am, &early->match)->early, &early->match);
+}
+
+__attribute__((always_inline)) static inline void arrive(am_t *am, const struct fragment *fragment,
+                                                         enum kind kind)
+{
+    am->collectives->received += fragment_is_last(fragment);
+    struct step *step = ami_find_posted(am, fragment, kind);
+    if (!step) {
+        keep_early(am, fragment, kind);
+        return;
+    }
+    int status = deliver(am, step, fragment);
+    if (unlikely(status < 0))
+        ami_collective_fail(am, step->collective, status);
+    else if (step->state == STEP_DONE && step->collective->step_count == 1 && !step->staging)
+        ami_collective_finish(am, step->collective, AM_OK);
+    else if (step->state == STEP_DONE)
+        ami_advance(am, step->collective);
+}
+
+static void collective_arrive(am_t *am, const struct fragment *fragment)
+{
+    arrive(am, fragment, KIND_COLLECTIVE);
+}
+
+static void ready_arrive(am_t *am, const struct fragment *fragment)
+{
+    arrive(am, fragment, KIND_READY);
+}
+
+int ami_engine_create(am_t *am)
+{
+    struct collectives *all = am->collectives;
+    size_t count = BUCKETS_MIN;
+    while (count < (size_t)am->size)
+        count *= 2;
+    all->bucket_mask = count - 1;
+    all->buckets = calloc(count, sizeof *all->buckets);
+    return all->buckets ? AM_OK : ami_fail_errno("allocating the table of collectives");
+}
+
+void ami_engine_destroy(am_t *am)
+{
+    struct collectives *all = am->collectives;
+    for (size_t i = 0; all->buckets && i <= all->bucket_mask; i++)
+        FREE_CHAIN(all->buckets[i].early, next);
+    free(all->buckets);
+    for (struct collective *left = TAILQ_FIRST(&all->running), *next; left; left = next) {
+        next = TAILQ_NEXT(left, siblings);
+        for (size_t i = left->retired; i < left->begun; i++)
+            free(left->steps[i].staging);
+        ami_collective_destroy(left);
+    }
+    ami_collective_destroy(all->spare);
+}
+
+const struct protocol ami_collective_protocol = {sizeof(struct collective_head),
+                                                 .arrive = collective_arrive};
+const struct protocol ami_ready_protocol = {sizeof(struct collective_head), .arrive = ready_arrive};

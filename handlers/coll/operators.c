@@ -1,0 +1,94 @@
+/* The operations that reductions apply. */
+#include "handlers/coll/collective.h"
+
+#include <stdlib.h>
+
+#define TYPE_COUNT (AM_DOUBLE + 1)
+#define LANES 8 /* whole groups through a local array, which compilers vectorise at -O2 */
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DEFINE(name, type, expression)                                                             \
+    static void name(void *out, const void *first, const void *second, size_t count, void *user)   \
+    {                                                                                              \
+        (void)user;                                                                                \
+        const type *as = first, *bs = second;                                                      \
+        size_t i = 0;                                                                              \
+        for (; i + LANES <= count; i += LANES) {                                                   \
+            type group[LANES];                                                                     \
+            for (size_t lane = 0; lane < LANES; lane++) {                                          \
+                type a = as[i + lane], b = bs[i + lane];                                           \
+                group[lane] = (expression);                                                        \
+            }                                                                                      \
+            __builtin_memcpy((type *)out + i, group, sizeof group);                                \
+        }                                                                                          \
+        for (; i < count; i++) {                                                                   \
+            type a = as[i], b = bs[i];                                                             \
+            ((type *)out)[i] = (expression);                                                       \
+        }                                                                                          \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define DEFINE_ORDER(suffix, type)                                                                 \
+    DEFINE(min_##suffix, type, b < a ? b : a)                                                      \
+    DEFINE(max_##suffix, type, b > a ? b : a)
+#define DEFINE_ARITHMETIC(suffix, type)                                                            \
+    DEFINE_ORDER(suffix, type)                                                                     \
+    DEFINE(sum_##suffix, type, a + b)                                                              \
+    DEFINE(prod_##suffix, type, (a) * (b))
+#define DEFINE_BITS(suffix, type)                                                                  \
+    DEFINE_ARITHMETIC(suffix, type)                                                                \
+    DEFINE(and_##suffix, type, (a) & (b))                                                          \
+    DEFINE(or_##suffix, type, a | b)                                                               \
+    DEFINE(xor_##suffix, type, a ^ b)
+
+DEFINE_BITS(u32, uint32_t)
+DEFINE_BITS(u64, uint64_t)
+DEFINE_ORDER(i32, int32_t)
+DEFINE_ORDER(i64, int64_t)
+DEFINE_ARITHMETIC(float, float)
+DEFINE_ARITHMETIC(double, double)
+
+/* Signed integers use the unsigned arithmetic, so that they wrap. */
+static am_combine_t *const built_in[TYPE_COUNT][OP_DEFINED] = {
+    [AM_INT32] = {sum_u32, prod_u32, min_i32, max_i32, and_u32, or_u32, xor_u32},
+    [AM_UINT32] = {sum_u32, prod_u32, min_u32, max_u32, and_u32, or_u32, xor_u32},
+    [AM_INT64] = {sum_u64, prod_u64, min_i64, max_i64, and_u64, or_u64, xor_u64},
+    [AM_UINT64] = {sum_u64, prod_u64, min_u64, max_u64, and_u64, or_u64, xor_u64},
+    [AM_FLOAT] = {sum_float, prod_float, min_float, max_float},
+    [AM_DOUBLE] = {sum_double, prod_double, min_double, max_double},
+};
+
+static const size_t type_sizes[TYPE_COUNT] = {4, 4, 8, 8, sizeof(float), sizeof(double)};
+
+int ami_find_reduction(const am_t *am, const char *call, am_type_t type, am_op_t op,
+                       struct reduction *reduction)
+{
+    if (op < 0 || (size_t)op >= OP_DEFINED + am->collectives->defined_count)
+        return ami_fail(AM_ERR_ARG, "%s: operation %d is neither built in nor from am_op_define",
+                        call, op);
+    if (op >= OP_DEFINED) {
+        *reduction = am->collectives->defined[op - OP_DEFINED];
+        return AM_OK;
+    }
+    if ((unsigned)type >= TYPE_COUNT || !built_in[type][op])
+        return ami_fail(AM_ERR_ARG,
+                        "%s: type %d is unknown, or not an integer for a bitwise operation", call,
+                        (int)type);
+    *reduction = (struct reduction){built_in[type][op], type_sizes[type], NULL};
+    return AM_OK;
+}
+
+int am_op_define(am_t *am, am_combine_t *combine, size_t element_size, void *user, am_op_t *op)
+{
+    ENTER(am);
+    if (!combine || !op || !element_size)
+        return ami_fail(AM_ERR_ARG, "am_op_define: combine or op is NULL, or element_size is 0");
+    struct collectives *all = am->collectives;
+    struct reduction *defined = realloc(all->defined, (all->defined_count + 1) * sizeof *defined);
+    if (!defined)
+        return ami_fail_errno(__func__);
+    all->defined = defined;
+    defined[all->defined_count] = (struct reduction){combine, element_size, user};
+    *op = (am_op_t)(OP_DEFINED + all->defined_count++);
+    return AM_OK;
+}

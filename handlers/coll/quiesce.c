@@ -1,0 +1,126 @@
+/*
+ * Quiescence, by counting packets. Each wave sums what the ranks have sent and received. When two
+ * waves agree, the counts balance and nobody was busy, nothing moved between them, and only a
+ * packet can make an idle rank busy.
+ */
+#include "handlers/coll/collective.h"
+
+#include "am/msg/names.h"
+#include "am/msg/operation.h"
+
+#include <string.h>
+
+static bool is_idle(am_t *am)
+{
+    const am_counter_t *work = am->collectives->quiescence.work;
+    return !(am->attention &
+             (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_DEFERRED | ATTEND_COUNTERS)) &&
+           !am->operations.count && TAILQ_EMPTY(&am->collectives->running) &&
+           !ami_unexpected_are_due(am) && !(work && work->pending);
+}
+
+static int start_wave(am_t *am, am_team_t *team, bool idle)
+{
+    struct quiescence *state = &am->collectives->quiescence;
+    struct collective *wave;
+    int status = ami_collective_create(am, team, (union signature){.call = CALL_QUIESCE}, &wave);
+    if (status != AM_OK)
+        return status;
+    state->previous = state->sums;
+    state->mine = (struct census){am->sent, am->received, !idle, !state->done};
+    ami_find_reduction(am, "am_quiesce", AM_UINT64, AM_SUM, &wave->reduction);
+    ami_add_allreduce(wave, &state->mine, &state->sums, sizeof state->mine / sizeof(uint64_t));
+    ami_collective_start(am, wave, &state->wave);
+    return AM_OK;
+}
+
+static int report_own_failures(am_t *am)
+{
+    return am->unclaimed_failure.status < 0 ? ami_claim_failure(&am->unclaimed_failure)
+                                            : ami_unexpected_report(am);
+}
+
+static void end(am_t *am, int status)
+{
+    struct quiescence *state = &am->collectives->quiescence;
+    stop_attending(am, ATTEND_QUIESCE);
+    note_progress(am);
+    if (!state->done) {
+        ami_keep_failure(state->outcome, status);
+        return;
+    }
+    if (state->sums.waiting) /* those ranks count a phase */
+        ami_end_phase(am, &am->collectives->world);
+    count_events(am, 1);
+    ami_counter_lower(am, state->done, status < 0 ? status : report_own_failures(am));
+}
+
+/* One wave a poll: a rank that is alone finishes each at once, and must still run its packets. */
+void ami_quiesce_advance(am_t *am)
+{
+    struct collectives *all = am->collectives;
+    struct quiescence *state = &all->quiescence;
+    if (state->wave.status == RUNNING)
+        return;
+    int status = ami_claim_failure(&state->wave);
+    bool quiet = !state->sums.busy && state->sums.sent == state->sums.received &&
+                 memcmp(&state->sums, &state->previous, sizeof state->sums) == 0;
+    if (status == AM_OK && !quiet &&
+        (is_idle(am) || am->liveness.death_count || all->waves.broken.status))
+        status = start_wave(am, &all->waves, true); /* which fails in the last two cases */
+    if (status < 0 || quiet)
+        end(am, status);
+}
+
+/* The first wave is one of the world's collectives, so that a rank in another one is noticed. */
+static int begin(am_t *am, am_counter_t *work, am_counter_t *done)
+{
+    struct quiescence *state = &am->collectives->quiescence;
+    state->work = work;
+    state->done = done;
+    /* Its caller may go on working after this wave, if it does not wait. */
+    int status = start_wave(am, &am->collectives->world, !done && is_idle(am));
+    if (status == AM_OK)
+        attend(am, ATTEND_QUIESCE);
+    return status;
+}
+
+int ami_quiesce(am_t *am, bool *quiesced)
+{
+    struct wait wait = {.open_ended = true};
+    while (am->attention & ATTEND_QUIESCE) /* an earlier am_quiesce_start */
+        ami_wait_step(am, &wait);
+    if (wait.started)
+        ami_wait_end(am, &wait);
+    struct failure outcome;
+    outcome.status = RUNNING;
+    am->collectives->quiescence.outcome = &outcome;
+    int status = begin(am, NULL, NULL);
+    if (status < 0)
+        ami_keep_failure(&outcome, status);
+    status = ami_await(am, &am->collectives->world, &outcome);
+    if (quiesced)
+        *quiesced = status == AM_OK;
+    if (status == AM_OK)
+        status = report_own_failures(am);
+    return status == AM_OK && quiesced ? ami_report_unanswered(am) : status;
+}
+
+int am_quiesce(am_t *am)
+{
+    ENTER_TO_WAIT(am);
+    return ami_quiesce(am, NULL);
+}
+
+int am_quiesce_start(am_t *am, am_counter_t *work, am_counter_t *done)
+{
+    ENTER(am);
+    if (!done || done == work)
+        return ami_fail(AM_ERR_ARG, "am_quiesce_start: done is NULL, or the same counter as work");
+    if (am->attention & ATTEND_QUIESCE)
+        return ami_fail(AM_ERR_STATE, "am_quiesce_start: the last one has not finished");
+    int status = begin(am, work, done);
+    if (status == AM_OK)
+        ami_counter_raise(am, done);
+    return status;
+}

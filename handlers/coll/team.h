@@ -1,0 +1,93 @@
+/* Teams, and how their members are spread over hosts. */
+#ifndef HANDLERS_COLL_TEAM_H
+#define HANDLERS_COLL_TEAM_H
+
+#include "am/call.h"
+#include "am/peer/peers.h"
+
+#define NOBODY (-1)
+#define UNSYNCHRONISED_MAX 64 /* bounds how far a root can run ahead of the others */
+#define CALLERS_KEPT (2 * UNSYNCHRONISED_MAX)
+
+enum call {
+    CALL_BARRIER,
+    CALL_QUIESCE,
+    CALL_TEAM_SPLIT,
+    CALL_MEM_SHARE,
+    CALL_ALLTOALLV,
+    CALL_ALLGATHERV,
+    CALL_ALLTOALL,
+    CALL_ALLGATHER,
+    CALL_ALLREDUCE,
+    CALL_REDUCE,
+    CALL_BROADCAST,
+    CALL_COUNT
+};
+
+#define OP_DEFINED (AM_XOR + 1) /* ranks may number their own operations differently */
+
+/* A call and its arguments. All but waits must be the same on every member. */
+union signature {
+    struct {
+        uint64_t waits : 1, call : 4, type : 3, op : 3, root : 20, size : 33;
+    };
+    uint64_t bits;
+};
+
+/* Who made which call as the team's number-th. */
+struct caller {
+    union signature signature;
+    uint32_t number;
+    int rank;
+};
+
+/* Members that take part in one stage of an algorithm. */
+struct circle {
+    const int *ranks;
+    const int *starts; /* participant i stands for the ranks from starts[i] to starts[i + 1] */
+    int count;
+    int index;    /* of this rank, or NOBODY */
+    int per_host; /* divides count: so many in a row share a host */
+};
+
+/* Data goes to the first of each local circle, among those in the wide one, and back. */
+struct levels {
+    struct circle local, wide;
+};
+
+struct am_team {
+    am_t *am;
+    uint64_t id;
+    uint32_t started; /* collectives */
+    unsigned unsynchronised;
+
+    struct circle members;  /* in team order; the other circles are in host order */
+    const int *positions;   /* in host order, for each member */
+    bool is_in_host_order;  /* so that the two orders are one */
+    struct levels whole;    /* for data that travels whole */
+    struct levels in_parts; /* for data that is split */
+    int *storage;
+    am_team_t *next;
+
+    struct failure broken;               /* once its collectives can no longer match */
+    struct caller callers[CALLERS_KEPT]; /* the first heard of, for the latest numbers */
+};
+
+/* index may be up to one turn out of range. */
+static inline int wrap(const struct circle *circle, int index)
+{
+    return index < 0               ? index + circle->count
+           : index < circle->count ? index
+                                   : index - circle->count;
+}
+
+static inline int rank_at(const struct circle *circle, int index)
+{
+    return circle->ranks[circle->starts[wrap(circle, index)]];
+}
+
+int ami_collectives_create(am_t *am);
+void ami_collectives_destroy(am_t *am);
+am_team_t *ami_team_find(const am_t *am, uint64_t id);
+
+#endif

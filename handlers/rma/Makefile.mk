@@ -1,0 +1,9 @@
+libam_la_SOURCES += \
+	handlers/rma/atomic.c \
+	handlers/rma/notify.c \
+	handlers/rma/rendezvous.c \
+	handlers/rma/request.c \
+	handlers/rma/rma.h \
+	handlers/rma/shape.c handlers/rma/shape.h \
+	handlers/rma/strided.c \
+	handlers/rma/transfer.c

@@ -1,0 +1,2 @@
+libam_la_SOURCES += \
+	transport/self/self.c

@@ -1,0 +1,6 @@
+libam_la_SOURCES += \
+	transport/shm/doorbell.c \
+	transport/shm/file.c \
+	transport/shm/liveness.c \
+	transport/shm/memory.c \
+	transport/shm/shm.c transport/shm/shm.h
