@@ -18,7 +18,7 @@ hosts=$tests/hosts/hosts.sh plant=$tests/tune/plant.sh
 build=${1-build}
 [ $# = 0 ] || shift
 [ $# != 0 ] || set -- local limited screen
-for program in amrun am-bench am-tune tests/tune/patterns; do
+for program in amrun am-bench am-bfs am-matmul am-tune tests/tune/patterns; do
     if [ ! -x "$build/$program" ]; then
         echo "tuning.sh: $build/$program is not built" >&2
         usage >&2
@@ -39,13 +39,18 @@ launch() {
     fi
 }
 
-predict() {
-    launch env AM_TRACE="$scratch/$1" "$build/tests/tune/patterns" "$1" "$2"
-    "$build/am-tune" --trace "$scratch/$1" --model "$scratch/tuning" |
-        awk -F ': ' -v name="$1" '{ v[$1] = $2 } END {
-            printf "%-12s %11.2f %12.2f  %-15s %s\n", name, 1000 * v["recorded_communication_time"],
-                1000 * v["predicted_communication_time"], v["batching"], v["overlap"] }'
+predict() { # NAME COMMAND...
+    name=$1
+    shift
+    launch env AM_TRACE="$scratch/$name" "$@" >/dev/null
+    "$build/am-tune" --trace "$scratch/$name" --model "$scratch/tuning" |
+        awk -F ': ' -v name="$name" '{ v[$1] = $2 } END {
+            predicted = sprintf("%.2f", 1000 * v["predicted_communication_time"])
+            printf "%-12s %11.2f %12s  %-15s %s\n", name, 1000 * v["recorded_communication_time"],
+                v["prediction"] == "withheld" ? "withheld" : predicted, v["batching"], v["overlap"] }'
 }
+
+predict_pattern() { predict "$1" "$build/tests/tune/patterns" "$@"; }
 
 # The arguments are the numbers of small messages, of round trips and of large ones.
 tune() {
@@ -58,10 +63,12 @@ tune() {
     done
     ranks=2 # so that each has a processor, as the model's pair had
     printf '\n%-12s %11s %12s  %-15s %s\n' trace 'recorded ms' 'predicted ms' batching overlap
-    for pattern in flood batched; do predict $pattern "$1"; done
-    predict ping-pong "$2"
-    for pattern in in-turn overlapped late; do predict $pattern 20; done
-    for pattern in puts allreduce; do predict $pattern "$3"; done
+    for pattern in flood batched; do predict_pattern $pattern "$1"; done
+    predict_pattern ping-pong "$2"
+    for pattern in in-turn overlapped late; do predict_pattern $pattern 20; done
+    for pattern in puts allreduce; do predict_pattern $pattern "$3"; done
+    predict am-bfs "$build/am-bfs" --scale 12 --roots 4
+    predict am-matmul "$build/am-matmul" --size 384
 }
 
 screen() {

@@ -7,6 +7,9 @@
 /* A real trace of "patterns in-turn 20" on a link of 200 Mbit/s, and am-tune's model of it. */
 #define RECORDED in_source("tests/tune/data/in-turn")
 #define MEASURED_MODEL in_source("tests/tune/data/version-1.tuning")
+/* Traces of patterns.c, each folder with the model that was measured just before. */
+#define LIMITED "tests/tune/data/limited" /* 200 Mbit/s */
+#define ONE_HOST "tests/tune/data/one-host"
 
 /* So slow that whatever disturbs a real run is lost in it. A message's latency is 100 seconds. */
 static const char slow_model[] = "version = 1\n"
@@ -40,30 +43,76 @@ static double figure(struct outcome outcome, const char *key)
     return value;
 }
 
-/* Returns the outcome, having checked what each of 2000 repeats adds to the predicted time. */
-static struct outcome assert_each_costs(const char *pattern, double seconds)
+static struct outcome predict_stored(const char *folder, const char *pattern)
 {
-    const char *model = write_temp("model", slow_model), *key = "predicted_communication_time";
-    struct outcome outcome = predict(record(pattern, "2001"), model);
-    double each = (figure(outcome, key) - figure(predict(record(pattern, "1"), model), key)) / 2000;
-    cr_assert_float_eq(each / seconds, 1, 0.2, "%s: %g\n%s", pattern, each, outcome.out);
-    return outcome;
+    return predict(in_source(text("%s/%s", folder, pattern)), in_source(text("%s/model", folder)));
+}
+
+static void assert_says(struct outcome outcome, const char *key, const char *start)
+{
+    assert_contains(outcome.out, text("\"%s\": \"%s", key, start));
+}
+
+static void assert_predicted(struct outcome outcome)
+{
+    assert_says(outcome, "prediction", "checked");
+    cr_assert_float_eq(figure(outcome, "predicted_communication_time") /
+                           figure(outcome, "recorded_communication_time"),
+                       1, 0.2);
+}
+
+static void assert_withheld(struct outcome outcome, const char *reason)
+{
+    assert_status(outcome, 0);
+    assert_says(outcome, "prediction", "withheld: ");
+    assert_contains(outcome.out, reason);
+    for (const char *const *key =
+             LIST("predicted_communication_time", "batching_saves", "overlap_saves");
+         *key; key++)
+        assert_contains(outcome.out, text("\"%s\": null", *key));
+}
+
+static double run_time(struct outcome outcome)
+{
+    return figure(outcome, "compute_time") + figure(outcome, "recorded_communication_time");
+}
+
+/* The recorded time cancels out, so this depends on the calls and not on their speed. */
+static double slow_price(const char *pattern, const char *count)
+{
+    struct outcome outcome = predict(record(pattern, count), write_temp("model", slow_model));
+    return figure(outcome, "recorded_communication_time") * (1 + figure(outcome, "model_error"));
+}
+
+static void assert_each_costs(const char *pattern, double seconds)
+{
+    double each = (slow_price(pattern, "2001") - slow_price(pattern, "1")) / 2000;
+    cr_assert_float_eq(each / seconds, 1, 0.2, "%s: %g", pattern, each);
 }
 
 Test(predict, a_flood_costs_its_startups_and_should_be_batched)
 {
-    assert_contains(assert_each_costs("flood", 10).out, "\"batching\": \"would help\"");
+    assert_each_costs("flood", 10);
+    struct outcome flood = predict_stored(LIMITED, "flood");
+    assert_predicted(flood);
+    assert_says(flood, "batching", "would help");
+    assert_says(flood, "overlap", "would not help");
+    double saved = run_time(flood) - run_time(predict_stored(LIMITED, "batched"));
+    cr_assert_float_eq(figure(flood, "batching_saves") / saved, 1, 0.05);
 }
 
 Test(predict, a_batched_flood_costs_its_bytes)
 {
-    assert_contains(assert_each_costs("batched", 8 * 0.125).out,
-                    "\"batching\": \"would not help\"");
+    assert_each_costs("batched", 8 * 0.125);
+    assert_predicted(predict_stored(LIMITED, "batched"));
+    assert_says(predict_stored(LIMITED, "batched"), "batching", "would not help");
 }
 
 Test(predict, a_ping_pong_costs_its_latencies_and_cannot_be_batched)
 {
-    assert_contains(assert_each_costs("ping-pong", 220).out, "\"batching\": \"would not help\"");
+    assert_each_costs("ping-pong", 220);
+    assert_predicted(predict_stored(LIMITED, "ping-pong"));
+    assert_says(predict_stored(LIMITED, "ping-pong"), "batching", "would not help");
 }
 
 Test(predict, puts_and_collectives_are_priced)
@@ -72,23 +121,59 @@ Test(predict, puts_and_collectives_are_priced)
     assert_each_costs("allreduce", 110);
 }
 
-Test(predict, waiting_for_a_late_rank_is_told_apart)
+Test(predict, waiting_for_a_late_rank_is_told_apart_and_does_not_vouch_for_the_model)
 {
-    struct outcome outcome = predict(record("late", "20"), write_temp("model", slow_model));
+    struct outcome outcome = predict_stored(ONE_HOST, "late");
     /* One of the two waits 20 times for 5 ms. */
-    cr_assert_gt(figure(outcome, "waiting_for_late_ranks"), 0.8 * 20 * 0.005 / 2);
+    cr_assert_float_eq(figure(outcome, "waiting_for_late_ranks"), 20 * 0.005 / 2, 0.001);
+    assert_withheld(outcome, "leaves out");
+    assert_says(outcome, "batching", "would not help");
+    assert_says(outcome, "overlap", "would not help");
 }
 
 Test(predict, a_real_run_is_predicted_and_overlap_is_advised_once)
 {
     struct outcome outcome = predict(RECORDED, MEASURED_MODEL);
-    cr_assert_float_eq(figure(outcome, "predicted_communication_time") /
-                           figure(outcome, "recorded_communication_time"),
-                       1, 0.2);
-    assert_contains(outcome.out, "\"overlap\": \"would help\"");
-    assert_contains(outcome.out, "\"batching\": \"would not help\"");
+    assert_predicted(outcome);
+    assert_says(outcome, "overlap", "would help");
+    assert_says(outcome, "batching", "would not help");
+    /* This run was disturbed, and took far longer than its messages explain. */
     outcome = predict(in_source("tests/tune/data/overlapped"), MEASURED_MODEL);
-    assert_contains(outcome.out, "\"overlap\": \"would not help\"");
+    assert_withheld(outcome, "leaves out");
+    assert_says(outcome, "overlap", "unknown");
+}
+
+Test(predict, a_model_that_misses_the_traced_run_predicts_nothing)
+{
+    struct outcome outcome = predict_stored(ONE_HOST, "flood");
+    assert_withheld(outcome, "leaves out tracing");
+    assert_says(outcome, "batching", "unknown");
+    outcome = predict(in_source(ONE_HOST "/flood"), write_temp("model", slow_model));
+    assert_withheld(outcome, "slower or busier route");
+    assert_says(outcome, "batching", "unknown");
+}
+
+/* As if the library's speed had changed since the model was measured. */
+Test(predict, no_stale_model_is_more_than_a_quarter_out)
+{
+    int given = 0;
+    for (int percent = 40; percent <= 160; percent += 10) {
+        const char *scale = text("/^model/ { for (i = 6; i <= 8; i++) $i *= %d / 100 } 1", percent);
+        const char *model =
+            RUN(.argv = LIST("awk", scale, in_source(LIMITED "/model")), .env = LIST("LC_ALL=C"))
+                .out;
+        struct outcome outcome = predict(in_source(LIMITED "/flood"), write_temp("model", model));
+        assert_says(outcome, "batching", "would help");
+        if (strstr(outcome.out, "withheld")) {
+            assert_withheld(outcome, percent < 100 ? "leaves out" : "slower");
+            continue;
+        }
+        given++;
+        cr_assert_float_eq(figure(outcome, "predicted_communication_time") /
+                               figure(outcome, "recorded_communication_time"),
+                           1, 0.25);
+    }
+    cr_assert_eq(given, 5);
 }
 
 Test(predict, the_model_comes_from_the_environment_or_is_measured)
@@ -100,7 +185,7 @@ Test(predict, the_model_comes_from_the_environment_or_is_measured)
     const char *trace = record("flood", "100");
     outcome = RUN(.argv = LIST(TUNE, "--json", "--quick", "--trace", trace), .ranks = 2,
                   .env = LIST(text("AM_TRACE=%s", trace)), .limit = 200);
-    cr_assert_gt(figure(outcome, "predicted_communication_time"), 0);
+    cr_assert_gt(figure(outcome, "model_error"), -1);
     cr_assert_lt(figure(outcome, "messages"), 200);
 }
 

@@ -49,6 +49,7 @@ struct player {
     struct rank_state *ranks;
     struct collective_state *collectives;
     struct batch_state *batches;
+    double *departures; /* counts all that joins no batch */
 };
 
 /* What one message or transfer takes. */
@@ -89,6 +90,7 @@ static struct price price_of(const struct player *player, int from, const struct
     enum protocol protocol = event->kind == TRACE_PUT ? PUT : GET;
     if (event->kind == TRACE_MESSAGE || event->kind == TRACE_PART)
         protocol = event->kind == TRACE_MESSAGE && joins_batch(player, from, event) ? BATCH : SEND;
+    *player->departures += protocol != BATCH;
     const struct costs *costs = costs_of(route, protocol, event->size);
     bool one_sided = protocol == PUT || protocol == GET;
     price.link = costs->startup + (double)event->size * costs->byte;
@@ -257,21 +259,25 @@ static double long_computing(const struct trace_rank *rank)
 
 struct replay replay_trace(const struct trace *trace, const struct model *model)
 {
-    double ranks = 0, computing = 0, in_long_stretches = 0, whole = 0;
+    double ranks = 0, computing = 0, handling = 0, in_long_stretches = 0, whole = 0;
     for (const struct trace_rank *rank = trace->ranks; rank < trace->ranks + trace->size; rank++) {
         ranks += rank->state != TRACE_MISSING;
         computing += (double)(rank->ns[AM_IN_PROGRAM] + rank->ns[AM_IN_HANDLERS]) * SECONDS_PER_NS;
+        handling += (double)rank->ns[AM_IN_HANDLERS] * SECONDS_PER_NS;
         in_long_stretches += long_computing(rank);
         whole += (double)(rank->end - rank->start) * SECONDS_PER_NS;
     }
-    struct replay replay = {computing / ranks, in_long_stretches / ranks,
+    struct replay replay = {computing / ranks, handling / ranks, in_long_stretches / ranks,
                             .recorded_library = (whole - computing) / ranks};
     size_t count;
     struct step *steps = list_steps(trace, &count);
+    double departures[SCENARIOS] = {0};
     for (enum scenario scenario = 0; scenario < SCENARIOS; scenario++) {
-        double total = play_all((struct player){trace, model, .scenario = scenario}, steps, count);
-        replay.library[scenario] = fmax(total - computing, 0) / ranks;
+        struct player player = {trace, model, scenario, .departures = &departures[scenario]};
+        replay.library[scenario] = fmax(play_all(player, steps, count) - computing, 0) / ranks;
     }
+    replay.batchable_share =
+        (departures[AS_WRITTEN] - departures[ALL_BATCHED]) / fmax(departures[AS_WRITTEN], 1);
     free(steps);
     return replay;
 }

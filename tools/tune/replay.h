@@ -18,9 +18,10 @@ enum scenario {
 
 /* Means over the ranks that have a trace, in seconds. */
 struct replay {
-    double computing;
-    double long_computing; /* in stretches that are long enough to hide a message behind */
+    double computing, handling; /* the first includes the second */
+    double long_computing;      /* in stretches that are long enough to hide a message behind */
     double recorded_library, library[SCENARIOS];
+    double batchable_share; /* of what travels alone, the part that AM_BATCH would spare */
 };
 
 enum reach reach_between(const struct trace *trace, int from, int to);
