@@ -69,7 +69,7 @@ make_racks
 for program in halo transpose; do
     (export AM_TRACE="$work/$program" && run round_robin $program >/dev/null)
     "$build/am-tune" --place --trace "$work/$program" --links "$work/links.json" \
-        --ranks-per-host 6 --output "$work/job" >/dev/null
+        --ranks-per-host 6 --output "$work/job" | sed -n "s/^map:/${program}_map:/p"
     echo "${program}_hosts: $(xargs <"$work/job.hosts")"
     for _ in $(seq "${ROUNDS-2}"); do
         for placement in round_robin mapped block; do

@@ -1,1 +1,3 @@
+EXTRA_DIST += tests/placement/data
+
 tests_suite_SOURCES += tests/placement/placement_test.c

@@ -2,6 +2,7 @@
 #include "tests/apps/apps.h"
 #include "tests/conformance/launch.h"
 #include "tests/launch/launch.h"
+#include "tests/trace/forged.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,17 @@
 TestSuite(placement, .timeout = 300);
 
 enum { MOST_HOSTS = 9, MOST_RANKS = 36 };
+/* Bytes a second. So slow that the time which a traced rank computes is lost beside the links'. */
+#define BANDWIDTH 1.0
+/* Traces of 8 ranks in blocks on four hosts, whose links of 400 Mbit/s were measured. */
+#define STORED(name) in_source("tests/placement/data/" name)
 
 struct network {
     int hosts;
     int slots[MOST_HOSTS];
     int slowdown[MOST_HOSTS][MOST_HOSTS]; /* from the lower host; 0 is 1, and -1 is not measured */
     const char *first_name;               /* in place of host0, as JSON */
+    bool computes_slowly[MOST_HOSTS];
 };
 
 static const char *links_file(const struct network *network)
@@ -23,13 +29,14 @@ static const char *links_file(const struct network *network)
     const char *hosts = "", *links = "";
     for (int a = 0; a < network->hosts; a++) {
         const char *name = a || !network->first_name ? text("host%d", a) : network->first_name;
-        hosts = text("%s%s{\"name\": \"%s\", \"ranks\": %d, \"flops\": 1e9, \"cpu_share\": 1}",
-                     hosts, a ? "," : "", name, network->slots[a]);
+        hosts =
+            text("%s%s{\"name\": \"%s\", \"ranks\": %d, \"flops\": %g, \"cpu_share\": 1}", hosts,
+                 a ? "," : "", name, network->slots[a], network->computes_slowly[a] ? 1e8 : 1e9);
         for (int b = a + 1; b < network->hosts; b++) {
             int slowdown = network->slowdown[a][b];
             if (slowdown >= 0)
                 links = text("%s%s{\"from\": %d, \"to\": %d, \"latency\": 1e-6, \"bandwidth\": %g}",
-                             links, *links ? "," : "", a, b, 1e9 / (slowdown ? slowdown : 1));
+                             links, *links ? "," : "", a, b, BANDWIDTH / (slowdown ? slowdown : 1));
         }
     }
     return write_temp("links.json", text("{\"format\": \"libam links\", \"version\": 1, "
@@ -85,13 +92,43 @@ static json_t *place(const char *trace, const struct network *network, int *host
     return results;
 }
 
+static const char *verdict_of(const json_t *results)
+{
+    const char *verdict = json_string_value(json_object_get(results, "map"));
+    cr_assert_not_null(verdict);
+    return verdict;
+}
+
+/* The files are written all the same, and leave the ranks in blocks of that many. */
+static void assert_withheld(const json_t *results, const char *reason, const char *host, int block)
+{
+    const char *expected = "";
+    for (int rank = 0; rank < (int)result_number(results, "ranks"); rank++)
+        expected =
+            text("%srank %d=%s%d slot=%d\n", expected, rank, host, rank / block, rank % block);
+    cr_assert_str_eq(read_file(in_temp("job.rankfile")), expected);
+    assert_contains(verdict_of(results), text("withheld: %s", reason));
+}
+
+static json_t *place_stored(const char *trace, const char *room)
+{
+    return results_of(try_to_place(trace, text("--links=%s", STORED("links.json")),
+                                   text("--ranks-per-host=%s", room)));
+}
+
+static const char *forged_ring(int ranks_per_host)
+{
+    forge_trace(in_temp("ring"), (struct forgery){8, ranks_per_host, .laps = 10});
+    return in_temp("ring");
+}
+
 /* Of the 72 pairs of neighbours, round-robin parts all, blocks part 48, and the best cut 36. */
 Test(placement, cuts_a_torus_nearly_at_best)
 {
     const char *trace = trace_of(36, LIST(built("bench/halo"), "--repeat", "1"));
     int host_of[MOST_RANKS] = {0}, crossing = 0;
     json_t *results =
-        place(trace, &(struct network){9, {4, 4, 4, 4, 4, 4, 4, 4, 4}, {{0}}, NULL}, host_of);
+        place(trace, &(struct network){.hosts = 9, .slots = {4, 4, 4, 4, 4, 4, 4, 4, 4}}, host_of);
     for (int rank = 0; rank < 36; rank++) {
         crossing += host_of[rank] != host_of[(rank + 6) % 36];
         crossing += host_of[rank] != host_of[rank - rank % 6 + (rank + 1) % 6];
@@ -132,6 +169,71 @@ Test(placement, leaves_spare_hosts_empty)
         cr_assert_eq(host_of[rank], host_of[rank % 2]);
 }
 
+Test(placement, offers_a_map_that_relieves_the_hosts_of_the_traced_run)
+{
+    json_t *results = place_stored(STORED("halo"), "2");
+    cr_assert_str_eq(verdict_of(results), "offered");
+    cr_assert_str_eq(json_string_value(json_object_get(results, "present")), "traced");
+    /* Two of a rank's four faces go to one neighbour, so pairing those leaves 2 in place of 3. */
+    cr_assert_float_eq(result_number(results, "mapped_busiest_host_seconds") /
+                           result_number(results, "present_busiest_host_seconds"),
+                       2.0 / 3, 0.02);
+}
+
+/* On two hosts, a third less crosses the network, but each host's link carries a third more. */
+Test(placement, does_not_crowd_an_all_to_all_onto_fewer_links)
+{
+    assert_withheld(place_stored(STORED("transpose"), "4"), "no placement was found", "host", 2);
+}
+
+Test(placement, leaves_the_ranks_of_one_host_in_order)
+{
+    assert_withheld(results_of(try_to_place(forged_ring(8), NULL, NULL)), "nothing that", "node",
+                    8);
+}
+
+/* The ring could lie on one host, but it computes for 99% of its time. */
+Test(placement, leaves_a_job_that_hardly_waits_for_its_links)
+{
+    assert_withheld(results_of(try_to_place(forged_ring(2), "--ranks-per-host", "8")),
+                    "the links take too little", "node", 2);
+}
+
+Test(placement, does_not_chase_the_partners_of_an_allreduce)
+{
+    int host_of[MOST_RANKS];
+    json_t *results = place(trace_of(8, LIST(built("tests/tune/patterns"), "allreduce", "3")),
+                            &(struct network){.hosts = 4, .slots = {2, 2, 2, 2}}, host_of);
+    assert_withheld(results, "nothing that", "host", 2);
+}
+
+Test(placement, moves_no_rank_onto_a_slow_host)
+{
+    const char *trace = trace_of_two_groups(8);
+    struct network network = {.hosts = 4, .slots = {3, 3, 2, 8}};
+    int host_of[MOST_RANKS] = {0};
+    cr_assert_eq(result_number(place(trace, &network, host_of), "mapped_link_seconds"), 0);
+    network.computes_slowly[3] = true;
+    place(trace, &network, host_of);
+    for (int rank = 0; rank < 8; rank++)
+        cr_assert_neq(host_of[rank], 3);
+}
+
+static void assert_gains_or_stays(const json_t *results)
+{
+    double busiest = result_number(results, "mapped_busiest_host_seconds");
+    double before = result_number(results, "block_busiest_host_seconds");
+    double all = result_number(results, "mapped_link_seconds");
+    double all_before = result_number(results, "block_link_seconds");
+    if (strcmp(verdict_of(results), "offered") == 0)
+        cr_assert(busiest <= 0.901 * before && all <= all_before);
+    else
+        cr_assert(busiest == before && all == all_before);
+    /* Round-robin may win on one count, but never clearly on both. */
+    cr_assert(result_number(results, "round_robin_busiest_host_seconds") >= 0.89 * busiest ||
+              result_number(results, "round_robin_link_seconds") >= all);
+}
+
 Test(placement, fits_any_hosts_and_never_loses_to_the_usual_orders)
 {
     uint64_t state = 7;
@@ -148,17 +250,15 @@ Test(placement, fits_any_hosts_and_never_loses_to_the_usual_orders)
             }
             for (int slots = network.hosts; slots < ranks + trial % 2 * 5; slots++)
                 network.slots[draw_below(&state, (uint64_t)network.hosts)]++;
-            json_t *results = place(trace, &network, host_of);
-            double mapped = result_number(results, "mapped_link_seconds");
-            cr_assert_leq(mapped, result_number(results, "block_link_seconds"));
-            cr_assert_leq(mapped, result_number(results, "round_robin_link_seconds"));
+            assert_gains_or_stays(place(trace, &network, host_of));
         }
     }
 }
 
 Test(placement, amrun_gives_partners_one_package)
 {
-    assert_status(try_to_place(trace_of_two_groups(8), NULL, NULL), 0);
+    int host_of[MOST_RANKS];
+    place(trace_of_two_groups(8), &(struct network){.hosts = 2, .slots = {4, 4}}, host_of);
     json_t *plan = results_of(
         RUN(.argv = LIST(built("amrun"), "--map", in_temp("job.map"), "--dry-run", "--json"),
             .env = LIST("HWLOC_SYNTHETIC=package:2 core:4 pu:1")));

@@ -29,8 +29,9 @@ struct cluster {
     struct links links;
     struct link typical;
     int slots;
-    int *first_slot; /* by host */
-    int *host_of;    /* by slot */
+    int *first_slot;       /* by host */
+    int *host_of;          /* by slot */
+    bool *computes_slowly; /* by host */
 };
 
 /* Takes over the links. Those that were not measured count as typical. */
@@ -65,19 +66,23 @@ struct placement placement_round_robin(const struct traffic *traffic,
                                        const struct cluster *cluster);
 void placement_destroy(struct placement *placement);
 
-/* Of all the traffic between hosts, added up. */
 struct burden {
-    double seconds, bytes;
+    double seconds, bytes; /* of all the traffic between hosts, added up */
+    double busiest;        /* the seconds of the host with most; links work at the same time */
+    int on_slow_hosts;     /* ranks */
 };
 struct burden burden_of(const struct placement *placement);
-/* Destroys the one that takes longer. */
-void placement_keep_better(struct placement *best, struct placement *other);
-/* Exchanges ranks, and whole hosts, while that lowers the seconds. */
-void placement_improve(struct placement *placement);
 
-/* Maps the ranks onto the hosts with Scotch, improves that, and keeps it if it is better. */
-void placement_try_scotch(struct placement *best);
-/* Within each host, moves ranks that talk most into neighbouring slots, from the first on. */
-void placement_order_slots(struct placement *placement);
+/* A placement can win only if its seconds, busiest and on_slow_hosts are all within the limit. */
+struct contest {
+    struct burden limit;
+    struct placement best; /* the job's present one, until won */
+    bool won;
+};
+
+/* Enters the rival as it is, and again after exchanging ranks and whole hosts. Destroys it. */
+void contest_enter(struct contest *contest, struct placement rival);
+/* For a job that has traffic between hosts. */
+void contest_enter_scotch(struct contest *contest);
 
 #endif

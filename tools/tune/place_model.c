@@ -4,6 +4,7 @@
 #include "tools/tune/suspects.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* For hosts of which nothing is known: an ordinary cluster's. */
 static const struct link ASSUMED_LINK = {2e-6F, 1e10F};
@@ -34,26 +35,46 @@ static void merge_directions(struct traffic *traffic)
     traffic->first[traffic->ranks] = kept;
 }
 
-static void drop_startup(struct traffic *traffic, int rank, int peer)
+static struct flow *flow_between(const struct traffic *traffic, int rank, int peer)
 {
     size_t first = traffic->first[rank];
-    struct flow *flow = bsearch(&(struct flow){.peer = peer}, traffic->flows + first,
-                                traffic->first[rank + 1] - first, sizeof *flow, by_peer);
-    if (flow && flow->startups > 1) {
-        flow->startups--;
-        traffic->total.startups -= 0.5; /* the other half goes with the peer's entry */
+    return bsearch(&(struct flow){.peer = peer}, traffic->flows + first,
+                   traffic->first[rank + 1] - first, sizeof(struct flow), by_peer);
+}
+
+/* Takes one start-up and the bytes off a pair. Bytes that remain keep a start-up. */
+static void discount(struct traffic *traffic, int rank, int peer, double bytes)
+{
+    struct flow *out = flow_between(traffic, rank, peer), *back = flow_between(traffic, peer, rank);
+    if (!out || !back)
+        return;
+    back->bytes = out->bytes -= bytes;
+    traffic->total.bytes -= bytes;
+    if (out->startups > 1 || out->bytes == 0) {
+        back->startups = --out->startups;
+        traffic->total.startups--;
     }
 }
 
-static void discount_batches(struct traffic *traffic, const struct trace *trace)
+/* The library shapes these to the hosts, so no placement would see the traced partners again. */
+static bool follows_hosts(const struct trace *trace, const struct trace_event *collective)
+{
+    return collective->count == (uint32_t)trace->size &&
+           !strstr(trace->names[collective->name], "alltoall");
+}
+
+static void discount_batches_and_trees(struct traffic *traffic, const struct trace *trace)
 {
     for (int rank = 0; rank < trace->size; rank++) {
         const struct trace_event *events = trace->ranks[rank].events;
+        bool in_tree = false;
         for (size_t i = 0; i < trace->ranks[rank].event_count; i++)
-            if (events[i].kind == TRACE_MESSAGE && events[i].batched) {
-                drop_startup(traffic, rank, (int)events[i].peer);
-                drop_startup(traffic, (int)events[i].peer, rank);
-            }
+            if (events[i].kind == TRACE_COLLECTIVE)
+                in_tree = follows_hosts(trace, &events[i]);
+            else if (events[i].kind == TRACE_PART && in_tree)
+                discount(traffic, rank, (int)events[i].peer, (double)events[i].size);
+            else if (events[i].kind == TRACE_MESSAGE && events[i].batched)
+                discount(traffic, rank, (int)events[i].peer, 0);
     }
 }
 
@@ -80,7 +101,7 @@ struct traffic traffic_of(const struct trace *trace)
         traffic.total.bytes += bytes;
     }
     merge_directions(&traffic);
-    discount_batches(&traffic, trace);
+    discount_batches_and_trees(&traffic, trace);
     return traffic;
 }
 
@@ -102,8 +123,10 @@ struct cluster cluster_of(struct links links)
     struct judgement judgement = judge(&links, 0);
     struct cluster cluster = {.links = links,
                               .typical = link_with(judgement.typical, ASSUMED_LINK),
-                              .first_slot = job_alloc((size_t)links.count, sizeof(int))};
+                              .first_slot = job_alloc((size_t)links.count, sizeof(int)),
+                              .computes_slowly = job_alloc((size_t)links.count, sizeof(bool))};
     for (int a = 0; a < links.count; a++) {
+        cluster.computes_slowly[a] = computes_slowly(&judgement, a);
         cluster.first_slot[a] = cluster.slots;
         cluster.slots += links.hosts[a].ranks;
         for (int b = a + 1; b < links.count; b++) {
@@ -130,4 +153,5 @@ void cluster_destroy(struct cluster *cluster)
     links_destroy(&cluster->links);
     free(cluster->first_slot);
     free(cluster->host_of);
+    free(cluster->computes_slowly);
 }

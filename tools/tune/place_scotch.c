@@ -1,4 +1,4 @@
-/* The calls to Scotch: ranks onto hosts, and each host's ranks onto its slots. */
+/* The calls to Scotch: it maps the graph of ranks onto the graph of hosts. */
 #include "cli/job.h"
 #include "tools/tune/place.h"
 
@@ -63,30 +63,20 @@ static void graph_destroy(struct graph *graph)
     free(graph->weights);
 }
 
-/* A vertex for each of some slots. An empty slot is a vertex too, so that ranks can crowd. */
-static void graph_of_slots(struct graph *graph, const struct placement *placement, int first,
-                           int count)
+/* An empty slot is a vertex too, so that ranks can crowd. They follow the ranks' vertices. */
+static void graph_of_ranks(struct graph *graph, const struct traffic *traffic,
+                           const struct cluster *cluster)
 {
-    const struct traffic *traffic = placement->traffic;
-    const struct link *typical = &placement->cluster->typical;
-    const int *ranks = placement->rank_in + first;
-    size_t arcs = 0;
-    for (int i = 0; i < count; i++)
-        if (ranks[i] != NO_RANK)
-            arcs += traffic->first[ranks[i] + 1] - traffic->first[ranks[i]];
-    graph_begin(graph, (size_t)count, arcs);
-    for (int i = 0; i < count; i++) {
-        size_t end = ranks[i] == NO_RANK ? 0 : traffic->first[ranks[i] + 1];
-        for (size_t at = end ? traffic->first[ranks[i]] : 0; at < end; at++) {
-            const struct flow *flow = &traffic->flows[at];
-            int peer = placement->slot_of[flow->peer] - first;
-            if (peer >= 0 && peer < count)
-                add_arc(graph, peer,
-                        ALL_WEIGHT * seconds_on(typical, flow) /
-                            seconds_on(typical, &traffic->total));
-        }
+    double all = seconds_on(&cluster->typical, &traffic->total);
+    graph_begin(graph, (size_t)cluster->slots, traffic->first[traffic->ranks]);
+    for (int rank = 0; rank < traffic->ranks; rank++) {
+        for (size_t at = traffic->first[rank]; at < traffic->first[rank + 1]; at++)
+            add_arc(graph, traffic->flows[at].peer,
+                    ALL_WEIGHT * seconds_on(&cluster->typical, &traffic->flows[at]) / all);
         end_vertex(graph, 1);
     }
+    while (graph->vertices < cluster->slots)
+        end_vertex(graph, 1);
     graph_end(graph);
 }
 
@@ -108,44 +98,33 @@ static void graph_of_hosts(struct graph *graph, const struct links *links, const
     graph_end(graph);
 }
 
-/* Returns each slot's part. */
-static SCOTCH_Num *map_slots(const struct placement *placement, int first, int count,
-                             const SCOTCH_Arch *target, SCOTCH_Num flags)
+static struct placement map_onto_hosts(const struct contest *contest, struct graph *ranks,
+                                       const SCOTCH_Arch *target)
 {
-    struct graph graph;
-    graph_of_slots(&graph, placement, first, count);
-    SCOTCH_Num *parts = job_alloc((size_t)count, sizeof *parts);
+    const struct traffic *traffic = contest->best.traffic;
+    SCOTCH_Num *parts = job_alloc((size_t)ranks->vertices, sizeof *parts);
     SCOTCH_Strat strategy;
     SCOTCH_stratInit(&strategy);
-    require(SCOTCH_stratGraphMapBuild(&strategy, flags | SCOTCH_STRATBALANCE,
+    require(SCOTCH_stratGraphMapBuild(&strategy, SCOTCH_STRATQUALITY | SCOTCH_STRATBALANCE,
                                       SCOTCH_archSize(target), IMBALANCE),
             "build a strategy");
-    require(SCOTCH_graphMap(&graph.scotch, target, &strategy, parts), "map the ranks");
+    require(SCOTCH_graphMap(&ranks->scotch, target, &strategy, parts), "map the ranks");
     SCOTCH_stratExit(&strategy);
-    graph_destroy(&graph);
-    return parts;
-}
-
-static struct placement map_onto_hosts(const struct placement *start, const SCOTCH_Arch *target)
-{
-    const struct traffic *traffic = start->traffic;
-    SCOTCH_Num *parts = map_slots(start, 0, start->cluster->slots, target, SCOTCH_STRATQUALITY);
     int *wished_host = job_alloc((size_t)traffic->ranks, sizeof *wished_host);
     for (int rank = 0; rank < traffic->ranks; rank++)
-        wished_host[rank] = (int)parts[start->slot_of[rank]];
-    struct placement placement = placement_from(traffic, start->cluster, wished_host);
+        wished_host[rank] = (int)parts[rank];
+    struct placement placement = placement_from(traffic, contest->best.cluster, wished_host);
     free(wished_host);
     free(parts);
     return placement;
 }
 
-void placement_try_scotch(struct placement *best)
+void contest_enter_scotch(struct contest *contest)
 {
-    const struct traffic *traffic = best->traffic;
-    const struct cluster *cluster = best->cluster;
-    if (cluster->links.count == 1)
-        return;
-    struct graph hosts;
+    const struct traffic *traffic = contest->best.traffic;
+    const struct cluster *cluster = contest->best.cluster;
+    struct graph ranks, hosts;
+    graph_of_ranks(&ranks, traffic, cluster);
     graph_of_hosts(&hosts, &cluster->links, &traffic->total);
     SCOTCH_Arch target;
     SCOTCH_Strat halving;
@@ -157,68 +136,10 @@ void placement_try_scotch(struct placement *best)
     for (size_t tries = 0; tries < MOST_TRIES && tries * size < SIZE_FOR_ONE_TRY; tries++) {
         SCOTCH_randomSeed((SCOTCH_Num)tries + 1);
         SCOTCH_randomReset();
-        struct placement rival = map_onto_hosts(best, &target);
-        placement_improve(&rival);
-        placement_keep_better(best, &rival);
+        contest_enter(contest, map_onto_hosts(contest, &ranks, &target));
     }
     SCOTCH_stratExit(&halving);
     SCOTCH_archExit(&target);
     graph_destroy(&hosts);
-}
-
-struct seat {
-    int part, rank;
-};
-
-static int by_part(const void *a, const void *b)
-{
-    const struct seat *one = a, *other = b;
-    return one->part != other->part ? one->part - other->part : one->rank - other->rank;
-}
-
-/* Returns how many ranks the host has. */
-static int close_up(struct placement *placement, int first, int slots)
-{
-    int count = 0;
-    for (int slot = first; slot < first + slots; slot++) {
-        int rank = placement->rank_in[slot];
-        placement->rank_in[slot] = NO_RANK;
-        if (rank != NO_RANK) {
-            placement->slot_of[rank] = first + count++;
-            placement->rank_in[placement->slot_of[rank]] = rank;
-        }
-    }
-    return count;
-}
-
-/* Halving again and again keeps partners within one half, one quarter and so on, as caches are. */
-static void order_host(struct placement *placement, int first, int count)
-{
-    SCOTCH_Arch target;
-    SCOTCH_archInit(&target);
-    require(SCOTCH_archCmplt(&target, count), "describe a host");
-    SCOTCH_Num *parts = map_slots(placement, first, count, &target, SCOTCH_STRATRECURSIVE);
-    struct seat *seats = job_alloc((size_t)count, sizeof *seats);
-    for (int i = 0; i < count; i++)
-        seats[i] = (struct seat){(int)parts[i], placement->rank_in[first + i]};
-    qsort(seats, (size_t)count, sizeof *seats, by_part);
-    for (int i = 0; i < count; i++) {
-        placement->rank_in[first + i] = seats[i].rank;
-        placement->slot_of[seats[i].rank] = first + i;
-    }
-    free(seats);
-    free(parts);
-    SCOTCH_archExit(&target);
-}
-
-void placement_order_slots(struct placement *placement)
-{
-    const struct cluster *cluster = placement->cluster;
-    SCOTCH_randomReset();
-    for (int host = 0; host < cluster->links.count; host++) {
-        int first = cluster->first_slot[host];
-        int count = close_up(placement, first, cluster->links.hosts[host].ranks);
-        if (count > 2)
-            order_host(placement, first, count);
-    }
+    graph_destroy(&ranks);
 }

@@ -2,6 +2,7 @@
 #include "cli/job.h"
 #include "tools/tune/place.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* Flows that one improvement may look at: about a second, and the same on every machine. */
@@ -74,21 +75,20 @@ static struct burden burden_of_rank(const struct placement *placement, int rank)
 
 struct burden burden_of(const struct placement *placement)
 {
+    const struct cluster *cluster = placement->cluster;
+    double *of_host = job_alloc((size_t)cluster->links.count, sizeof *of_host);
     struct burden all = {0};
     for (int rank = 0; rank < placement->traffic->ranks; rank++) {
         struct burden one = burden_of_rank(placement, rank);
+        int host = host_of_rank(placement, rank);
         all.seconds += one.seconds / 2;
         all.bytes += one.bytes / 2;
+        of_host[host] += one.seconds;
+        all.busiest = fmax(all.busiest, of_host[host]);
+        all.on_slow_hosts += cluster->computes_slowly[host];
     }
+    free(of_host);
     return all;
-}
-
-void placement_keep_better(struct placement *best, struct placement *other)
-{
-    bool other_wins = burden_of(other).seconds < burden_of(best).seconds;
-    placement_destroy(other_wins ? best : other);
-    if (other_wins)
-        *best = *other;
 }
 
 struct search {
@@ -167,7 +167,8 @@ static void move_towards_peers(struct search *search, int rank)
     }
 }
 
-void placement_improve(struct placement *placement)
+/* Lowers the sum of the seconds, perhaps at the cost of the busiest host. */
+static void improve(struct placement *placement)
 {
     struct search search = {placement, EFFORT, true};
     while (search.gained && search.effort_left > 0) {
@@ -176,4 +177,34 @@ void placement_improve(struct placement *placement)
         for (int rank = 0; rank < placement->traffic->ranks; rank++)
             move_towards_peers(&search, rank);
     }
+}
+
+/* The busiest host sets the pace, and the mean host stands for the cables that hosts share. */
+static double score(const struct placement *placement, struct burden burden)
+{
+    return burden.busiest + 2 * burden.seconds / placement->cluster->links.count;
+}
+
+static void keep_if_best(struct contest *contest, const struct placement *rival)
+{
+    struct burden burden = burden_of(rival), limit = contest->limit;
+    if (burden.seconds > limit.seconds || burden.busiest > limit.busiest ||
+        burden.on_slow_hosts > limit.on_slow_hosts ||
+        (contest->won && score(rival, burden) >= score(rival, burden_of(&contest->best))))
+        return;
+    int *hosts = job_alloc((size_t)rival->traffic->ranks, sizeof *hosts);
+    for (int rank = 0; rank < rival->traffic->ranks; rank++)
+        hosts[rank] = host_of_rank(rival, rank);
+    placement_destroy(&contest->best);
+    contest->best = placement_from(rival->traffic, rival->cluster, hosts);
+    contest->won = true;
+    free(hosts);
+}
+
+void contest_enter(struct contest *contest, struct placement rival)
+{
+    keep_if_best(contest, &rival);
+    improve(&rival);
+    keep_if_best(contest, &rival);
+    placement_destroy(&rival);
 }
