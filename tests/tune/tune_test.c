@@ -100,8 +100,10 @@ Test(tune, tries_every_setting_on_mixed_routes)
     for (const char *const *name =
              LIST("AM_ZCOPY_SIZE", "AM_BATCH_SIZE", "AM_WINDOW", "AM_SPIN_US",
                   "collectives split above", "AM_COLL_BRUCK_SIZE", "AM_COLL_LEADERS");
-         *name; name++)
-        cr_assert_str_neq(text_at(choice_named(results, *name), "model"), "-", "%s", *name);
+         *name; name++) {
+        const char *remark = text_at(choice_named(results, *name), "remark");
+        cr_assert(strstr(remark, "faster") || strstr(remark, "won once"), "%s: %s", *name, remark);
+    }
     json_decref(results);
     assert_status(
         RUN(.argv = LIST(TUNE, "--trace", in_source("tests/tune/data/in-turn"), "--model", path)),

@@ -121,7 +121,7 @@ static size_t within_range(const struct search *search, int index, size_t value)
 static enum verdict challenge(struct search *search, int index, size_t value)
 {
     struct values values = search->best;
-    if (value == values.of[index] || value != within_range(search, index, value))
+    if (value == values.of[index])
         return SAME;
     job_progress(search->job, "trying %s at %s", search->tuning->choices[index].name,
                  value_text(&knobs[index], value).text);
@@ -138,13 +138,13 @@ static enum verdict challenge(struct search *search, int index, size_t value)
     return verdict;
 }
 
-/* Steps one way for as long as that wins. A value that has lost already is not tried again. */
-static bool climb(struct search *search, int index, bool up, size_t lost)
+/* Steps one way for as long as that wins. Returns whether it took a step. */
+static bool climb(struct search *search, int index, bool up)
 {
     for (bool moved = false;; moved = true) {
         size_t value = search->best.of[index], step = knobs[index].step;
         size_t next = !up ? value / step : value ? value * step : 1;
-        if (next == lost || challenge(search, index, next) != FASTER)
+        if (challenge(search, index, within_range(search, index, next)) != FASTER)
             return moved;
     }
 }
@@ -163,21 +163,13 @@ static void turn_knob(struct search *search, int index)
     *choice =
         (struct choice){.name = index == WHOLE ? "collectives split above" : knobs[index].setting,
                         .initial = value_text(&knobs[index], initial),
-                        .proposed = {"-"},
                         .remark = idle_because(search, index)};
     if (choice->remark)
         return;
-    size_t proposal =
-        within_range(search, index, knobs[index].propose(&search->tuning->machine, initial));
-    choice->proposed = value_text(&knobs[index], proposal);
-    enum verdict verdict = challenge(search, index, proposal);
-    size_t lost = verdict == FASTER ? initial : proposal;
-    if (!climb(search, index, proposal >= initial, lost))
-        climb(search, index, proposal < initial, lost);
+    if (!climb(search, index, true))
+        climb(search, index, false);
     if (search->best.of[index] == initial)
-        choice->remark = verdict == SLOWER
-                             ? "the default stays: the model's value lost on some work"
-                             : "the default already matches";
+        choice->remark = "no neighbouring value is faster";
 }
 
 static size_t step_towards(const struct knob *knob, size_t value, size_t goal)

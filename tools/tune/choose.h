@@ -1,4 +1,4 @@
-/* Chooses settings: the model proposes, and only a measured win replaces a default. */
+/* Chooses settings: it steps away from each default for as long as that measures faster. */
 #ifndef TOOLS_TUNE_CHOOSE_H
 #define TOOLS_TUNE_CHOOSE_H
 
@@ -6,7 +6,7 @@
 
 struct choice {
     const char *name;
-    struct short_text initial, proposed, chosen;
+    struct short_text initial, chosen;
     const char *remark;
 };
 

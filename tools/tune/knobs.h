@@ -1,4 +1,4 @@
-/* The settings that am-tune chooses: what the model proposes for each, and what work tests it. */
+/* The settings that am-tune chooses: the range of each, and what work tests it. */
 #ifndef TOOLS_TUNE_KNOBS_H
 #define TOOLS_TUNE_KNOBS_H
 
@@ -18,7 +18,6 @@ enum knob_index {
     KNOBS
 };
 
-/* What the proposals are made from. */
 struct machine {
     struct model model;
     int ranks;
@@ -30,8 +29,6 @@ struct knob {
     size_t least, most, step; /* the next value is step times as large or as small */
     /* Why the setting has no effect on this job, or NULL. The function is optional. */
     const char *(*idle_because)(const struct machine *machine);
-    /* Given the value that holds now. */
-    size_t (*propose)(const struct machine *machine, size_t value);
     /* The work that runs differently under the two values. */
     void (*add_loads)(struct loads *loads, size_t low, size_t high);
     /* A threshold goes only as high as work of that size can be timed. Optional. */

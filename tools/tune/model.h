@@ -33,7 +33,6 @@ struct route_model {
     /* Not stored either. */
     int from, to;     /* the ranks that were measured */
     size_t burst_max; /* the bytes that it moves in a sample's time */
-    double wake_up;   /* the seconds that a message takes longer if its receiver sleeps */
     double held_out_error;
 };
 

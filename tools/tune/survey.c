@@ -3,7 +3,6 @@
 #include "cli/quantile.h"
 #include "tools/tune/probe.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { POINTS_MAX = 128, PASSES = 7, QUICK_PASSES = 3, COUNTS = 3 };
@@ -146,36 +145,23 @@ struct model find_routes(const job_t *job)
     return model;
 }
 
-static struct probe *open_probe_with(const char *name, const char *value)
-{
-    am_config_t *config;
-    must(am_config_create(&config, NULL));
-    must(am_config_set(config, name, value));
-    struct probe *probe = probe_open(config);
-    am_config_destroy(config);
-    return probe;
-}
-
 struct model survey(const job_t *job, bool quick)
 {
     struct model model = find_routes(job);
-    struct probe *lending = open_probe_with("AM_ZCOPY_SIZE", "1K");
-    struct probe *sleepy = open_probe_with("AM_SPIN_US", "0");
+    am_config_t *config;
+    must(am_config_create(&config, NULL));
+    must(
+        am_config_set(config, "AM_ZCOPY_SIZE", "1K")); /* or small loans would be timed as copies */
+    struct probe *probe = probe_open(config);
+    am_config_destroy(config);
     for (struct route_model *route = model.routes; route < model.routes + REACHES; route++) {
         if (!has_route(route))
             continue;
         job_progress(job, "measuring %s", route->name);
         if (job->rank == route->from)
-            fit_route(lending, route, quick);
-        share_route(lending, route);
-        if (job->rank == route->from) {
-            const struct burst ping = {CALL_SEND, route->to, .size = 8, .count = 1};
-            double latency = probe_time(sleepy, &ping, 10 * BURST_SECONDS) / 2;
-            route->wake_up = fmax(latency - one_way_time(route, ping.size), 0);
-        }
-        share_route(sleepy, route);
+            fit_route(probe, route, quick);
+        share_route(probe, route);
     }
-    probe_close(sleepy);
-    probe_close(lending);
+    probe_close(probe);
     return model;
 }

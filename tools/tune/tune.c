@@ -6,10 +6,10 @@
 
 static void print_choices(const struct tuning *tuning)
 {
-    printf("%-24s %8s %8s %8s\n", "choice", "default", "model", "chosen");
+    printf("%-24s %8s %8s\n", "choice", "default", "chosen");
     for (const struct choice *choice = tuning->choices; choice < tuning->choices + KNOBS; choice++)
-        printf("%-24s %8s %8s %8s  %s\n", choice->name, choice->initial.text, choice->proposed.text,
-               choice->chosen.text, choice->remark);
+        printf("%-24s %8s %8s  %s\n", choice->name, choice->initial.text, choice->chosen.text,
+               choice->remark);
     putchar('\n');
 }
 
@@ -17,10 +17,9 @@ static json_t *describe_choices(const struct tuning *tuning)
 {
     json_t *rows = json_array();
     for (const struct choice *choice = tuning->choices; choice < tuning->choices + KNOBS; choice++)
-        json_array_append_new(rows,
-                              json_pack("{ss ss ss ss ss}", "choice", choice->name, "default",
-                                        choice->initial.text, "model", choice->proposed.text,
-                                        "chosen", choice->chosen.text, "remark", choice->remark));
+        json_array_append_new(rows, json_pack("{ss ss ss ss}", "choice", choice->name, "default",
+                                              choice->initial.text, "chosen", choice->chosen.text,
+                                              "remark", choice->remark));
     return rows;
 }
 
