@@ -10,6 +10,7 @@ libam_la_LIBADD = $(URCU_LIBS) $(HWLOC_LIBS) -ldl
 libam_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(top_srcdir)/am/libam.map
 EXTRA_libam_la_DEPENDENCIES = am/libam.map
 libam_la_SOURCES = \
+	am/bias.h \
 	am/call.c am/call.h \
 	am/context.h \
 	am/init.c \

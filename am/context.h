@@ -19,7 +19,7 @@
 enum attention {
     ATTEND_POLLING = 1 << 0, /* so the caller is a handler */
     ATTEND_RESERVED = 1 << 1,
-    ATTEND_NETWORK = 1 << 2, /* it is lively enough for every poll */
+    ATTEND_NETWORK = 1 << 2, /* the job has one */
     ATTEND_ARMED = 1 << 3,
     ATTEND_BATCHES = 1 << 4,
     ATTEND_BACKLOG = 1 << 5,
@@ -45,6 +45,7 @@ struct peer {
     struct list_places lists;             /* am/msg */
     struct fetch fetch;                   /* handlers/rma */
     struct connection connection;         /* am/peer */
+    bool told_goodbye, fenced;            /* handlers/job */
 };
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one
@@ -94,12 +95,14 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct operations operations; /* am/msg */
     struct counters counters;     /* am/msg */
 
-    struct progress progress; /* am/progress */
-    struct sleep sleep;       /* am/progress */
-    struct threads *threads;  /* am/progress */
+    struct progress progress;    /* am/progress */
+    struct sleep sleep;          /* am/progress */
+    struct threads *threads;     /* am/progress */
+    _Atomic(struct bias *) bias; /* am/progress */
 
     struct observer *observer; /* am/trace */
 
+    struct ring_report survivors;    /* handlers/job */
     struct rendezvous rendezvous;    /* handlers/rma */
     struct collectives *collectives; /* handlers/coll */
 
@@ -134,8 +137,14 @@ static inline void note_progress(am_t *am)
 /* Something was just started on the network, so an answer is likely. */
 static inline void expect_network(am_t *am)
 {
-    am->progress.network_polling.patience = 0;
-    attend(am, ATTEND_NETWORK);
+    am->progress.network_patience = 0;
+    note_progress(am);
+}
+
+/* The next poll looks for dead peers. */
+static inline void tick_soon(am_t *am)
+{
+    am->progress.next_tick_ns = 0;
 }
 
 /* Closes or opens every inlined path. Guarded ones stay closed, and other threads read the word. */

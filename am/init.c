@@ -44,6 +44,9 @@ static const struct upcalls upcalls = {
             [KIND_NAME_REPLY] = &ami_name_reply_protocol,
             [KIND_DEATH] = &ami_death_protocol,
 
+            [KIND_FENCE] = &ami_fence_protocol,
+            [KIND_FENCE_PASSED] = &ami_fence_passed_protocol,
+            [KIND_SURVIVORS] = &ami_survivors_protocol,
             [KIND_GOODBYE] = &ami_goodbye_protocol,
             [KIND_PUT] = &ami_put_protocol,
             [KIND_GET] = &ami_get_protocol,
@@ -138,6 +141,8 @@ static int create(const struct group *group, int endpoint, am_t **result)
 static int start(am_t *am)
 {
     am->started = true;
+    if (network_of(am))
+        attend(am, ATTEND_NETWORK);
     FOR_EACH_TRANSPORT (am, transport) /* the first tick starts the watch on the neighbours */
         transport->ops.tick(transport, coarse_now_ns());
     ami_observer_start(am);

@@ -32,6 +32,7 @@ enum kind {
     KIND_NOTIFY,
     KIND_CARRY,
     KIND_RENDEZVOUS,
+    KIND_FENCE,
     /* These act on arrival. */
     KIND_PAUSE,
     KIND_RESUME,
@@ -40,6 +41,8 @@ enum kind {
     KIND_DEATH,
 
     KIND_GOODBYE,
+    KIND_FENCE_PASSED,
+    KIND_SURVIVORS,
     KIND_PUT,
     KIND_GET,
     KIND_STRIDED_PUT,
@@ -95,6 +98,13 @@ struct fragment {
 struct range_head {
     uint64_t number, offset, size;
     uint64_t token;
+};
+
+/* Passed on by ranks that finalize after a failure: see handlers/job/survivors.c. */
+struct ring_report {
+    uint64_t round;
+    uint32_t reach;  /* ranks in a row that have entered the round or are lost */
+    uint32_t active; /* one of them has run a handler since the last round */
 };
 
 struct protocol {

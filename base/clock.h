@@ -21,6 +21,16 @@ static inline uint64_t now_ns(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+/* From 1 to about 5 in a nanosecond, and cheaper than now_ns. */
+static inline uint64_t ticks_now(void)
+{
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return now_ns();
+#endif
+}
+
 /* Up to a scheduler tick behind, and several times cheaper. */
 static inline uint64_t coarse_now_ns(void)
 {

@@ -79,6 +79,7 @@ static bool open_batch(am_t *am, struct peer *peer, size_t least, bool may_queue
     batch->cursor = batch->start;
     batch->end = batch->start + capacity - PACKET_HEADER_SIZE;
     batch->seen = NULL;
+    note_progress(am);
     close_fast_path(peer);
     enlist(am, WITH_BATCH, peer);
     return true;

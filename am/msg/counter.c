@@ -3,36 +3,37 @@
 
 #include "am/call.h"
 
-/* What a counter's reserved words hold. It is on the due list while DROPS or CALLS is not 0. */
-enum { NEXT, DROPS, CALLS, OPERATIONS };
+/* What a counter's reserved words hold. It is on the due list while drops or calls is not 0. */
+struct __attribute__((may_alias)) ledger {
+    am_counter_t *next;
+    size_t drops;
+    size_t operations;
+    uint32_t calls;  /* of done */
+    uint32_t deaths; /* that its own work need not hear of */
+};
+_Static_assert(sizeof(struct ledger) == sizeof((am_counter_t){0}.reserved), "it fills them");
 
-static uintptr_t word(const am_counter_t *counter, int which)
+static struct ledger *ledger_of(const am_counter_t *counter)
 {
-    return (uintptr_t)counter->reserved[which];
-}
-
-static void add_to_word(am_counter_t *counter, int which, intptr_t change)
-{
-    counter->reserved[which] = (void *)(word(counter, which) + (uintptr_t)change);
+    return (struct ledger *)counter->reserved;
 }
 
 static bool is_due(const am_counter_t *counter)
 {
-    return word(counter, DROPS) || word(counter, CALLS);
+    return ledger_of(counter)->drops || ledger_of(counter)->calls;
 }
 
-static void make_due(am_t *am, am_counter_t *counter, int which)
+static void make_due(am_t *am, am_counter_t *counter)
 {
     if (!is_due(counter)) {
-        counter->reserved[NEXT] = NULL;
+        ledger_of(counter)->next = NULL;
         if (am->counters.due_first)
-            am->counters.due_last->reserved[NEXT] = counter;
+            ledger_of(am->counters.due_last)->next = counter;
         else
             am->counters.due_first = counter;
         am->counters.due_last = counter;
         attend(am, ATTEND_COUNTERS);
     }
-    add_to_word(counter, which, 1);
 }
 
 static void tell_waiters(am_t *am, const am_counter_t *counter, bool dropped)
@@ -52,7 +53,8 @@ void ami_counter_raise(am_t *am, am_counter_t *counter)
     if (in_handler(am)) /* a done that starts more work keeps its waiter waiting */
         tell_waiters(am, counter, false);
     counter->pending++;
-    add_to_word(counter, OPERATIONS, 1);
+    ledger_of(counter)->operations++;
+    note_progress(am);
 }
 
 void ami_counter_lower(am_t *am, am_counter_t *counter, int status)
@@ -67,27 +69,30 @@ void ami_counter_lower(am_t *am, am_counter_t *counter, int status)
         ami_keep_failure(&am->counters.failure, status);
     }
     if (counter->done) {
-        make_due(am, counter, DROPS);
+        make_due(am, counter);
+        ledger_of(counter)->drops++;
         return;
     }
-    add_to_word(counter, OPERATIONS, -1);
+    ledger_of(counter)->operations--;
     if (--counter->pending == 0)
         tell_waiters(am, counter, true);
 }
 
 static void run_counter(am_t *am, am_counter_t *counter)
 {
-    uintptr_t drops = word(counter, DROPS);
-    uintptr_t calls = word(counter, CALLS) + (drops && counter->pending == drops);
-    counter->reserved[DROPS] = counter->reserved[CALLS] = NULL;
-    add_to_word(counter, OPERATIONS, -(intptr_t)drops);
+    struct ledger *ledger = ledger_of(counter);
+    size_t drops = ledger->drops;
+    uint32_t calls = ledger->calls + (drops && counter->pending == drops);
+    ledger->drops = ledger->calls = 0;
+    ledger->operations -= drops;
     counter->pending -= drops;
     note_progress(am);
     if (calls == 0)
         return;
     /* One call at a time, with the books closed before it: it may free the counter. */
-    for (; calls > 1; calls--)
-        make_due(am, counter, CALLS);
+    if (calls > 1)
+        make_due(am, counter);
+    ledger->calls = calls - 1;
     tell_waiters(am, counter, !counter->pending && !is_due(counter));
     count_events(am, am->events == am->reported); /* so that am_wait returns */
     if (counter->done)
@@ -103,7 +108,7 @@ void ami_counters_run(am_t *am)
     am->origin = am->own_origin;
     while (next) {
         am_counter_t *counter = next;
-        next = counter->reserved[NEXT];
+        next = ledger_of(counter)->next;
         run_counter(am, counter);
     }
 }
@@ -113,24 +118,38 @@ int am_counter_add(am_t *am, am_counter_t *counter, long delta)
     ENTER(am);
     if (!counter)
         return ami_fail(AM_ERR_ARG, "am_counter_add: counter is NULL");
-    size_t own = counter->pending - word(counter, OPERATIONS);
+    size_t own = counter->pending - ledger_of(counter)->operations;
     if (delta < 0 ? -(size_t)delta > own : counter->pending + (size_t)delta < counter->pending)
         return ami_fail(AM_ERR_ARG, "am_counter_add: cannot add %ld to the caller's count of %zu",
                         delta, own);
     if (delta == 0)
         return AM_OK;
+    if (own == 0)
+        ami_counter_set_deaths(counter, am->liveness.deaths_awaited);
     counter->pending += (size_t)delta;
     note_progress(am);
-    if (counter->pending == 0 && counter->done)
-        make_due(am, counter, CALLS);
-    else if (counter->pending == 0 || in_handler(am))
+    if (counter->pending == 0 && counter->done) {
+        make_due(am, counter);
+        ledger_of(counter)->calls++;
+    } else if (counter->pending == 0 || in_handler(am)) {
         tell_waiters(am, counter, counter->pending == 0);
+    }
     return AM_OK;
 }
 
 bool ami_counts_own_work(const am_counter_t *counter)
 {
-    return counter->pending > word(counter, OPERATIONS);
+    return counter->pending > ledger_of(counter)->operations;
+}
+
+size_t ami_counter_deaths(const am_counter_t *counter)
+{
+    return ledger_of(counter)->deaths;
+}
+
+void ami_counter_set_deaths(am_counter_t *counter, size_t deaths)
+{
+    ledger_of(counter)->deaths = (uint32_t)deaths;
 }
 
 void ami_counter_watch(am_t *am, const am_counter_t *counter, struct counter_waiter *waiter)

@@ -30,6 +30,9 @@ static inline int finished_at_once(am_t *am, am_counter_t *counter)
 
 /* Whether some of its count is from am_counter_add. */
 bool ami_counts_own_work(const am_counter_t *counter);
+/* The deaths that were reported before that work was added, or since to a wait on it. */
+size_t ami_counter_deaths(const am_counter_t *counter);
+void ami_counter_set_deaths(am_counter_t *counter, size_t deaths);
 void ami_counter_watch(am_t *am, const am_counter_t *counter, struct counter_waiter *waiter);
 /* Returns the status with which the counter dropped, if it did. */
 int ami_counter_unwatch(am_t *am, struct counter_waiter *waiter);

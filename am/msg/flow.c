@@ -22,9 +22,8 @@ static void pause_origin(am_t *am, struct gauge *gauge, int origin)
         if (resume->rank == origin)
             return;
     struct peer *peer = peer_of(am, origin);
-    if (is_gone(peer))
-        return;
-    /* Both now, so that a shortage of memory cannot leave the origin paused. */
+    if (is_gone(peer) || am->flow.leaving_calls)
+        return; /* Both now, so that a shortage of memory cannot leave the origin paused. */
     uint64_t queue = (uintptr_t)gauge;
     struct pending_send *pause =
         ami_pending_create(peer, &(struct send_desc){KIND_PAUSE, .id = queue}, POST_URGENT);
@@ -41,6 +40,7 @@ static void pause_origin(am_t *am, struct gauge *gauge, int origin)
     }
     resume->next = gauge->resumes;
     gauge->resumes = resume;
+    am->flow.resumes_owed++;
     queue_urgent(am, pause);
 }
 
@@ -52,16 +52,36 @@ void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin)
         pause_origin(am, gauge, origin);
 }
 
+static void resume_origins(am_t *am, struct gauge *gauge)
+{
+    for (struct pending_send *resume; (resume = gauge->resumes); am->flow.resumes_owed--) {
+        gauge->resumes = resume->next;
+        queue_urgent(am, resume);
+    }
+}
+
 void ami_gauge_remove(am_t *am, struct gauge *gauge, size_t bytes)
 {
     gauge->bytes -= bytes;
     gauge->left += bytes;
-    while (gauge->resumes &&
-           (gauge->bytes <= gauge->resume_below || gauge->left >= gauge->resume_when_left)) {
-        struct pending_send *resume = gauge->resumes;
-        gauge->resumes = resume->next;
-        queue_urgent(am, resume);
+    if (gauge->resumes &&
+        (gauge->bytes <= gauge->resume_below || gauge->left >= gauge->resume_when_left))
+        resume_origins(am, gauge);
+}
+
+void ami_suspend_pausing(am_t *am)
+{
+    am->flow.leaving_calls++;
+    FOR_EACH_PEER (am, peer) {
+        resume_origins(am, &peer->backlog);
+        resume_origins(am, &peer->operations);
+        resume_origins(am, &peer->deferred.gauge);
     }
+}
+
+void ami_restore_pausing(am_t *am)
+{
+    am->flow.leaving_calls--;
 }
 
 static void pause_arrive(am_t *am, const struct fragment *fragment)

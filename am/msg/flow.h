@@ -11,6 +11,10 @@ extern const struct protocol ami_pause_protocol, ami_resume_protocol;
 
 void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin);
 void ami_gauge_remove(am_t *am, struct gauge *gauge, size_t bytes);
+/* For a call after which this rank may stay away: resumes every origin, and pauses none meanwhile.
+ */
+void ami_suspend_pausing(am_t *am);
+void ami_restore_pausing(am_t *am);
 void ami_forget_pauses_from(am_t *am, int rank);
 /* Whether outside sends must wait for some rank to resume them. */
 bool ami_is_paused(const am_t *am);

@@ -1,6 +1,7 @@
 /* am_send: an inlined path for one cache line, one for a packet, and the general one. */
 #include "am/msg/send.h"
 
+#include "am/bias.h"
 #include "am/trace/observe.h"
 
 #define BATCH_PREFETCH 512 /* the reader's cache still has those lines from the last lap */
@@ -40,18 +41,23 @@ __attribute__((always_inline)) static inline bool join_run(am_t *am, struct peer
     return true;
 }
 
+/* Returns false unless one of those two can take the message. */
+static inline bool send_line(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
+                             unsigned flags)
+{
+    if ((flags & ~AM_TRY) == AM_BATCH)
+        return join_run(am, peer, id, data, size);
+    return !(flags & ~AM_TRY) && fast_path_is_open(peer) &&
+           write_line(am, peer, id, data, size) == AM_OK;
+}
+
 static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
                 unsigned flags)
 {
     observe_message(am, peer, id, size, flags);
     /* With threads or an observer, every message comes this way. */
-    if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
+    if (size <= LINE_PAYLOAD && send_line(am, peer, id, data, size, flags))
         return AM_OK;
-    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer)) {
-        /* The guard's own stores leave the processor no room to overlap the ring's misses. */
-        prefetch_for_write(peer->link.ring.cursor + BATCH_PREFETCH);
-        return write_line(am, peer, id, data, size);
-    }
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_flow_wait(am, peer, flags, WAIT_FOR_WINDOW, NULL);
     struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
@@ -101,6 +107,22 @@ send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsign
     return send_packet(am, rank, id, data, size, flags);
 }
 
+/* The inlined paths again, for a thread that has a bias on the lock. */
+__attribute__((noinline)) static int send_guarded(am_t *am, int rank, am_id_t id, const void *data,
+                                                  size_t size, unsigned flags)
+{
+    bool small = am && (unsigned)rank < (unsigned)am->size && id && data && size <= LINE_PAYLOAD;
+    struct bias *bias = small && !am->observer ? bias_enter(am) : NULL;
+    if (bias) {
+        bool sent = !(am->attention & ATTEND_RESERVED) &&
+                    send_line(am, am->peers[rank], id, data, size, flags);
+        bias_leave(bias);
+        if (likely(sent))
+            return AM_OK;
+    }
+    return send_in_general(am, rank, id, data, size, flags);
+}
+
 int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
     if (likely(am) && likely((unsigned)rank < am->fast_ranks)) {
@@ -112,5 +134,5 @@ int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsig
         if (data)
             return send_packet(am, rank, id, data, size, flags);
     }
-    return send_in_general(am, rank, id, data, size, flags);
+    return send_guarded(am, rank, id, data, size, flags);
 }

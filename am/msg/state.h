@@ -73,6 +73,8 @@ struct flow {
     struct pause *pauses; /* oldest first */
     size_t pause_count, pause_capacity;
     uint64_t pause_serial, pause_mark;
+    size_t resumes_owed;    /* to origins that this rank has paused */
+    unsigned leaving_calls; /* while there are any, it pauses none */
 };
 
 /* ---- Phases: the synchronising collectives that two ranks have left together ---- */

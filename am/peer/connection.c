@@ -60,7 +60,8 @@ void ami_link_lost(void *core, int rank, enum loss loss, const char *why)
 bool ami_presumed_alive(void *core, int rank)
 {
     const am_t *am = core;
-    return am->started && !is_lost(peer_at(am, rank));
+    const struct peer *peer = peer_at(am, rank);
+    return am->started && !is_lost(peer) && !peer->connection.suspected_ns;
 }
 
 void ami_settle_losses(am_t *am)
@@ -83,6 +84,15 @@ void ami_settle_losses(am_t *am)
     }
     stop_attending(am, ATTEND_LOSSES);
     am->upcalls->tick(am);
+}
+
+void ami_suspect(am_t *am, struct peer *peer, int reporter)
+{
+    peer->connection.suspected_by = reporter;
+    peer->connection.suspected_ns = coarse_now_ns();
+    if (is_over_network(peer))
+        ami_link_requested(am, peer->link.rank);
+    tick_soon(am);
 }
 
 void ami_note_goodbye(am_t *am, struct peer *peer)

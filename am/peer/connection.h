@@ -19,6 +19,8 @@ bool ami_presumed_alive(void *core, int rank);
 /* Ends the draining links, once their last packets are in. */
 void ami_settle_losses(am_t *am);
 
+/* Another rank has lost its link to the peer. This one connects, to judge for itself. */
+void ami_suspect(am_t *am, struct peer *peer, int reporter);
 /* The peer is in am_finalize, or has confirmed that this rank is. */
 void ami_note_goodbye(am_t *am, struct peer *peer);
 void ami_note_goodbye_heard(struct peer *peer);

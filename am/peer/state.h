@@ -35,9 +35,11 @@ struct peer_table {
 struct connection {
     enum loss loss;
     bool was_connected;
-    bool said_goodbye;  /* it is in am_finalize, so the end of its link will be no death */
-    bool heard_goodbye; /* it has confirmed this rank's */
-    char *cause;        /* of the loss */
+    bool said_goodbye;     /* it is in am_finalize, so the end of its link will be no death */
+    bool heard_goodbye;    /* it has confirmed this rank's */
+    int suspected_by;      /* the first rank that was heard to have lost its link to it */
+    uint64_t suspected_ns; /* when, or 0 if none has */
+    char *cause;           /* of the loss */
     uint64_t gone_at_ns;
     struct peer *next_lost;
 };

@@ -1,6 +1,7 @@
 /* am_flush. */
 #include "am/progress/progress.h"
 
+#include "am/msg/flow.h"
 #include "am/msg/post.h"
 
 bool ami_is_flushed(am_t *am)
@@ -22,6 +23,13 @@ void ami_flush(am_t *am)
         /* Handlers can keep the backlog going for ever, so the last stretch runs none. */
         wait.without_handlers = !am->operations.needing_calls && !ami_marked_sends_wait(am);
         ami_wait_step(am, &wait);
+    }
+    if (am->flow.resumes_owed) {
+        ami_suspend_pausing(am);
+        wait.without_handlers = true;
+        for (ami_pump(am); !ami_is_flushed(am);)
+            ami_wait_step(am, &wait);
+        ami_restore_pausing(am);
     }
     ami_wait_end(am, &wait);
 }

@@ -8,8 +8,8 @@
 #include <limits.h>
 
 #define POLLS_PER_CLOCK 8
-#define NETWORK_PATIENCE_MIN 127 /* long enough for a ring's next message to come */
-#define NETWORK_PATIENCE_MAX 2047
+#define NETWORK_PATIENCE_MIN 4095 /* ticks: long enough for a ring's next message to come */
+#define NETWORK_PATIENCE_MAX 32767
 #define AFTER_RECEIVING                                                                            \
     (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS | ATTEND_QUIESCE | ATTEND_LOSSES)
 
@@ -92,31 +92,27 @@ static void drain_rings(am_t *am)
 
 /*
  * A poll of the network can cost a system call, several times a ring's latency. So while only rings
- * bring messages it is polled ever more rarely, but at least once a scheduler tick.
+ * bring messages, it is left out for up to some microseconds. That is measured by the clock and not
+ * in polls, so a program that polls rarely finds its messages every time.
  */
-static void poll_network(am_t *am)
+static void poll_network(am_t *am, struct transport *network)
 {
-    struct backoff *backoff = &am->progress.network_polling;
-    if (!backoff_is_over(am, backoff) &&
-        (am->polls % POLLS_PER_CLOCK || coarse_now_ns() == am->progress.network_polled_ns))
+    struct progress *progress = &am->progress;
+    uint64_t patience = progress->network_patience;
+    if (patience && ticks_now() - progress->network_polled < patience)
         return;
-    bool rings_moved = am->received != am->progress.seen_at_network_poll;
-    if (network_of(am)->ops.poll(network_of(am))) {
+    bool rings_moved = am->received != progress->seen_at_network_poll;
+    if (network->ops.poll(network)) {
         note_progress(am);
-        backoff->patience = 0;
-    } else if (rings_moved) {
-        backoff->patience = (2 * backoff->patience | NETWORK_PATIENCE_MIN) & NETWORK_PATIENCE_MAX;
+        progress->network_patience = 0;
     } else {
-        backoff->patience /= 2;
+        progress->network_patience =
+            rings_moved ? (2 * patience | NETWORK_PATIENCE_MIN) & NETWORK_PATIENCE_MAX
+                        : patience / 2;
     }
-    am->progress.seen_at_network_poll = am->received;
-    backoff->last = am->polls;
-    if (backoff->patience < POLLS_PER_CLOCK) {
-        am->attention |= ATTEND_NETWORK;
-    } else {
-        am->attention &= ~ATTEND_NETWORK;
-        am->progress.network_polled_ns = coarse_now_ns();
-    }
+    progress->seen_at_network_poll = am->received;
+    if (progress->network_patience)
+        progress->network_polled = ticks_now();
 }
 
 static void tick(am_t *am, uint64_t now)
@@ -168,7 +164,7 @@ void ami_progress(am_t *am)
         ami_deferred_run(am);
     drain_rings(am);
     if (network_of(am))
-        poll_network(am);
+        poll_network(am, network_of(am));
     if (unlikely(!am->progress.next_tick_ns || am->polls % POLLS_PER_CLOCK == 0) && tick_is_due(am))
         tick(am, coarse_now_ns());
     if (am->attention & AFTER_RECEIVING)
@@ -251,7 +247,7 @@ int am_poll(am_t *am)
     struct ring_reader *ring = ring_set_peek(&am->rings, &header);
     if (likely(ring))
         return poll_one(am, ring, header);
-    /* Now and then an idle poll must look at the clock and the network too. */
+    /* Now and then an idle poll must look at the clock. */
     if (unlikely((am->polls + 1) % POLLS_PER_CLOCK == 0))
         return poll_in_general(am);
     am->polls++;

@@ -56,6 +56,9 @@ void ami_wait_end(am_t *am, struct wait *wait);
 void ami_wait_for_room(am_t *am, const struct peer *peer,
                        bool (*has_room)(const am_t *am, const void *goal), const void *goal);
 
+/* Ends the open-ended am_wait and am_counter_wait calls in progress, with the last error's text. */
+void ami_interrupt_waits(am_t *am, int status);
+
 /* flush.c. Waits as am_flush does, without its checks. */
 void ami_flush(am_t *am);
 bool ami_is_flushed(am_t *am);
@@ -90,7 +93,10 @@ void ami_enter(am_t *am);
 void ami_leave(am_t *am);
 void ami_lock(am_t *am);
 void ami_unlock(am_t *am);
-/* These are for an am_t with threads; the caller holds the lock once. */
+/* These are for an am_t with threads; the caller holds the lock. */
+/* At the two ends of am_arm, whose caller is about to sleep outside the library. */
+void ami_threads_begin_arming(am_t *am);
+void ami_threads_lend_sleep(am_t *am);
 /* Lets other threads in between two polls. */
 void ami_threads_give_way(am_t *am, struct wait *wait, bool yield);
 void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms);

@@ -57,7 +57,7 @@ void ami_wake(am_t *am)
 
 void ami_rouse(am_t *am)
 {
-    if (am->sleep.asleep && !am->sleep.roused)
+    if ((am->sleep.asleep || am->sleep.lent) && !am->sleep.roused)
         ami_wake(am);
     am->sleep.roused = true;
 }
@@ -67,11 +67,21 @@ static int sooner(int a_ms, int b_ms)
     return a_ms < 0 || (b_ms >= 0 && b_ms < a_ms) ? b_ms : a_ms;
 }
 
+static void take_wake_ups(am_t *am)
+{
+    eventfd_t count;
+    eventfd_read(am->sleep.wake_fd, &count);
+}
+
 int ami_arm(am_t *am)
 {
     int limit_ms =
         am->liveness.gone_count || network_of(am) || am->upcalls->needs_ticks(am) ? TICK_MS : -1;
     am->attention |= ATTEND_ARMED;
+    if (am->sleep.lent && !am->sleep.asleep) {
+        take_wake_ups(am);
+        am->sleep.roused = false;
+    }
     if (am->unexpected.names)
         ami_names_generation(am, true);
     FOR_EACH_TRANSPORT (am, transport)
@@ -94,18 +104,16 @@ void ami_set_timer(am_t *am, int ms)
 
 void ami_disarm(am_t *am)
 {
-    eventfd_t wakes;
-    /* A thread that is asleep must still find the wake-up that was meant for it. */
-    if (!am->sleep.asleep) {
-        eventfd_read(am->sleep.wake_fd, &wakes);
+    /* A thread that may be asleep must still find the wake-up that was meant for it. */
+    if (!am->sleep.asleep && !am->sleep.lent)
+        take_wake_ups(am);
+    if (!am->sleep.asleep)
         am->attention &= ~ATTEND_ARMED;
-    }
     ami_rouse(am); /* since this undoes the arming that it relies on */
     ami_set_timer(am, 0);
     poll_host(am);
-    if (network_of(am))
-        expect_network(am);
-    am->progress.next_tick_ns = 0; /* a death may be what ended the sleep */
+    am->progress.network_patience = 0;
+    tick_soon(am); /* a death may be what ended the sleep */
 }
 
 void ami_sleep(am_t *am, int timeout_ms, void (*release)(am_t *), void (*retake)(am_t *))

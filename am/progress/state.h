@@ -2,7 +2,11 @@
 #ifndef AM_PROGRESS_STATE_H
 #define AM_PROGRESS_STATE_H
 
+#include "base/error.h"
+
 #include <am/am.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* Something costly that is done ever more rarely while it achieves nothing. */
@@ -20,9 +24,12 @@ struct watch {
 struct progress {
     uint64_t moves; /* see note_progress */
     uint64_t next_tick_ns;
-    struct backoff yielding, network_polling;
-    uint64_t activity_at_poll, seen_at_network_poll, network_polled_ns;
+    struct backoff yielding;
+    uint64_t activity_at_poll, seen_at_network_poll;
+    uint64_t network_polled, network_patience; /* in ticks */
     bool in_open_ended_wait;
+    unsigned interruptions;
+    struct failure interruption; /* the latest */
     am_wait_hook_t *wait_hook;
     void *wait_hook_user;
     struct watch watch_on_events;
@@ -30,7 +37,16 @@ struct progress {
 
 struct sleep {
     int epoll_fd, wake_fd, timer_fd;
-    bool asleep, roused, timer_runs;
+    bool asleep; /* a thread is, in the library */
+    bool lent;   /* with threads: one may be, on am_arm's descriptor */
+    bool roused, timer_runs;
+};
+
+/* A thread's right to the lock without an atomic instruction: see lock.c. */
+struct bias {
+    pthread_t thread;
+    _Atomic unsigned depth; /* only that thread writes it */
+    struct bias *next;
 };
 
 #endif

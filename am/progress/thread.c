@@ -4,7 +4,10 @@
 #include "base/topology.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static void *make_progress(void *argument)
 {
@@ -40,10 +43,13 @@ int ami_threads_create(am_t *am)
     am->threads = malloc(sizeof *am->threads);
     if (!am->threads)
         return ami_fail_errno("allocating the lock");
-    *am->threads = (struct threads){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                                    .changed = PTHREAD_COND_INITIALIZER};
+    *am->threads =
+        (struct threads){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
     am->guarded = true;
+    am->threads->may_bias =
+        am->settings.threads == THREADS_SHARED &&
+        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
     return am->settings.threads == THREADS_PROGRESS ? start_progress_thread(am) : AM_OK;
 }
 
@@ -61,6 +67,9 @@ void ami_threads_destroy(am_t *am)
     }
     pthread_cond_destroy(&threads->changed);
     pthread_mutex_destroy(&threads->lock);
+    am->bias = NULL;
+    am->sleep.lent = false;
+    FREE_CHAIN(threads->biases, next);
     free(threads);
     am->threads = NULL;
 }

@@ -7,7 +7,14 @@
 #include <pthread.h>
 
 struct threads {
-    pthread_mutex_t lock; /* recursive, since handlers call in */
+    pthread_mutex_t lock;
+    _Atomic pthread_t holder;
+    unsigned depth;            /* handlers call in */
+    struct bias *held_by_bias; /* NULL if the holder has the mutex */
+    struct bias *biases;       /* one for each thread that ever had it */
+    pthread_t last_holder;
+    unsigned streak; /* its turns in a row */
+    bool may_bias;
     pthread_cond_t changed;
     _Atomic unsigned callers; /* at the door; waiting threads let them go first */
     unsigned spinners, followers;

@@ -102,6 +102,18 @@ void ami_wait_for_room(am_t *am, const struct peer *peer,
     ami_wait_end(am, &wait);
 }
 
+void ami_interrupt_waits(am_t *am, int status)
+{
+    ami_keep_failure(&am->progress.interruption, status);
+    am->progress.interruptions++;
+    note_progress(am);
+}
+
+static int fail_interrupted(const am_t *am)
+{
+    return ami_fail(am->progress.interruption.status, "%s", am->progress.interruption.text);
+}
+
 int am_wait(am_t *am, int timeout_ms)
 {
     ENTER_TO_WAIT(am);
@@ -111,22 +123,23 @@ int am_wait(am_t *am, int timeout_ms)
     if (timeout_ms >= 0)
         wait.deadline_ns = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
     uint64_t reported = am->reported;
+    size_t deaths = am->liveness.deaths_polled;
+    unsigned interruptions = am->progress.interruptions;
     do
         ami_wait_step(am, &wait);
-    while (am->events == reported && !(am->attention & ATTEND_DEATHS) &&
-           (timeout_ms < 0 || now_ns() < wait.deadline_ns));
+    while (am->events == reported && am->liveness.death_count == deaths &&
+           (timeout_ms < 0 ? am->progress.interruptions == interruptions
+                           : now_ns() < wait.deadline_ns));
     am->reported = reported; /* whatever other threads or the hook have taken since */
-    int result = ami_take_events(am);
+    /* Each thread that was waiting hears of a death, since any may be waiting for that rank. */
+    bool told_another = am->liveness.deaths_polled > deaths;
+    int result = told_another ? ami_report_death_to_waiter(am, deaths) : ami_take_events(am);
+    if (result == 0 && timeout_ms < 0)
+        result = fail_interrupted(am);
     reported = am->reported;
     ami_wait_end(am, &wait);
     am->reported = reported;
     return result;
-}
-
-/* Nobody knows whom the caller's own work waits for, so each new death ends one such wait. */
-static bool may_wait_on_the_dead(const am_t *am, const am_counter_t *counter)
-{
-    return am->liveness.death_count > am->liveness.deaths_awaited && ami_counts_own_work(counter);
 }
 
 int am_counter_wait(am_t *am, am_counter_t *counter)
@@ -140,11 +153,23 @@ int am_counter_wait(am_t *am, am_counter_t *counter)
                                         : "the counter's operations"};
     struct counter_waiter waiter;
     ami_counter_watch(am, counter, &waiter);
-    while (!waiter.dropped && !may_wait_on_the_dead(am, counter))
+    /*
+     * Nobody knows whom the caller's own work waits for, so each new death ends such a wait once.
+     * What one thread has heard is still news to the others, so then each counter is told.
+     */
+    size_t deaths = am->threads ? ami_counter_deaths(counter) : am->liveness.deaths_awaited;
+    unsigned interruptions = am->progress.interruptions;
+    while (!waiter.dropped && am->progress.interruptions == interruptions &&
+           !(am->liveness.death_count > deaths && ami_counts_own_work(counter)))
         ami_wait_step(am, &wait);
     ami_wait_end(am, &wait);
     int status = ami_counter_unwatch(am, &waiter);
-    return waiter.dropped ? status : ami_report_death_to_waiter(am, am->liveness.deaths_awaited);
+    if (waiter.dropped)
+        return status;
+    if (am->progress.interruptions != interruptions)
+        return fail_interrupted(am);
+    ami_counter_set_deaths(counter, deaths + 1);
+    return ami_report_death_to_waiter(am, deaths);
 }
 
 int am_set_wait_hook(am_t *am, am_wait_hook_t *hook, void *user)

@@ -24,16 +24,6 @@ void ami_trace_close(struct trace_file *file, enum trace_ending ending);
 /* Begins a new block or notes the clock, if either is due. Returns whether recording goes on. */
 bool ami_trace_prepare(struct trace_file *file, uint64_t now);
 
-/* clock_gettime alone would take most of the time that an event may cost. */
-static inline uint64_t ticks_now(void)
-{
-#ifdef __x86_64__
-    return __builtin_ia32_rdtsc();
-#else
-    return now_ns();
-#endif
-}
-
 static inline uint64_t record_operand(int rank, unsigned flags, uint64_t size)
 {
     return (uint64_t)rank | flags << RECORD_FLAGS_SHIFT |

@@ -1,23 +1,69 @@
-/* Only a rank's own links tell of its death, so the news floods along those in use. */
+/*
+ * Only a rank's own links tell of its death, so the news floods along those in use. A process that
+ * was seen to end is dead for all. A rank that only lost its link knows about that one link, so the
+ * others take it as a reason to look for themselves.
+ */
 #include "handlers/job/job.h"
 
 #include "am/msg/post.h"
 
-void ami_spread_death(am_t *am, const struct peer *dead)
+struct news {
+    uint32_t missing, witness;
+};
+
+enum { NEWS_OF_LINK, NEWS_OF_END };
+
+static void tell_news(am_t *am, struct peer *to, const struct peer *missing)
+{
+    const struct connection *connection = &missing->connection;
+    bool ended = is_dead(missing) && connection->loss == LOSS_ENDED;
+    struct news news = {(uint32_t)missing->link.rank,
+                        (uint32_t)(is_dead(missing) ? am->rank : connection->suspected_by)};
+    struct send_desc desc = {
+        KIND_DEATH, ended ? NEWS_OF_END : NEWS_OF_LINK, &news, sizeof news, NULL, 0};
+    if (to != missing)
+        ami_post(am, to, &desc, POST_URGENT | POST_VITAL);
+}
+
+void ami_tell_first_death(am_t *am, struct peer *to)
+{
+    if (am->liveness.death_count)
+        tell_news(am, to, peer_at(am, am->liveness.dead[0]));
+}
+
+/* Ranks that are next to each other always pass it on, so that it reaches those with no links. */
+static void flood(am_t *am, const struct peer *missing)
 {
     if (!network_of(am) || am->liveness.leaving)
         return;
-    FOR_EACH_PEER (am, peer)
-        if (peer->link.rank != am->rank && is_in_use(peer) && !peer->connection.said_goodbye)
-            tell(am, peer->link.rank, KIND_DEATH, (uint64_t)dead->link.rank);
+    FOR_EACH_PEER (am, peer) {
+        int apart = abs(peer->link.rank - am->rank);
+        if (apart && (is_in_use(peer) || (apart == 1 && !is_lost(peer))) &&
+            !peer->connection.said_goodbye)
+            tell_news(am, peer, missing);
+    }
+}
+
+void ami_spread_death(am_t *am, const struct peer *dead)
+{
+    if (dead->connection.loss == LOSS_ENDED || !dead->connection.suspected_ns)
+        flood(am, dead);
 }
 
 static void death_arrive(am_t *am, const struct fragment *fragment)
 {
-    char why[64];
-    snprintf(why, sizeof why, "rank %d lost contact with it", fragment->source);
-    if (fragment->id < (uint64_t)am->size && fragment->id != (uint64_t)am->rank)
-        ami_link_lost(am, (int)fragment->id, LOSS_UNREACHABLE, why);
+    const struct news *news = fragment->head;
+    if (news->missing >= (uint32_t)am->size || news->witness >= (uint32_t)am->size ||
+        news->missing == (uint32_t)am->rank)
+        return;
+    struct peer *peer = peer_of(am, (int)news->missing);
+    if (fragment->id == NEWS_OF_END) {
+        ami_set_error("its process has ended, as rank %d reports", fragment->source);
+        ami_link_lost(am, peer->link.rank, LOSS_ENDED, am_last_error());
+    } else if (!is_lost(peer) && !peer->connection.suspected_ns) {
+        ami_suspect(am, peer, (int)news->witness);
+        flood(am, peer);
+    }
 }
 
-const struct protocol ami_death_protocol = {.arrive = death_arrive};
+const struct protocol ami_death_protocol = {sizeof(struct news), .arrive = death_arrive};

@@ -5,10 +5,6 @@
 #include "am/progress/progress.h"
 #include "base/clock.h"
 
-#include <stdlib.h>
-
-#define SURVIVOR_SILENCE_NS (2 * NS_PER_S)
-
 enum { GOODBYE_AFTER_FAILURE, GOODBYE_QUIET, GOODBYE_HEARD };
 
 static void goodbye_arrive(am_t *am, const struct fragment *fragment)
@@ -32,36 +28,53 @@ static bool is_owed_goodbye(const am_t *am, const struct peer *peer, bool quiesc
 }
 
 /* The death goes first, so that a peer which has not seen it yet blames the right rank. */
-static void say_goodbye(am_t *am, struct peer *peer, bool quiesced)
+static void say_goodbyes(am_t *am, bool quiesced)
 {
-    if (!quiesced && am->liveness.death_count)
-        tell(am, peer->link.rank, KIND_DEATH, (uint64_t)am->liveness.dead[0]);
     struct send_desc desc = {KIND_GOODBYE, .id = quiesced ? GOODBYE_QUIET : GOODBYE_AFTER_FAILURE};
-    ami_post(am, peer, &desc, 0);
+    FOR_EACH_PEER (am, peer) {
+        if (peer->told_goodbye || !is_owed_goodbye(am, peer, quiesced))
+            continue;
+        peer->told_goodbye = true;
+        if (!quiesced)
+            ami_tell_first_death(am, peer);
+        ami_post(am, peer, &desc, 0);
+    }
 }
 
 /* Nobody closes a link while the other end may still take that for a death. */
+static const struct peer *awaited_peer(am_t *am, bool quiesced)
+{
+    FOR_EACH_PEER (am, peer)
+        if (is_owed_goodbye(am, peer, quiesced) && !peer->connection.said_goodbye &&
+            !peer->connection.heard_goodbye)
+            return peer;
+    return NULL;
+}
+
+/*
+ * After a death, the survivors may take as long as they would have without it. Otherwise the others
+ * may never come, having gone on after am_quiesce or called something else, so silence ends the
+ * wait.
+ */
 void ami_part(am_t *am, bool quiesced)
 {
     ami_begin_leaving(am);
-    FOR_EACH_PEER (am, peer)
-        if (is_owed_goodbye(am, peer, quiesced))
-            say_goodbye(am, peer, quiesced);
-    uint64_t patience_ns =
-        quiesced ? am->settings.transport.timeout_s * NS_PER_S : SURVIVOR_SILENCE_NS;
-    struct wait wait = {.for_what = "the goodbye of"};
+    struct wait wait = {0};
+    struct parting parting = {0};
     uint64_t received = am->received, heard_ns = now_ns();
-    if (!quiesced) /* for what this rank sent to itself */
+    for (bool met = quiesced;;) {
+        say_goodbyes(am, quiesced); /* links may still be made */
+        met = met || ami_survivors_have_met(am, &parting);
+        wait.on_whom = awaited_peer(am, quiesced);
+        wait.for_what = wait.on_whom ? "the goodbye of" : "the other survivors";
+        if (received != am->received)
+            heard_ns = now_ns();
+        received = am->received;
+        bool patient = (!quiesced && am->liveness.death_count) ||
+                       now_ns() - heard_ns < am->settings.transport.timeout_s * NS_PER_S;
+        if (!patient || (met && !wait.on_whom))
+            break;
         ami_wait_step(am, &wait);
-    FOR_EACH_PEER (am, peer) {
-        wait.on_whom = peer;
-        while (is_owed_goodbye(am, peer, quiesced) && !peer->connection.said_goodbye &&
-               !peer->connection.heard_goodbye && now_ns() - heard_ns < patience_ns) {
-            ami_wait_step(am, &wait);
-            if (received != am->received)
-                heard_ns = now_ns();
-            received = am->received;
-        }
     }
     ami_wait_end(am, &wait);
     ami_flush(am);

@@ -31,6 +31,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/phases.c \
 	tests/conformance/cases/pressure.c \
 	tests/conformance/cases/progress.c \
+	tests/conformance/cases/waking.c \
 	tests/conformance/cases/random_death.c \
 	tests/conformance/cases/receives.c \
 	tests/conformance/cases/reductions.c \

@@ -83,6 +83,22 @@ Test(conformance, survivors_of_a_death_on_5_ranks)
         &(struct launch){.ranks = 5, .arguments = LIST("--seed", "5"), .env = SHM});
 }
 
+Test(conformance, survivors_wait_for_one_that_computes)
+{
+    const char *name = "finalize_waits_for_a_survivor_that_computes";
+    conformance_survives_case(&(struct launch){.ranks = 3, .env = SHM}, name);
+    need_ucx_transport();
+    conformance_survives_case(&(struct launch){.ranks = 3, .env = LOOPBACK_TCP}, name);
+}
+
+Test(conformance, survivors_that_connect_on_first_use_lose_nothing)
+{
+    need_ucx_transport();
+    conformance_survives_case(
+        &(struct launch){.ranks = 7, .env = LIST(LOOPBACK_TCP_SETTINGS, "AM_CONNECT_LIMIT=0")},
+        "all_that_survivors_send_runs_before_they_finalize");
+}
+
 Test(conformance, small_messages_cause_no_system_call_or_allocation)
 {
     enum { CANNOT_COUNT = 77 };

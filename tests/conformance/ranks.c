@@ -29,6 +29,7 @@ static const struct group {
     {"pressure", pressure_cases, true},
     {"names", name_cases, true},
     {"progress", progress_cases, true},
+    {"waking", waking_cases, true},
     {"phases", phase_cases, true},
     {"guest", guest_cases, true},
     {"misuse", misuse_cases, true},
@@ -49,7 +50,8 @@ static const struct group {
     {"mismatch", mismatch_cases, false},  /* each waits for stalls to be noticed */
     {"schedules", schedule_cases, false}, /* for certain numbers of ranks, on one host */
     {"fatal", fatal_cases, false},        /* the last rank dies: one for each launch */
-    {"staged", staged_cases, false},      /* halves of tests in guest_test.c */
+    {"slow_fatal", slow_fatal_cases, false},
+    {"staged", staged_cases, false}, /* halves of tests in guest_test.c */
 };
 
 enum { CASE_SECONDS = 60, MAX_STRETCH = 5, MAX_ENDPOINTS = 8 };
@@ -168,7 +170,7 @@ static void run_case(const struct group *group, const struct test_case *test)
         run_on_endpoints(test);
     else
         run_in_job(test);
-    if (group->cases == fatal_cases)
+    if (group->cases == fatal_cases || group->cases == slow_fatal_cases)
         printf("survived %s\n", test->name);
     else if (process_rank == 0)
         printf(show_times ? "ok %s %.2f\n" : "ok %s\n", test->name, now() - start);

@@ -156,7 +156,7 @@ int ami_ucx_connect(struct link *link)
     open_keepalive(peer, identity);
     /* At start-up both ends want the link. UCX can abort if TCP connections cross as one dies. */
     if (peer->rdma || rank > ucx->base.env->rank ||
-        ucx->base.env->presumed_alive(ucx->base.env->core, rank))
+        ucx->base.env->presumed_alive(ucx->base.env->core, ucx->base.env->rank))
         open_endpoint(peer);
     return AM_OK;
 }

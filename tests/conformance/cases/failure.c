@@ -1,6 +1,7 @@
 /* Promise 9: failure is a status. In the fatal cases the last rank dies. */
 #include "tests/conformance/cases/cases.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -184,6 +185,102 @@ static void finalize_delivers_what_it_can_after_a_death(am_t *am)
     free(scene.segment.base);
 }
 
+enum { BLOCKS = 8, BLOCK_SIZE = 64 * 1024, HOPS = 40 };
+
+struct relay {
+    am_id_t hop;
+    int survivors;
+    long blocks, hops;
+};
+
+static void check_block(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)am;
+    struct relay *relay = user;
+    CHECK(msg->size == BLOCK_SIZE && is_filled(msg->data, msg->size, (uint64_t)relay->blocks++));
+}
+
+/* Steps of two, so that in a large job it needs links that do not exist yet. */
+static void hop_on(am_t *am, const am_msg_t *msg, void *user)
+{
+    struct relay *relay = user;
+    long left = *(const long *)msg->data - 1;
+    relay->hops++;
+    if (left)
+        OK(am_send(am, (am_rank(am) + 2) % relay->survivors, relay->hop, &left, sizeof left, 0));
+}
+
+/* Each survivor starts a chain of handlers, and sends the next one large messages. */
+static void finalize_amid_traffic(int first_computes_ms)
+{
+    struct scene scene;
+    am_t *am = set_scene(&scene, NULL, false);
+    struct relay relay = {.survivors = scene.victim};
+    am_id_t block = serve(am, "block", check_block, &relay);
+    relay.hop = serve(am, "hop", hop_on, &relay);
+    char *blocks;
+    am_mem_t *mem;
+    OK(am_mem_alloc(am, (size_t)BLOCKS * BLOCK_SIZE, (void **)&blocks, &mem));
+    while (am_rank_status(am, scene.victim) == AM_OK)
+        wait_past_the_news(am, 10);
+    if (am_rank(am) == 0)
+        pause_ms(first_computes_ms);
+    int next = (am_rank(am) + 1) % relay.survivors;
+    for (size_t i = 0; i < BLOCKS; i++) {
+        fill(blocks + i * BLOCK_SIZE, BLOCK_SIZE, i);
+        OK(am_send_zc(am, next, block, blocks + i * BLOCK_SIZE, BLOCK_SIZE, 0, NULL));
+    }
+    OK(am_send(am, next, relay.hop, &(long){HOPS}, sizeof(long), 0));
+    FAILS(am_finalize(am), AM_ERR_PEER);
+    EQUAL(relay.blocks, BLOCKS);
+    EQUAL(relay.hops, HOPS);
+    free(scene.segment.base);
+}
+
+static void all_that_survivors_send_runs_before_they_finalize(am_t *am)
+{
+    (void)am;
+    finalize_amid_traffic(0);
+}
+
+static void finalize_waits_for_a_survivor_that_computes(am_t *am)
+{
+    (void)am;
+    finalize_amid_traffic(2300);
+}
+
+struct caller {
+    pthread_t thread;
+    const struct scene *scene;
+    am_counter_t reply;
+    int late_ms;
+};
+
+static void *await_reply(void *argument)
+{
+    struct caller *caller = argument;
+    pause_ms(caller->late_ms);
+    FAILS(am_counter_wait(caller->scene->am, &caller->reply), AM_ERR_PEER);
+    ERROR_SAYS("rank %d", caller->scene->victim);
+    return NULL;
+}
+
+static void death_ends_the_wait_of_every_thread(am_t *am)
+{
+    struct scene scene;
+    am = set_scene(&scene, "threads=shared", false);
+    struct caller callers[4] = {[3].late_ms = 200};
+    for (struct caller *caller = callers; caller < callers + LENGTH(callers); caller++) {
+        caller->scene = &scene;
+        OK(am_counter_add(am, &caller->reply, 1));
+    }
+    for (struct caller *caller = callers; caller < callers + LENGTH(callers); caller++)
+        EQUAL(pthread_create(&caller->thread, NULL, await_reply, caller), 0);
+    for (struct caller *caller = callers; caller < callers + LENGTH(callers); caller++)
+        EQUAL(pthread_join(caller->thread, NULL), 0);
+    carry_on(&scene);
+}
+
 static void death_before_start_up_fails_init(am_t *am)
 {
     am = join_job(NULL);
@@ -211,8 +308,15 @@ const struct test_case fatal_cases[] = {
     FATAL(death_fails_a_quiesce),
     FATAL(death_fails_collectives_in_flight),
     FATAL(finalize_delivers_what_it_can_after_a_death),
+    FATAL(all_that_survivors_send_runs_before_they_finalize),
+    FATAL(death_ends_the_wait_of_every_thread),
     FATAL(death_before_start_up_fails_init),
     FATAL(death_at_a_random_moment),
+    END_OF_CASES,
+};
+
+const struct test_case slow_fatal_cases[] = {
+    FATAL(finalize_waits_for_a_survivor_that_computes),
     END_OF_CASES,
 };
 

@@ -1,0 +1,106 @@
+/*
+ * am_finalize after a failure, when packets can no longer be counted. The survivors meet in rounds.
+ * A rank enters one when a fence on each of its links has shown that all it sent has run. They stop
+ * after a round before which none of them ran a handler.
+ *
+ * To meet, each tells the next live rank how many in a row, up to itself, have entered or are lost.
+ * That takes one link a rank, and a death only means telling the next.
+ */
+#include "handlers/job/job.h"
+
+#include "am/msg/post.h"
+
+static bool fence_run(am_t *am, const struct fragment *fragment)
+{
+    /* Not urgent: it follows what the handlers before it have sent back. */
+    ami_post(am, peer_of(am, fragment->source), &(struct send_desc){.kind = KIND_FENCE_PASSED},
+             POST_VITAL);
+    return true;
+}
+
+static void fence_passed_arrive(am_t *am, const struct fragment *fragment)
+{
+    peer_of(am, fragment->source)->fenced = false;
+}
+
+static void send_fences(am_t *am)
+{
+    FOR_EACH_PEER (am, peer)
+        peer->fenced =
+            is_in_use(peer) &&
+            ami_post(am, peer, &(struct send_desc){.kind = KIND_FENCE}, POST_VITAL) == AM_OK;
+}
+
+static bool has_settled(am_t *am)
+{
+    FOR_EACH_PEER (am, peer)
+        if (peer->fenced && !is_gone(peer))
+            return false;
+    return !am->operations.count && !(am->attention & ATTEND_COUNTERS);
+}
+
+static void report_arrive(am_t *am, const struct fragment *fragment)
+{
+    struct ring_report report = *(const struct ring_report *)fragment->head;
+    size_t distance = (size_t)((am->rank - fragment->source + am->size) % am->size);
+    report.reach = (uint32_t)smaller(report.reach + distance, (size_t)am->size);
+    if (report.round > am->survivors.round ||
+        (report.round == am->survivors.round && report.reach > am->survivors.reach))
+        am->survivors = report;
+}
+
+/* This rank itself, if all others are lost. */
+static struct peer *next_live(am_t *am)
+{
+    int rank = (am->rank + 1) % am->size;
+    while (rank != am->rank && is_lost(peer_at(am, rank)))
+        rank = (rank + 1) % am->size;
+    return peer_of(am, rank);
+}
+
+/* What this rank knows of the round that it is in. One that has gone on to the next knows all. */
+static struct ring_report knowledge(const am_t *am, const struct parting *parting, bool alone)
+{
+    struct ring_report known = {parting->round, alone ? (uint32_t)am->size : 1, parting->active};
+    if (am->survivors.round > parting->round)
+        return (struct ring_report){parting->round, (uint32_t)am->size, true};
+    if (am->survivors.round == parting->round && !alone) {
+        known.reach = am->survivors.reach;
+        known.active |= am->survivors.active;
+    }
+    return known;
+}
+
+bool ami_survivors_have_met(am_t *am, struct parting *parting)
+{
+    if (parting->stage == PARTING_BEGINS) {
+        parting->stage = PARTING_SETTLES;
+        parting->round++;
+        parting->events_at_last_fence = parting->events_at_fence;
+        parting->events_at_fence = am->events;
+        send_fences(am);
+    }
+    if (parting->stage == PARTING_SETTLES && has_settled(am)) {
+        parting->stage = PARTING_MEETS;
+        parting->active = parting->round == 1 || am->events != parting->events_at_last_fence;
+    }
+    struct peer *next = next_live(am);
+    bool alone = next->link.rank == am->rank, meets = parting->stage == PARTING_MEETS;
+    struct ring_report report = meets ? knowledge(am, parting, alone) : parting->said;
+    if (report.round && !alone &&
+        (next != parting->told || memcmp(&report, &parting->said, sizeof report) != 0))
+        ami_post(am, next, &(struct send_desc){KIND_SURVIVORS, 0, &report, sizeof report, NULL, 0},
+                 POST_VITAL);
+    parting->said = report;
+    parting->told = next;
+    if (!meets || report.reach < (uint32_t)am->size)
+        return false;
+    parting->stage = PARTING_BEGINS;
+    note_progress(am);
+    return !report.active;
+}
+
+const struct protocol ami_fence_protocol = {.run = fence_run};
+const struct protocol ami_fence_passed_protocol = {.arrive = fence_passed_arrive};
+const struct protocol ami_survivors_protocol = {sizeof(struct ring_report),
+                                                .arrive = report_arrive};
