@@ -107,6 +107,7 @@ static struct transport_env environment(am_t *am, const struct group *group)
         .link = ami_link_to,
         .locate = ami_locate,
         .resolve = ami_mem_resolve,
+        .hold = ami_mem_hold,
         .presumed_alive = ami_presumed_alive,
         .requested = ami_link_requested,
         .connected = ami_link_connected,

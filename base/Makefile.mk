@@ -5,5 +5,6 @@ libam_la_SOURCES += \
 	base/handles.c base/handles.h \
 	base/hash.c base/hash.h \
 	base/loader.c base/loader.h \
+	base/pages.c base/pages.h \
 	base/topology.c base/topology.h \
 	base/version.c

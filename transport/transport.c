@@ -1,6 +1,8 @@
 /* Opens and closes any transport, and stands in for the operations that it leaves out. */
 #include "transport/transport.h"
 
+#include "base/pages.h"
+
 #include <sys/mman.h>
 
 static int join_nothing(struct transport *transport, int link_count)
@@ -45,11 +47,10 @@ static int allow_any_sleep(struct transport *transport)
 static int allocate_private(struct transport *transport, size_t size, struct allocation *allocation)
 {
     (void)transport;
-    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED)
-        return ami_fail_errno("am_mem_alloc");
-    *allocation = (struct allocation){.base = base, .size = size};
-    return AM_OK;
+    int status = ami_map_pages(-1, 0, size, &allocation->base);
+    if (status == AM_OK)
+        allocation->size = size;
+    return status;
 }
 
 static void deallocate_private(struct transport *transport, const struct allocation *allocation)

@@ -115,6 +115,8 @@ struct transport_env {
     int (*locate)(void *core, int rank, struct span *address);
     /* The address of a range that a peer's transfer names, or NULL if it is not registered now. */
     void *(*resolve)(void *core, uint64_t region, uint64_t offset, uint64_t size);
+    /* Keeps a region from being released while that address is in use after the call, or stops. */
+    void (*hold)(void *core, uint64_t region, bool held);
     /* Start-up is over and nobody has missed the rank, so its silence may be computation. */
     bool (*presumed_alive)(void *core, int rank);
 
@@ -140,7 +142,7 @@ struct transport_env {
 struct allocation {
     void *base;
     size_t size;
-    uint64_t offset; /* the transport's */
+    void *context; /* the transport's */
 };
 
 /* Memory of this rank that is being registered. */
@@ -148,12 +150,17 @@ struct region {
     void *base;
     size_t size;                         /* above 0 */
     const struct allocation *allocation; /* NULL unless it is the library's */
+    bool writable;   /* false: all of it is read-only, and the core starts only gets on it */
+    uint64_t number; /* never 0. Its low half is small, and unique among live regions. */
 };
 
-/* Another rank's region. The core sets the first two fields, and import_key the others. */
+/* Another rank's region. The core sets the first three fields, and import_key the others. */
 struct imported {
     uint64_t address; /* in the owner's address space */
     size_t size;
+    uint64_t number; /* the region's, or 0 for memory that is not registered */
+    /* Where the link can tell: a word that equals number until the owner releases the region. */
+    const _Atomic uint64_t *guard;
     void *key;    /* passed back in transfers */
     void *mapped; /* the region in this address space, or NULL */
     bool usable;  /* false: start would decline */

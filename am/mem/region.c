@@ -3,38 +3,72 @@
 
 #include "am/call.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
-
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-/* The number of regions that start at or below the address. */
-static size_t count_up_to(const am_t *am, const void *address)
+static int compare_regions(const void *first, const void *second)
 {
-    size_t low = 0, high = am->memory.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if ((uintptr_t)am->memory.regions[middle]->base <= (uintptr_t)address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const am_mem_t *a = first, *b = second;
+    if (a->base != b->base)
+        return (uintptr_t)a->base < (uintptr_t)b->base ? -1 : 1;
+    if (a->size != b->size)
+        return a->size < b->size ? -1 : 1;
+    return (a->number > b->number) - (a->number < b->number);
 }
 
-/* Where regions overlap this may miss one, which costs a copy and nothing else. */
+/* These two compare a span with a region, and call a match equal. */
+static int compare_if_outside(const void *wanted, const void *region)
+{
+    const struct span *span = wanted;
+    const am_mem_t *mem = region;
+    if ((uintptr_t)span->data < (uintptr_t)mem->base)
+        return -1;
+    size_t offset = (uintptr_t)span->data - (uintptr_t)mem->base;
+    return offset > mem->size || span->size > mem->size - offset;
+}
+
+static int compare_if_apart(const void *wanted, const void *region)
+{
+    const struct span *span = wanted;
+    const am_mem_t *mem = region;
+    if (overlaps(*span, mem->base, mem->size))
+        return 0;
+    return (uintptr_t)span->data < (uintptr_t)mem->base ? -1 : 1;
+}
+
+static void **tree_of(am_t *am, const am_mem_t *mem)
+{
+    return mem->allocation.size ? &am->memory.allocated : &am->memory.registered;
+}
+
+/* Where the user's regions overlap this may miss one, which costs a copy and nothing else. */
 am_mem_t *ami_mem_find(const am_t *am, const void *start, size_t size)
 {
-    size_t count = count_up_to(am, start);
-    am_mem_t *mem = count ? am->memory.regions[count - 1] : NULL;
-    size_t offset = mem ? (uintptr_t)start - (uintptr_t)mem->base : 0;
-    return mem && offset <= mem->size && size <= mem->size - offset ? mem : NULL;
+    struct span span = {start, size};
+    am_mem_t **found = tfind(&span, &am->memory.allocated, compare_if_outside);
+    if (!found)
+        found = tfind(&span, &am->memory.registered, compare_if_outside);
+    return found ? *found : NULL;
+}
+
+bool ami_mem_touches_allocation(const am_t *am, const void *start, size_t size)
+{
+    return size && tfind(&(struct span){start, size}, &am->memory.allocated, compare_if_apart);
 }
 
 void *ami_mem_resolve(void *core, uint64_t number, uint64_t offset, uint64_t size)
 {
     return mem_resolve(core, number, offset, size);
+}
+
+void ami_mem_hold(void *core, uint64_t number, bool held)
+{
+    am_mem_t *mem = handle_find(&((am_t *)core)->memory.handles, number);
+    if (mem) /* am_finalize releases even what is held */
+        mem->operations += held ? 1 : (size_t)-1;
 }
 
 /* The nearest transport that leads to other ranks, since it may be able to share the pages. */
@@ -46,6 +80,7 @@ static struct transport *allocator(const am_t *am)
 
 static void destroy(am_t *am, am_mem_t *mem)
 {
+    tdelete(mem, tree_of(am, mem), compare_regions);
     FOR_EACH_TRANSPORT (am, transport)
         if (mem->registrations[transport->ops.reach])
             transport->ops.deregister_memory(transport, mem->registrations[transport->ops.reach]);
@@ -57,18 +92,25 @@ static void destroy(am_t *am, am_mem_t *mem)
     free(mem);
 }
 
-static int make_key(am_t *am, am_mem_t *mem)
+static int make_key(am_t *am, am_mem_t *mem, const struct protection *protection)
 {
     struct key_head head = {.version = KEY_VERSION,
                             .rank = (uint32_t)am->rank,
                             .job = am->job,
                             .number = mem->number,
                             .base = (uintptr_t)mem->base,
-                            .size = mem->size};
-    const struct region region = {mem->base, mem->size,
-                                  mem->allocation.size ? &mem->allocation : NULL};
+                            .size = mem->size,
+                            .pid = (uint32_t)am->pid,
+                            .read_only_count = (uint32_t)protection->count};
+    const struct range *first = protection->read_only;
+    const struct region region = {.base = mem->base,
+                                  .size = mem->size,
+                                  .allocation = mem->allocation.size ? &mem->allocation : NULL,
+                                  .writable = first->end - first->start < mem->size,
+                                  .number = mem->number};
     char parts[KEY_MAX];
-    size_t used = 0;
+    size_t used = protection->count * sizeof *first;
+    memcpy(parts, first, used);
     FOR_EACH_TRANSPORT (am, transport) {
         void **registration = &mem->registrations[transport->ops.reach];
         int size = mem->size ? transport->ops.register_memory(transport, &region, registration,
@@ -88,23 +130,13 @@ static int make_key(am_t *am, am_mem_t *mem)
     return AM_OK;
 }
 
-static int enrol(am_t *am, am_mem_t *mem)
+static int enrol(am_t *am, am_mem_t *mem, const struct protection *protection)
 {
     mem->am = am;
     mem->number = ami_handle_add(&am->memory.handles, mem);
-    am_mem_t **mems =
-        mem->number ? realloc(am->memory.regions, am->memory.handles.count * sizeof(am_mem_t *))
-                    : NULL;
-    if (!mems)
+    if (!mem->number || !tsearch(mem, tree_of(am, mem), compare_regions))
         return ami_fail_errno("registering memory");
-    am->memory.regions = mems;
-    int status = make_key(am, mem);
-    if (status < 0)
-        return status;
-    size_t at = count_up_to(am, mem->base);
-    memmove(mems + at + 1, mems + at, (am->memory.count++ - at) * sizeof(am_mem_t *));
-    mems[at] = mem;
-    return AM_OK;
+    return make_key(am, mem, protection);
 }
 
 static int allocate(am_t *am, size_t size, struct allocation *allocation)
@@ -131,7 +163,7 @@ int am_mem_alloc(am_t *am, size_t size, void **base, am_mem_t **mem)
     made->base = made->allocation.base;
     made->size = size;
     if (status == AM_OK)
-        status = enrol(am, made);
+        status = enrol(am, made, &(struct protection){0});
     if (status < 0) {
         destroy(am, made);
         return status;
@@ -153,7 +185,10 @@ int am_mem_register(am_t *am, void *base, size_t size, am_mem_t **mem)
         return ami_fail_errno(__func__);
     made->base = base ? base : (char *)made; /* so that an empty range has an address too */
     made->size = size;
-    int status = enrol(am, made);
+    struct protection protection = {0};
+    int status = ami_find_protection(base, size, &protection);
+    if (status == AM_OK)
+        status = enrol(am, made, &protection);
     if (status < 0)
         destroy(am, made);
     else
@@ -177,16 +212,8 @@ int am_mem_release(am_t *am, am_mem_t *mem)
     if (is_needed(am, mem))
         return ami_fail(AM_ERR_STATE, "am_mem_release: unfinished operations use this memory; wait "
                                       "for their counters, or call am_quiesce");
-    size_t at = count_up_to(am, mem->base) - 1;
-    while (am->memory.regions[at] != mem)
-        at--;
-    memmove(am->memory.regions + at, am->memory.regions + at + 1,
-            (--am->memory.count - at) * sizeof(am_mem_t *));
-    if (mem->own_remote) {
-        mem->own_remote->mapped = NULL;
-        mem->own_remote->stale = true;
-        ami_remote_unreference(mem->own_remote);
-    }
+    if (mem->own_remote)
+        ami_remote_revoke(mem->own_remote);
     destroy(am, mem);
     return AM_OK;
 }
@@ -203,8 +230,9 @@ int am_mem_export(const am_mem_t *mem, const void **key, size_t *key_size)
 void ami_memory_destroy(am_t *am)
 {
     ami_remotes_destroy(am);
-    for (size_t i = 0; i < am->memory.count; i++)
-        destroy(am, am->memory.regions[i]);
-    free(am->memory.regions);
+    for (uint32_t i = 0; i < am->memory.handles.count; i++)
+        if (am->memory.handles.all[i].object)
+            destroy(am, am->memory.handles.all[i].object);
     free(am->memory.handles.all);
+    am->memory.handles = (struct handle_table){0};
 }

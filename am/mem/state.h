@@ -9,8 +9,7 @@
 
 struct memory {
     struct handle_table handles;
-    am_mem_t **regions; /* by address */
-    size_t count;
+    void *allocated, *registered; /* trees of regions, by address */
     LIST_HEAD(, am_remote) remotes;
 };
 

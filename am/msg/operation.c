@@ -42,6 +42,9 @@ int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
     ami_counter_raise(am, operation->counter);
     if (operation->mem)
         operation->mem->operations++;
+    if (!(operation->mem && operation->mem->allocation.size) &&
+        ami_mem_touches_allocation(am, operation->transfer.local, operation->transfer.size))
+        LIST_INSERT_HEAD(&am->operations.straddling, operation, straddling);
     if (operation->remote)
         operation->remote->references++;
     ami_gauge_add(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation,
@@ -62,6 +65,8 @@ void ami_operation_finish(am_t *am, struct operation *operation, int status)
     }
     if (operation->mem)
         operation->mem->operations--;
+    if (operation->straddling.le_prev)
+        LIST_REMOVE(operation, straddling);
     if (operation->remote)
         ami_remote_unreference(operation->remote);
     if (operation->finish) {
@@ -90,11 +95,10 @@ void ami_operations_fail(am_t *am, const struct peer *peer)
 
 bool ami_operations_use(const am_t *am, struct span memory)
 {
-    for (uint32_t i = 0; i < am->operations.handles.count; i++) {
-        const struct operation *operation = am->operations.handles.all[i].object;
-        if (operation && overlaps(memory, operation->transfer.local, operation->transfer.size))
+    const struct operation *operation;
+    LIST_FOREACH (operation, &am->operations.straddling, straddling)
+        if (overlaps(memory, operation->transfer.local, operation->transfer.size))
             return true;
-    }
     return false;
 }
 

@@ -20,6 +20,7 @@ struct operation {
     uint64_t unwanted;            /* an atomic's old value, if the caller gave no place for it */
     bool awaits_reply;
     bool needs_calls; /* am_flush waits for it */
+    LIST_ENTRY(operation) straddling;
     struct operation *next_free;
 };
 
@@ -30,7 +31,7 @@ int ami_operation_begin(am_t *am, struct operation *operation, int outcome);
 /* Frees it. A failure's text must be this thread's last error. */
 void ami_operation_finish(am_t *am, struct operation *operation, int status);
 void ami_operations_fail(am_t *am, const struct peer *peer);
-/* Whether one will still read or write the memory. */
+/* Whether one will still read or write the allocation, besides those that count in it. */
 bool ami_operations_use(const am_t *am, struct span memory);
 void ami_operations_destroy(am_t *am);
 void ami_transfer_finished(void *core, struct transfer *transfer, int status);

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/handles.h"
 
+#include <sys/queue.h>
+
 #define NAME_CACHE_SIZE 256
 
 /* ---- Sending ---- */
@@ -149,6 +151,7 @@ struct operations {
     struct handle_table handles;
     struct operation *spare;
     size_t count, needing_calls;
+    LIST_HEAD(, operation) straddling; /* their buffers lie partly in allocated memory */
 };
 
 struct counters {

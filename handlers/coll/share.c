@@ -10,7 +10,7 @@ static int import_all(am_t *am, const char *keys, const size_t *sizes, am_remote
     int status = AM_OK;
     for (int rank = 0; rank < am->size && status == AM_OK; keys += sizes[rank++])
         if (sizes[rank])
-            status = ami_remote_import(am, keys, sizes[rank], &remotes[rank]);
+            status = ami_remote_create(am, keys, sizes[rank], &remotes[rank]);
     for (int rank = 0; rank < am->size && status < 0; rank++) {
         if (remotes[rank])
             ami_remote_unreference(remotes[rank]);

@@ -1,4 +1,5 @@
 libam_la_SOURCES += \
+	handlers/rma/access.c \
 	handlers/rma/atomic.c \
 	handlers/rma/notify.c \
 	handlers/rma/rendezvous.c \

@@ -79,7 +79,7 @@ int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_
               uint64_t operand, uint64_t expected, void *old, unsigned flags, am_counter_t *done)
 {
     ENTER(am);
-    int status = check_access(am, __func__, at, offset, am, width, flags);
+    int status = check_access(am, __func__, at, offset, am, width, flags, WRITES_REMOTE);
     if (unlikely(status < 0))
         return status;
     if (unlikely(!is_valid(at->imported.address + offset, width, op)))

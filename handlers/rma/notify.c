@@ -84,7 +84,10 @@ int am_put_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, si
                   am_counter_t *done)
 {
     ENTER(am);
-    int status = check_access(am, __func__, to, offset, from, size, flags);
+    int status =
+        check_access(am, __func__, to, offset, from, size, flags, WRITES_REMOTE | COPIES_RANGE);
+    if (status == AM_OK)
+        status = ami_check_notice_data(__func__, to, offset, size, (struct span){data, data_size});
     if (status < 0)
         return status;
     struct peer *peer = to->peer;
@@ -107,6 +110,7 @@ int am_put_notify(am_t *am, am_remote_t *to, size_t offset, const void *from, si
     if (direct) {
         write_mapped(to, offset, from, size);
         status = ami_notice_send(am, peer, &notice);
+        finish_mapped_put(done);
     } else if (carried) {
         status = carry(am, to, from, &notice, done);
     } else {

@@ -23,7 +23,7 @@ static int find_source(am_t *am, const struct fragment *fragment, am_remote_t **
     }
     *remote = *slot;
     if (head->size && head->offset <= (*slot)->size && head->size <= (*slot)->size - head->offset &&
-        !(*slot)->stale)
+        is_current(*slot))
         return AM_OK;
     return ami_fail(AM_ERR_ARG, "rank %d offered a range outside its memory", fragment->source);
 }

@@ -1,4 +1,4 @@
-/* What one-sided calls share: their checks, their operations, and the replies that end those. */
+/* What one-sided calls share: their operations, and the replies that end those. */
 #include "handlers/rma/rma.h"
 
 #include "handlers/rma/shape.h"
@@ -6,23 +6,6 @@
 struct reply_head {
     int64_t status;
 };
-
-int ami_refuse_access(const am_t *am, const char *call, const am_remote_t *remote, size_t offset,
-                      size_t size, unsigned flags)
-{
-    if (!remote || remote->am != am)
-        return ami_fail(AM_ERR_ARG, "%s: the remote is NULL, or belongs to another am_t", call);
-    if (offset > remote->size || size > remote->size - offset)
-        return ami_fail(AM_ERR_ARG, "%s: %zu bytes at offset %zu lie outside rank %d's %zu bytes",
-                        call, size, offset, remote->peer->link.rank, remote->size);
-    if (flags & ~(AM_BATCH | AM_TRY))
-        return ami_fail(AM_ERR_ARG, "%s: flags 0x%x; only AM_BATCH and AM_TRY apply", call, flags);
-    if (remote->stale)
-        return ami_fail(AM_ERR_ARG, "%s: the remote is stale; its memory was released", call);
-    if (is_gone(remote->peer))
-        return ami_fail_gone(am, remote->peer);
-    return ami_fail(AM_ERR_ARG, "%s: the local buffer is NULL", call);
-}
 
 struct operation *ami_transfer_create(am_t *am, enum transfer_kind kind, am_remote_t *remote,
                                       size_t offset, void *local, size_t size,

@@ -11,33 +11,78 @@ extern const struct protocol ami_put_protocol, ami_get_protocol, ami_notify_prot
     ami_carry_protocol, ami_rendezvous_protocol, ami_strided_put_protocol, ami_strided_get_protocol,
     ami_atomic_protocol, ami_reply_protocol;
 
-/* Sets the text for whichever of check_access's conditions fails. */
-int ami_refuse_access(const am_t *am, const char *call, const am_remote_t *remote, size_t offset,
-                      size_t size, unsigned flags) __attribute__((cold));
+enum access_traits {
+    WRITES_REMOTE = 1,
+    COPIES_RANGE = 2, /* local is a range of the same size, and no copy of it is kept */
+};
 
-static inline int check_access(const am_t *am, const char *call, const am_remote_t *remote,
-                               size_t offset, const void *local, size_t size, unsigned flags)
+/* All of check_access, with the error texts. It also binds the remote. */
+int ami_check_access(am_t *am, const char *call, am_remote_t *remote, size_t offset,
+                     const void *local, size_t size, unsigned flags, unsigned traits);
+
+static inline bool is_plainly_allowed(const am_t *am, const am_remote_t *remote, size_t offset,
+                                      const void *local, size_t size, unsigned flags)
 {
-    if (likely(remote && remote->am == am && offset <= remote->size &&
-               size <= remote->size - offset && (local || !size) &&
-               !(flags & ~(AM_BATCH | AM_TRY)) && !remote->stale && !is_gone(remote->peer)))
+    return remote && remote->am == am && offset <= remote->size && size <= remote->size - offset &&
+           local && !(flags & ~(AM_BATCH | AM_TRY)) && is_current(remote) && !remote->has_caveats &&
+           !is_gone(remote->peer);
+}
+
+/* Every one-sided call starts with this. Only after it does the remote have a peer. */
+static inline int check_access(am_t *am, const char *call, am_remote_t *remote, size_t offset,
+                               const void *local, size_t size, unsigned flags, unsigned traits)
+{
+    if (likely(is_plainly_allowed(am, remote, offset, local, size, flags)))
         return AM_OK;
-    return ami_refuse_access(am, call, remote, offset, size, flags) == AM_ERR_PEER ? AM_ERR_PEER
-                                                                                   : AM_ERR_ARG;
+    int status = ami_check_access(am, call, remote, offset, local, size, flags, traits);
+    if (status >= 0 && !remote)
+        __builtin_unreachable();
+    return status;
+}
+
+int ami_fail_stale(const char *call, const am_remote_t *remote) __attribute__((cold));
+/* Refuses a notice whose data the put, of that range, would change before it is sent. */
+int ami_check_notice_data(const char *call, const am_remote_t *to, size_t offset, size_t size,
+                          struct span data);
+
+/* memmove, since the caller's buffer may lie in the mapped memory. */
+static inline void move_bytes(char *to, const char *from, size_t size)
+{
+    if (size - 8 <= 8) {
+        uint64_t first, last;
+        memcpy(&first, from, 8);
+        memcpy(&last, from + size - 8, 8);
+        memcpy(to, &first, 8);
+        memcpy(to + size - 8, &last, 8);
+    } else if (size) {
+        memmove(to, from, size);
+    }
 }
 
 static inline void write_mapped(am_remote_t *to, size_t offset, const void *from, size_t size)
 {
-    if (size <= LINE_PAYLOAD && to->peer->link.rank != to->am->rank)
-        copy_small(to->mapped + offset, from, size);
-    else if (size)
-        memmove(to->mapped + offset, from, size); /* one's own memory may overlap the source */
+    if (size)
+        move_bytes(to->mapped + offset, from, size);
 }
 
-/* Ends an access to mapped memory. Pairs with the same fence, or a ring's acquire, on a peer. */
-static inline void order_with_peers(void)
+/*
+ * A caller that sees its counter at zero may load next, and needs no call to see that, so only a
+ * full fence here keeps the load behind the put. It pairs with the same fence on a peer. Without a
+ * counter, am_quiesce's messages finish the put, and a release orders those.
+ */
+static inline void finish_mapped_put(const am_counter_t *done)
+{
+    if (done)
+        atomic_thread_fence(memory_order_seq_cst);
+    else
+        atomic_thread_fence(memory_order_release);
+}
+
+/* A release that overtook the copy has left zeros in it. The fence pairs with a put's. */
+static inline int finish_mapped_get(const char *call, const am_remote_t *from)
 {
     atomic_thread_fence(memory_order_acq_rel);
+    return likely(is_current(from)) ? AM_OK : ami_fail_stale(call, from);
 }
 
 static inline char *resolve(const am_t *am, const struct range_head *range)

@@ -1,5 +1,7 @@
 #include "handlers/rma/shape.h"
 
+#include "am/mem/memory.h"
+
 #include <string.h>
 
 bool ami_grid_measure(struct grid grid, size_t *span, size_t *total)
@@ -35,6 +37,31 @@ am_shape_t ami_shape_simplify(const am_shape_t *given)
         shape.remote_stride[shape.dims++] = given->remote_stride[dim];
     }
     return shape;
+}
+
+static size_t common_divisor(size_t a, size_t b)
+{
+    while (b) {
+        size_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Each side's blocks start at multiples of the period, so two columns of an array never meet. */
+bool ami_blocks_may_meet(const am_shape_t *shape, struct span local, struct span remote)
+{
+    if (!overlaps(local, remote.data, remote.size))
+        return false;
+    size_t period = 0;
+    for (size_t dim = 0; dim < shape->dims; dim++)
+        period = common_divisor(common_divisor(period, shape->local_stride[dim]),
+                                shape->remote_stride[dim]);
+    if (!period)
+        return true;
+    size_t shift = (size_t)labs((long)((uintptr_t)local.data - (uintptr_t)remote.data)) % period;
+    return shift < shape->block_size || period - shift < shape->block_size;
 }
 
 static inline void copy_each(char *to, size_t to_stride, const char *from, size_t from_stride,

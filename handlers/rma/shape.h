@@ -14,6 +14,8 @@ struct grid {
 am_shape_t ami_shape_simplify(const am_shape_t *given);
 /* The bytes from the first block's start to the last one's end, and in the blocks. */
 bool ami_grid_measure(struct grid grid, size_t *span, size_t *total);
+/* False only if no block of one side shares a byte with the other. The spans are the sides'. */
+bool ami_blocks_may_meet(const am_shape_t *shape, struct span local, struct span remote);
 /* A NULL to_stride packs the blocks. */
 void ami_grid_copy(struct grid source, const char *from, char *to, const size_t *to_stride,
                    size_t total);

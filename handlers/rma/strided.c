@@ -18,7 +18,7 @@ struct access {
 };
 
 static int check_shape(am_t *am, const char *call, am_remote_t *remote, size_t offset,
-                       const void *local, const am_shape_t *given, unsigned flags,
+                       const void *local, const am_shape_t *given, unsigned flags, unsigned traits,
                        struct access *access)
 {
     if (!given || given->dims > AM_MAX_DIMS)
@@ -30,7 +30,7 @@ static int check_shape(am_t *am, const char *call, am_remote_t *remote, size_t o
     if (!ami_grid_measure(local_grid(&access->shape), &access->local_span, &access->total) ||
         !ami_grid_measure(remote_grid(&access->shape), &access->span, &access->total))
         return ami_fail(AM_ERR_ARG, "%s: the shape's size overflows; is a stride negative?", call);
-    return check_access(am, call, remote, offset, local, access->span, flags);
+    return check_access(am, call, remote, offset, local, access->span, flags, traits);
 }
 
 static struct strided_head head_for(const struct access *access, uint64_t token)
@@ -70,13 +70,39 @@ static int put_packed(am_t *am, const struct access *access, const void *from, a
     return ami_operation_begin(am, operation, status < 0 ? status : TRANSFER_STARTED);
 }
 
+/* Copies between the caller's blocks and mapped ones, by way of a packed copy if they may meet. */
+static int copy_mapped(const struct access *access, enum transfer_kind kind, char *local)
+{
+    const am_remote_t *remote = access->remote;
+    char *mapped = remote->mapped + access->offset;
+    bool put = kind == TRANSFER_PUT;
+    struct grid source = put ? local_grid(&access->shape) : remote_grid(&access->shape);
+    struct grid target = put ? remote_grid(&access->shape) : local_grid(&access->shape);
+    char *from = put ? local : mapped, *to = put ? mapped : local;
+    struct span here = {local, access->local_span}, there = {mapped, access->span};
+    struct span at_owner = {(void *)(uintptr_t)(remote->imported.address + access->offset),
+                            remote->is_sibling ? access->span : 0};
+    if (!ami_blocks_may_meet(&access->shape, here, there) &&
+        !ami_blocks_may_meet(&access->shape, here, at_owner)) {
+        ami_grid_copy(source, from, to, target.stride, access->total);
+        return AM_OK;
+    }
+    char *packed = malloc(access->total);
+    if (!packed)
+        return ami_fail_errno("copying blocks that overlap");
+    ami_grid_copy(source, from, packed, NULL, access->total);
+    ami_grid_unpack(target, to, &(struct fragment){.data = packed, .size = access->total});
+    free(packed);
+    return AM_OK;
+}
+
 int am_put_strided(am_t *am, am_remote_t *to, size_t offset, const void *from,
                    const am_shape_t *given, am_id_t id, const void *data, size_t data_size,
                    unsigned flags, am_counter_t *done)
 {
     ENTER(am);
     struct access access;
-    int status = check_shape(am, __func__, to, offset, from, given, flags, &access);
+    int status = check_shape(am, __func__, to, offset, from, given, flags, WRITES_REMOTE, &access);
     if (status < 0)
         return status;
     if (access.shape.dims == 0)
@@ -86,6 +112,9 @@ int am_put_strided(am_t *am, am_remote_t *to, size_t offset, const void *from,
     struct peer *peer = to->peer;
     if (id)
         status = ami_check_message(am, __func__, peer->link.rank, id, data, data_size);
+    if (status == AM_OK && id)
+        status = ami_check_notice_data(__func__, to, offset, access.span,
+                                       (struct span){data, data_size});
     if (status == AM_OK && (id || !to->mapped))
         status = ami_admit(am, __func__, peer, sizeof(struct strided_head), flags & AM_TRY);
     if (status < 0)
@@ -95,9 +124,10 @@ int am_put_strided(am_t *am, am_remote_t *to, size_t offset, const void *from,
         observe_message(am, peer, id, data_size, 0);
     struct notice notice = {id, data, data_size, {to->number, offset, access.span, 0}};
     if (to->mapped) {
-        ami_grid_copy(local_grid(&access.shape), from, to->mapped + offset,
-                      access.shape.remote_stride, access.total);
-        order_with_peers();
+        status = copy_mapped(&access, TRANSFER_PUT, (char *)from);
+        if (status < 0)
+            return status;
+        finish_mapped_put(done);
         return id ? ami_conclude(am, ami_notice_send(am, peer, &notice), peer, flags, done)
                   : finished_at_once(am, done);
     }
@@ -129,7 +159,7 @@ int am_get_strided(am_t *am, void *to, am_remote_t *from, size_t offset, const a
 {
     ENTER(am);
     struct access access;
-    int status = check_shape(am, __func__, from, offset, to, given, flags, &access);
+    int status = check_shape(am, __func__, from, offset, to, given, flags, 0, &access);
     if (status < 0)
         return status;
     if (access.shape.dims == 0)
@@ -141,10 +171,10 @@ int am_get_strided(am_t *am, void *to, am_remote_t *from, size_t offset, const a
     observe_transfer(am, from->peer, RECORD_GET, access.total);
     if (!from->mapped)
         return ami_conclude(am, get_packed(am, &access, to, done), from->peer, flags, done);
-    ami_grid_copy(remote_grid(&access.shape), from->mapped + offset, to, access.shape.local_stride,
-                  access.total);
-    order_with_peers();
-    return finished_at_once(am, done);
+    status = copy_mapped(&access, TRANSFER_GET, to);
+    if (status == AM_OK)
+        status = finish_mapped_get(__func__, from);
+    return status < 0 ? status : finished_at_once(am, done);
 }
 
 static struct grid grid_in(const struct strided_head *head)

@@ -44,13 +44,14 @@ int am_put(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t si
            am_counter_t *done)
 {
     ENTER(am);
-    int status = check_access(am, __func__, to, offset, from, size, flags);
+    int status =
+        check_access(am, __func__, to, offset, from, size, flags, WRITES_REMOTE | COPIES_RANGE);
     if (unlikely(status < 0))
         return status;
     if (!to->mapped && size)
         return move(am, __func__, TRANSFER_PUT, to, offset, (void *)from, size, flags, done);
     write_mapped(to, offset, from, size);
-    order_with_peers();
+    finish_mapped_put(done);
     observe_transfer(am, to->peer, RECORD_PUT, size);
     return finished_at_once(am, done);
 }
@@ -59,14 +60,16 @@ int am_get(am_t *am, void *to, am_remote_t *from, size_t offset, size_t size, un
            am_counter_t *done)
 {
     ENTER(am);
-    int status = check_access(am, __func__, from, offset, to, size, flags);
+    int status = check_access(am, __func__, from, offset, to, size, flags, COPIES_RANGE);
     if (unlikely(status < 0))
         return status;
     if (!from->mapped && size)
         return move(am, __func__, TRANSFER_GET, from, offset, to, size, flags, done);
     if (size)
-        memmove(to, from->mapped + offset, size);
-    order_with_peers();
+        move_bytes(to, from->mapped + offset, size);
+    status = finish_mapped_get(__func__, from);
+    if (unlikely(status < 0))
+        return status;
     observe_transfer(am, from->peer, RECORD_GET, size);
     return finished_at_once(am, done);
 }

@@ -35,6 +35,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/random_death.c \
 	tests/conformance/cases/receives.c \
 	tests/conformance/cases/reductions.c \
+	tests/conformance/cases/regions.c \
 	tests/conformance/cases/schedules.c \
 	tests/conformance/cases/strided.c \
 	tests/conformance/cases/teams.c \

@@ -36,6 +36,7 @@ static const struct group {
     {"every_call", every_call_cases, true},
     {"atomics", atomic_cases, true},
     {"strided", strided_cases, true},
+    {"regions", region_cases, true},
     {"teams", team_cases, true},
     {"collectives", collective_cases, true},
     {"reductions", reduction_cases, true},

@@ -99,12 +99,3 @@ int ami_shm_file_reserve(int fd, uint64_t offset, size_t size)
     }
     return AM_OK;
 }
-
-int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory)
-{
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
-    if (mapped == MAP_FAILED)
-        return ami_fail_errno("shm: mapping memory");
-    *memory = mapped;
-    return AM_OK;
-}

@@ -7,17 +7,11 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #define RING_SIZE_MOST ((size_t)256 << 10)
 #define RING_SIZE_LEAST ((size_t)32 << 10)
 #define INBOUND_BUDGET ((size_t)8 << 20) /* all of one rank's rings, where their floor allows */
-
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
 
 static void shm_close(struct transport *transport)
 {
@@ -30,8 +24,10 @@ static void shm_close(struct transport *transport)
         munmap(shm->mailboxes, shm->mailboxes_size);
     if (shm->inbound)
         munmap(shm->inbound, shm->count * shm->ring_size);
+    ami_shm_heap_close(shm);
+    ami_shm_guards_close(shm);
     close_if_open(&shm->segment_fd);
-    close_if_open(&shm->heap_fd);
+    close_if_open(&shm->guards_fd);
     close_if_open(&shm->socket_fd);
     close_if_open(&transport->fd);
     free(shm->neighbours);
@@ -41,7 +37,7 @@ static int shm_open_transport(struct transport *transport)
 {
     struct shm *shm = (struct shm *)transport;
 
-    shm->segment_fd = shm->heap_fd = shm->socket_fd = -1;
+    shm->segment_fd = shm->guards_fd = shm->socket_fd = -1;
     transport->address = (struct span){&shm->segment, sizeof shm->segment};
 
     snprintf(transport->detail, sizeof transport->detail, "rings in memfd memory");
@@ -112,11 +108,10 @@ static int map_segment(struct shm *shm)
     if (status == AM_OK)
         status = ami_shm_file_reserve(shm->segment_fd, ring_offset(shm, shm->count, 0) - 1, 1);
     if (status == AM_OK)
-        status =
-            ami_shm_file_map(shm->segment_fd, 0, shm->mailboxes_size, (void **)&shm->mailboxes);
+        status = ami_map_pages(shm->segment_fd, 0, shm->mailboxes_size, (void **)&shm->mailboxes);
     if (status == AM_OK)
-        status = ami_shm_file_map(shm->segment_fd, ring_offset(shm, shm->index, 0), inbound_size,
-                                  (void **)&shm->inbound);
+        status = ami_map_pages(shm->segment_fd, ring_offset(shm, shm->index, 0), inbound_size,
+                               (void **)&shm->inbound);
     if (status != AM_OK)
         return status;
     ami_prefer_local_memory(shm->inbound, inbound_size);
@@ -143,15 +138,10 @@ static int shm_join(struct transport *transport, int link_count)
                                       (transport->env->settings->cma ? LINK_ANY_ADDRESS : 0));
     status = map_segment(shm);
     if (status == AM_OK)
-        status = ami_shm_file_create("libam-heap", &shm->heap_fd, &shm->mailbox->heap);
+        status = ami_shm_file_create("libam-guards", &shm->guards_fd, &shm->mailbox->heap);
     if (status == AM_OK)
         status = ami_shm_doorbell_open(shm);
-    if (status != AM_OK)
-        return status;
-    /* Yama then lets the launcher's other children use CMA. Without Yama this fails harmlessly. */
-    if (shm->transport.env->settings->cma && getppid() > 1)
-        prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
-    return AM_OK;
+    return status == AM_OK ? ami_shm_cma_probe(shm) : status;
 }
 
 static int shm_connect(struct link *link)
@@ -160,9 +150,10 @@ static int shm_connect(struct link *link)
     size_t reader = (size_t)((struct neighbour *)link->context - shm->neighbours);
     uint64_t offset = ring_offset(shm, reader, shm->index);
     void *memory;
+    ami_shm_cma_permit(shm);
     int status = ami_shm_file_reserve(shm->segment_fd, offset, shm->ring_size);
     if (status == AM_OK)
-        status = ami_shm_file_map(shm->segment_fd, offset, shm->ring_size, &memory);
+        status = ami_map_pages(shm->segment_fd, offset, shm->ring_size, &memory);
     if (status != AM_OK)
         return status;
     ami_ring_init_writer(&link->ring, memory, shm->ring_size);
@@ -187,8 +178,8 @@ const struct transport_ops ami_shm_transport = {
     .allocate = ami_shm_allocate,
     .deallocate = ami_shm_deallocate,
     .register_memory = ami_shm_register_memory,
+    .deregister_memory = ami_shm_deregister_memory,
     .import_key = ami_shm_import_key,
     .drop_key = ami_shm_drop_key,
     .start = ami_shm_start,
-
 };

@@ -5,6 +5,7 @@
 #ifndef TRANSPORT_SHM_SHM_H
 #define TRANSPORT_SHM_SHM_H
 
+#include "base/pages.h"
 #include "transport/transport.h"
 
 #include <unistd.h>
@@ -24,7 +25,10 @@ struct mailbox {
     _Atomic uint64_t searched_ns; /* when a rank last looked for the dead in /proc */
     /* The owner writes these two in join, and others read them once all have joined. */
     struct shared_file heap;
-    char socket_name[8]; /* abstract, as the kernel chose it */
+    char socket_name[8];          /* abstract, as the kernel chose it */
+    _Atomic uint32_t cma_refused; /* to a neighbour that tried it in join */
+    /* The neighbour's region that the owner is having the kernel copy: see cma.c. */
+    _Alignas(RING_LINE) _Atomic uint64_t copying;
     _Alignas(RING_LINE) struct {
         _Atomic uint64_t callers;  /* their rings are not watched, and have packets */
         _Atomic uint64_t quitters; /* they have given up their links to this rank */
@@ -42,12 +46,35 @@ struct neighbour {
     enum { CMA_UNTRIED, CMA_WORKS, CMA_FORBIDDEN } cma;
 };
 
+/* What allocate draws on: see heap.c. */
+struct heap {
+    struct heap_file *file; /* these two are NULL until they are needed */
+    struct window *window;
+    size_t live_bytes;
+};
+
+/* Part of a file, which is mapped as a whole. */
+struct extent {
+    uint64_t inode, offset, size;
+    int64_t fd;
+};
+
+/* Where an allocation is. This is its key. */
+struct place {
+    struct extent window;
+    uint64_t offset; /* in the window */
+};
+
 struct shm {
     struct transport transport;
 
     struct shared_file segment; /* the address; only the first rank's is looked up */
-    int segment_fd, heap_fd, socket_fd;
-    uint64_t heap_end;
+    int segment_fd, guards_fd, socket_fd;
+    struct heap heap;
+    _Atomic uint64_t **guard_blocks;
+    size_t guard_block_count;
+    void *views; /* a tree of what this rank has mapped of its neighbours' files */
+    bool cma_settled;
 
     struct neighbour *neighbours; /* this rank included, at index */
     size_t count, index;
@@ -66,13 +93,18 @@ static inline void close_if_open(int *fd)
     *fd = -1;
 }
 
+static inline int fail_released(const struct neighbour *owner)
+{
+    return ami_fail(AM_ERR_ARG, "the key is stale; rank %d has released its memory",
+                    owner->link->rank);
+}
+
 /* file.c */
 int ami_shm_file_create(const char *name, int *fd, struct shared_file *file);
 int ami_shm_file_open(const struct shared_file *file, int rank, int *fd);
 bool ami_shm_file_vanished(const struct shared_file *file);
 /* Allocates the range, so that touching it cannot raise SIGBUS. */
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
-int ami_shm_file_map(int fd, uint64_t offset, size_t size, void **memory);
 
 /* liveness.c */
 void ami_shm_tick(struct transport *transport, uint64_t now);
@@ -90,11 +122,29 @@ void ami_shm_park_idle_rings(struct shm *shm);
 bool ami_shm_poll(struct transport *transport);
 int ami_shm_arm(struct transport *transport);
 
-/* memory.c */
+/* heap.c */
 int ami_shm_allocate(struct transport *transport, size_t size, struct allocation *allocation);
 void ami_shm_deallocate(struct transport *transport, const struct allocation *allocation);
+struct place ami_shm_place_of(const struct allocation *allocation);
+void ami_shm_heap_close(struct shm *shm);
+
+/* cma.c */
+/* In join: finds out whether the next rank's process lets this one copy, and tells it. */
+int ami_shm_cma_probe(struct shm *shm);
+/* After join, and before a neighbour can learn an address: lets neighbours copy, if need be. */
+void ami_shm_cma_permit(struct shm *shm);
+bool ami_shm_cma_works(struct neighbour *neighbour, uint64_t address);
+/* Returns as start does. The guard is the region's, or NULL for memory that is not registered. */
+int ami_shm_cma_copy(struct neighbour *neighbour, const _Atomic uint64_t *guard,
+                     const struct transfer *transfer);
+/* Once the guard of this rank's region is cleared: waits for the copies that saw it set. */
+void ami_shm_cma_drain(const struct shm *shm, uint64_t number);
+
+/* memory.c */
 int ami_shm_register_memory(struct transport *transport, const struct region *region,
                             void **registration, void *key);
+void ami_shm_deregister_memory(struct transport *transport, void *registration);
+void ami_shm_guards_close(struct shm *shm);
 int ami_shm_import_key(struct transport *transport, struct link *link, struct span key,
                        struct imported *imported);
 void ami_shm_drop_key(const struct imported *imported);

@@ -19,10 +19,13 @@ struct note {
     uint32_t sender, step;
 };
 
-static void free_note(struct ucx_peer *peer, void *note)
+static void free_note(struct ucx_peer *peer, void *kept)
 {
-    (void)peer;
-    free(note);
+    const struct note *note = kept;
+    const struct transport_env *env = peer->ucx->base.env;
+    if (note->step == REPLY)
+        env->hold(env->core, note->region, false);
+    free(kept);
 }
 
 static void send_note(struct ucx_peer *peer, struct note note, const void *bytes)
@@ -34,6 +37,8 @@ static void send_note(struct ucx_peer *peer, struct note note, const void *bytes
     }
     *kept = note;
     kept->sender = (uint32_t)peer->ucx->base.env->rank;
+    if (note.step == REPLY)
+        peer->ucx->base.env->hold(peer->ucx->base.env->core, note.region, true);
     ucp_request_param_t how;
     followed(&how, peer, bytes ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER);
     ucs_status_ptr_t request = ami_ucp.am_send_nbx(peer->ep, MESSAGE_NOTE, kept, sizeof *kept,
@@ -42,9 +47,12 @@ static void send_note(struct ucx_peer *peer, struct note note, const void *bytes
     want_fence(peer);
 }
 
-static void confirm_write(struct ucx_peer *peer, void *token)
+static void confirm_write(struct ucx_peer *peer, void *kept)
 {
-    send_note(peer, (struct note){.token = (uintptr_t)token, .step = WRITTEN}, NULL);
+    const struct note *write = kept;
+    peer->ucx->base.env->hold(peer->ucx->base.env->core, write->region, false);
+    send_note(peer, (struct note){.token = write->token, .step = WRITTEN}, NULL);
+    free(kept);
 }
 
 static void bytes_received(void *request, ucs_status_t status, size_t size, void *peer)
@@ -68,8 +76,14 @@ static void serve(struct ucx_peer *peer, struct note note, void *offer)
     const struct transport_env *env = peer->ucx->base.env;
     void *bytes = env->resolve(env->core, note.region, note.offset, note.size);
     if (bytes && note.step == WRITE) {
-        receive_bytes(peer, offer, bytes, note.size,
-                      (struct completion){confirm_write, (void *)(uintptr_t)note.token});
+        struct note *kept = malloc(sizeof *kept);
+        if (!kept) {
+            ami_ucx_mark_failed(peer, "this rank ran out of memory");
+            return;
+        }
+        *kept = note;
+        env->hold(env->core, note.region, true);
+        receive_bytes(peer, offer, bytes, note.size, (struct completion){confirm_write, kept});
     } else {
         note.step = bytes ? REPLY : STALE;
         send_note(peer, note, bytes);

@@ -16,6 +16,9 @@ extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[]
     team_cases[], collective_cases[], reduction_cases[], mismatch_cases[], schedule_cases[],
     termination_cases[], receive_cases[], thread_cases[], event_cases[];
 
+/* Registered memory. */
+extern const struct test_case region_cases[];
+
 void death_at_a_random_moment(am_t *am);
 
 #endif

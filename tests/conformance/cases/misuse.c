@@ -225,52 +225,6 @@ static void ones_own_stale_key_is_refused(am_t *am)
     free(kept);
 }
 
-static void refused_by_owner(am_t *am, int status, am_counter_t *done)
-{
-    OK(status);
-    FAILS(am_counter_wait(am, done), AM_ERR_ARG);
-    ERROR_SAYS("released");
-    done->status = AM_OK;
-}
-
-/* Only what the owner carries out can tell. An access to mapped memory just does no harm. */
-static void a_peers_stale_key_harms_nothing(am_t *am)
-{
-    const am_shape_t shape = {8, 1, {2}, {8}, {16}};
-    for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
-        struct segment old, later;
-        uint64_t words[2] = {1, 2};
-        am_counter_t done = AM_COUNTER_INIT;
-        am_remote_info_t info;
-        segment_open(am, &old, 64, kind);
-        am_remote_t *stale = old.of[next_rank(am)];
-        OK(am_remote_info(stale, &info));
-        OK(am_quiesce(am));
-        OK(am_mem_release(am, old.mem));
-        segment_open(am, &later, 64, ALLOCATED);
-        if (info.address) {
-            OK(am_put(am, stale, 0, words, sizeof words, 0, NULL));
-        } else {
-            refused_by_owner(am, am_put_strided(am, stale, 0, words, &shape, 0, NULL, 0, 0, &done),
-                             &done);
-            refused_by_owner(am, am_get_strided(am, words, stale, 0, &shape, 0, &done), &done);
-            refused_by_owner(am, am_atomic(am, stale, 0, 4, AM_ATOMIC_OR, 1, 0, NULL, 0, &done),
-                             &done);
-        }
-        if (!info.address && all_on_shared_memory(am)) {
-            refused_by_owner(am, am_put(am, stale, 0, words, sizeof words, 0, &done), &done);
-            refused_by_owner(am, am_get(am, words, stale, 0, sizeof words, 0, &done), &done);
-        }
-        OK(am_quiesce(am));
-        CHECK(all_bytes_are(later.base, 64, 0) && words[0] == 1);
-        segment_close(am, &later);
-        if (old.on_heap) {
-            CHECK(all_bytes_are(old.base, 64, 0));
-            free(old.base);
-        }
-    }
-}
-
 static void bad_settings_are_refused(am_t *am)
 {
     (void)am;
@@ -329,7 +283,6 @@ const struct test_case misuse_cases[] = {
     CASE(a_strided_get_keeps_the_memory_of_its_last_block, .min_ranks = 2),
     CASE(each_import_of_ones_own_key_lasts_until_its_release),
     CASE(ones_own_stale_key_is_refused),
-    CASE(a_peers_stale_key_harms_nothing, .min_ranks = 2, .settings = "cma=no"),
     CASE(bad_settings_are_refused, .traits = OWN_INIT),
     CASE(every_misspelt_setting_gets_its_nearest, .traits = OWN_INIT),
     CASE(a_misspelt_variable_fails_init, .traits = OWN_INIT),
