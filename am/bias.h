@@ -5,6 +5,20 @@
 
 #include "am/context.h"
 
+#include <pthread.h>
+
+/* A call would make am_send spill its arguments, and those stores cost more than the rest of it. */
+static inline uintptr_t this_thread(void)
+{
+#ifdef __x86_64__
+    uintptr_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
 static inline void bias_leave(struct bias *bias)
 {
     /* Release: pairs with the acquire in revoke_bias. */
@@ -18,7 +32,7 @@ static inline struct bias *bias_enter(am_t *am)
 {
     /* Acquire: pairs with the release in grant_bias. */
     struct bias *bias = atomic_load_explicit(&am->bias, memory_order_acquire);
-    if (!bias || !pthread_equal(bias->thread, pthread_self()))
+    if (!bias || bias->thread != this_thread())
         return NULL;
     /* Relaxed: the membarrier in revoke_bias turns the signal fence into a full one. */
     atomic_store_explicit(&bias->depth,

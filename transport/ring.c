@@ -19,15 +19,15 @@ void ami_ring_init_writer(struct ring_writer *writer, void *memory, size_t size)
 {
     writer->control = memory;
     writer->base = writer->cursor = writer->limit = (char *)(writer->control + 1);
-    writer->capacity = size - sizeof *writer->control;
+    writer->capacity = size - sizeof *writer->control - RING_LOOKAHEAD;
     writer->tag = 1;
 }
 
 void ami_ring_init_reader(struct ring_reader *reader, void *memory, size_t size, int rank)
 {
     reader->control = memory;
-    reader->base = reader->cursor = (char *)(reader->control + 1);
-    reader->capacity = size - sizeof *reader->control;
+    reader->base = reader->cursor = reader->reported_to = (char *)(reader->control + 1);
+    reader->capacity = size - sizeof *reader->control - RING_LOOKAHEAD;
     reader->report_at = reader->base + report_interval(reader->capacity);
     reader->tag = 1;
     reader->rank = rank;
@@ -48,6 +48,8 @@ static void wrap(struct ring_writer *writer)
     writer->tag = tag;
     writer->lap_start += writer->capacity;
     writer->cursor = writer->base;
+    for (size_t at = 0; at < RING_LOOKAHEAD; at += RING_LINE)
+        prefetch_for_write(writer->base + at);
     /* As in ring_publish. A parked reader must pass the marker to free what lies before it. */
     atomic_signal_fence(memory_order_seq_cst);
     if (!atomic_load_explicit(&writer->control->watched, memory_order_relaxed))
@@ -58,7 +60,7 @@ static bool extend_limit(struct ring_writer *writer, size_t size)
 {
     /* Acquire: pairs with the store in ami_ring_report, so that the reader's loads are over. */
     uint64_t consumed = atomic_load_explicit(&writer->control->consumed, memory_order_acquire);
-    uint64_t free_end = consumed + writer->capacity - writer->lap_start;
+    uint64_t free_end = consumed + writer->capacity - writer->lap_start - RING_LOOKAHEAD;
     size_t used = (size_t)(writer->cursor - writer->base);
     if (used + size + RING_LINE > writer->capacity && free_end > writer->capacity) {
         wrap(writer);
@@ -81,8 +83,13 @@ bool ami_ring_make_room(struct ring_writer *writer, size_t size)
     return extend_limit(writer, size);
 }
 
-void ami_ring_report(struct ring_reader *reader)
+void ami_ring_report(struct ring_reader *reader, bool writer_looks_ahead)
 {
+    /* Relaxed: the store of consumed below releases them. */
+    for (char *line = reader->reported_to; writer_looks_ahead && line < reader->cursor;
+         line += RING_LINE)
+        atomic_store_explicit(ring_word(line), 0, memory_order_relaxed);
+    reader->reported_to = reader->cursor;
     struct ring_control *control = reader->control;
     size_t interval = report_interval(reader->capacity);
     size_t left = (size_t)(ring_last_line(reader) - reader->cursor);
@@ -97,8 +104,8 @@ void ami_ring_wrap(struct ring_reader *reader)
 {
     reader->tag = next_tag(reader->tag);
     reader->lap_start += reader->capacity;
-    reader->cursor = reader->base;
-    ami_ring_report(reader);
+    reader->cursor = reader->reported_to = reader->base;
+    ami_ring_report(reader, false);
 }
 
 void ami_ring_activate(struct ring_set *set, struct ring_reader *reader)

@@ -15,6 +15,8 @@
 #define PACKET_HEADER_SIZE 16
 #define PACKET_SIZE_SHIFT 44
 #define RING_COPY_MIN 3000
+#define RING_LOOKAHEAD 2048 /* see ring_look_ahead */
+
 #define RING_WRAP 0xff00U /* in a header: no packet; go on at the start */
 
 /* Shared by both ends, in front of the packets. Lines come in pairs, as prefetchers fetch them. */
@@ -45,6 +47,8 @@ struct ring_reader {
     struct ring_reader *next;
     char *report_at; /* never past the last line */
     char *base;
+    char *reported_to;
+
     size_t capacity;
     uint64_t lap_start;
     struct ring_control *control;
@@ -86,6 +90,18 @@ static inline void prefetch_for_write(const char *address)
 #endif
 }
 
+/*
+ * Between cores that share no cache, each line would cost the writer a whole miss, and its own
+ * other stores keep the misses from overlapping. So it asks for lines well ahead. That works only
+ * once its own copy from the last lap is gone, which is why the reader writes to lines as it
+ * reports them. The lines that far ahead are always free, or padding at the ring's end.
+ */
+static inline void ring_look_ahead(const char *packet, size_t span)
+{
+    for (size_t at = 0; at < span; at += RING_LINE)
+        prefetch_for_write(packet + RING_LOOKAHEAD + at);
+}
+
 /* Publishes span bytes at packet, which is the cursor. Returns whether the caller must alert. */
 static inline bool ring_publish(struct ring_writer *writer, char *packet, uint64_t header,
                                 size_t span)
@@ -96,7 +112,7 @@ static inline bool ring_publish(struct ring_writer *writer, char *packet, uint64
     ring_scrub(packet + span, tag);
     /* Release: pairs with the acquire in ring_peek. */
     atomic_store_explicit(ring_word(packet), header | tag, memory_order_release);
-    /* The membarrier of a reader that stops watching turns this into a full fence. */
+    /* No fence: a reader that stops watching looks again once this store must have landed. */
     atomic_signal_fence(memory_order_seq_cst);
     return !atomic_load_explicit(&control->watched, memory_order_relaxed);
 }
@@ -132,8 +148,8 @@ size_t ami_ring_packet_max(size_t size);
 bool ami_ring_make_room(struct ring_writer *writer, size_t size);
 /* memcpy of at least RING_COPY_MIN bytes into the ring, in whichever way is faster. */
 void ami_ring_copy(struct ring_writer *writer, char *to, const char *from, size_t size);
-/* Gives back what lies before the cursor. Due when the cursor reaches report_at. */
-void ami_ring_report(struct ring_reader *reader);
+/* Gives back what lies before the cursor, which is due at report_at. See ring_look_ahead too. */
+void ami_ring_report(struct ring_reader *reader, bool writer_looks_ahead);
 /* Follows a RING_WRAP header. */
 void ami_ring_wrap(struct ring_reader *reader);
 void ami_ring_activate(struct ring_set *set, struct ring_reader *reader);

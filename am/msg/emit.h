@@ -25,6 +25,8 @@ static inline void publish(am_t *am, struct peer *peer, uint64_t header, size_t 
         am->sent++;
     am->flow.bulk_bytes += size;
     header |= (uint64_t)size << PACKET_SIZE_SHIFT;
+    if (link->ring.cursor && size <= RING_LOOKAHEAD)
+        ring_look_ahead(link->ring.cursor, PACKET_HEADER_SIZE + size);
     if (!link->ring.cursor) {
         expect_network(am);
         link->via->ops.publish(link, header, PACKET_HEADER_SIZE + size);

@@ -31,10 +31,10 @@ static void grant_bias(am_t *am)
 {
     struct threads *threads = am->threads;
     struct bias *bias = threads->biases;
-    while (bias && !pthread_equal(bias->thread, pthread_self()))
+    while (bias && bias->thread != this_thread())
         bias = bias->next;
     if (!bias && (bias = malloc(sizeof *bias))) {
-        *bias = (struct bias){pthread_self(), 0, threads->biases};
+        *bias = (struct bias){this_thread(), 0, threads->biases};
         threads->biases = bias;
     }
     atomic_store_explicit(&am->bias, bias, memory_order_release); /* pairs with bias_enter */
@@ -48,7 +48,7 @@ static void revoke_bias(am_t *am)
     if (!bias)
         return;
     atomic_store(&am->bias, NULL);
-    if (!pthread_equal(bias->thread, pthread_self()) &&
+    if (bias->thread != this_thread() &&
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
         am->threads->may_bias = false; /* a filter has come since am_init */
         pause_for(STORES_DRAINED_NS);
@@ -65,7 +65,7 @@ static void revoke_bias(am_t *am)
 static void become_holder(struct threads *threads, struct bias *bias, unsigned depth)
 {
     /* Relaxed: a thread only ever looks for its own name here. */
-    atomic_store_explicit(&threads->holder, pthread_self(), memory_order_relaxed);
+    atomic_store_explicit(&threads->holder, this_thread(), memory_order_relaxed);
     threads->held_by_bias = bias;
     threads->depth = depth;
 }
@@ -80,8 +80,8 @@ static void take_mutex(am_t *am, unsigned depth)
         atomic_fetch_sub_explicit(&threads->callers, 1, memory_order_relaxed);
     }
     revoke_bias(am);
-    threads->streak = pthread_equal(threads->last_holder, pthread_self()) ? threads->streak + 1 : 0;
-    threads->last_holder = pthread_self();
+    threads->streak = threads->last_holder == this_thread() ? threads->streak + 1 : 0;
+    threads->last_holder = this_thread();
     become_holder(threads, NULL, depth);
 }
 
@@ -100,7 +100,7 @@ void ami_lock(am_t *am)
 {
     struct threads *threads = am->threads;
     struct bias *bias;
-    if (pthread_equal(atomic_load_explicit(&threads->holder, memory_order_relaxed), pthread_self()))
+    if (atomic_load_explicit(&threads->holder, memory_order_relaxed) == this_thread())
         threads->depth++;
     else if ((bias = bias_enter(am)))
         become_holder(threads, bias, 1);

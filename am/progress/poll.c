@@ -48,7 +48,8 @@ __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_read
     ami_receive(am, ring->rank, packet_at(ring));
     ring->cursor = packet_end(ring, header);
     if (ring->cursor >= ring->report_at)
-        ami_ring_report(ring);
+        ami_ring_report(ring,
+                        header_size(header) <= RING_LOOKAHEAD || header_kind(header) == KIND_BATCH);
     return true;
 }
 
@@ -239,10 +240,8 @@ __attribute__((noinline)) static int poll_one(am_t *am, struct ring_reader *ring
     return 1;
 }
 
-int am_poll(am_t *am)
+__attribute__((always_inline)) static inline int poll_rings(am_t *am)
 {
-    if (unlikely(!am || !am->fast_ranks || (am->attention | bell_rang(am))))
-        return poll_in_general(am);
     uint64_t header;
     struct ring_reader *ring = ring_set_peek(&am->rings, &header);
     if (likely(ring))
@@ -252,4 +251,21 @@ int am_poll(am_t *am)
         return poll_in_general(am);
     am->polls++;
     return take_count(am);
+}
+
+__attribute__((noinline)) static int poll_guarded(am_t *am)
+{
+    if (!am || !am->threads || am->observer)
+        return poll_in_general(am);
+    ami_lock(am);
+    int result = am->attention | bell_rang(am) ? poll_in_general(am) : poll_rings(am);
+    ami_unlock(am);
+    return result;
+}
+
+int am_poll(am_t *am)
+{
+    if (unlikely(!am || !am->fast_ranks || (am->attention | bell_rang(am))))
+        return poll_guarded(am);
+    return poll_rings(am);
 }

@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 #include <am/am.h>
-#include <pthread.h>
+
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -44,7 +44,7 @@ struct sleep {
 
 /* A thread's right to the lock without an atomic instruction: see lock.c. */
 struct bias {
-    pthread_t thread;
+    uintptr_t thread;
     _Atomic unsigned depth; /* only that thread writes it */
     struct bias *next;
 };

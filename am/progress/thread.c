@@ -48,7 +48,7 @@ int ami_threads_create(am_t *am)
 
     am->guarded = true;
     am->threads->may_bias =
-        am->settings.threads == THREADS_SHARED &&
+        am->settings.threads == THREADS_SHARED && !am->observer &&
         syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
     return am->settings.threads == THREADS_PROGRESS ? start_progress_thread(am) : AM_OK;
 }

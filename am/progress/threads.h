@@ -8,11 +8,11 @@
 
 struct threads {
     pthread_mutex_t lock;
-    _Atomic pthread_t holder;
+    _Atomic uintptr_t holder;
     unsigned depth;            /* handlers call in */
     struct bias *held_by_bias; /* NULL if the holder has the mutex */
     struct bias *biases;       /* one for each thread that ever had it */
-    pthread_t last_holder;
+    uintptr_t last_holder;
     unsigned streak; /* its turns in a row */
     bool may_bias;
     pthread_cond_t changed;

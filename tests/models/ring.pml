@@ -4,7 +4,8 @@
  * ever: here a sleep has no time limit.
  *
  * The writer's plain stores pass through a buffer, in order, and its later loads may overtake them.
- * Its own sequentially consistent operations drain the buffer, and so does the reader's membarrier.
+ * Its own sequentially consistent operations drain the buffer, and so does the time for which
+ * a reader goes on scanning a ring that it no longer watches.
  * Sizes are in cache lines.
  */
 #define CAPACITY 5
@@ -212,7 +213,7 @@ inline park() {
     if
     :: scanned ->
         watched = 0;
-#ifndef WITHOUT_MEMBARRIER
+#ifndef WITHOUT_NAP
         drain();
 #endif
 #ifndef WITHOUT_LAST_LOOK_AT_RING

@@ -5,23 +5,20 @@
  */
 #include "transport/shm/shm.h"
 
-#include <linux/membarrier.h>
+#include "base/clock.h"
+
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
+
 #include <sys/un.h>
 #include <unistd.h>
 
-#define UNFENCED_SLEEP_MS 1
+#define STORES_LIKELY_LANDED_NS 1500
+#define STORES_LANDED_MS 1
 #define LIVENESS_SLEEP_MS 100
 #define DATAGRAMS_PER_DRAIN 64
 #define SOCKET_NAME_SIZE 6 /* what autobind gives: a zero and five hexadecimal digits */
-
-static bool membarrier(int command)
-{
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
 
 bool ami_shm_watch(const struct shm *shm, int fd, struct neighbour *neighbour)
 {
@@ -41,8 +38,7 @@ int ami_shm_doorbell_open(struct shm *shm)
         return ami_fail_errno("shm: creating the wake-up socket");
     memcpy(shm->mailbox->socket_name, name.sun_path, SOCKET_NAME_SIZE);
     shm->transport.env->rings->bell = &shm->mailbox->bell;
-    if (!membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
-        atomic_store(&shm->neighbours[0].mailbox->unfenced, 1);
+
     return AM_OK;
 }
 
@@ -119,39 +115,35 @@ bool ami_shm_poll(struct transport *transport)
 }
 
 /*
- * Stops scanning the rings, or only those that have not moved since the last time. Writers use no
- * fence, so membarrier makes each of them either see the flag or have its packet seen here.
- * Returns false if that is forbidden; the rings are then still scanned.
+ * Stops watching the rings, or only those that have not moved since the last time. Writers use no
+ * fence, so one may have missed the flag while its packet is not yet visible. A membarrier would
+ * settle that, but interrupts every core of the host. Instead the ring is scanned for another
+ * millisecond, thousands of times longer than a store takes. Returns whether any still is.
  */
 static bool park(struct shm *shm, bool only_idle)
 {
-    bool any = false;
-    for (struct ring_reader *reader = shm->transport.env->rings->active; reader;
-         reader = reader->next) {
-        if (reader->rank == shm->transport.env->rank)
-            continue;
+    uint64_t now = now_ns(), header;
+    bool scanning = false;
+    for (struct ring_reader **at = &shm->transport.env->rings->active, *reader; (reader = *at);) {
         struct neighbour *neighbour = (struct neighbour *)reader;
-        if (!only_idle || neighbour->cursor_at_tick == reader->cursor) {
-            atomic_store(&reader->control->watched, 0);
-            reader->active = false;
-            any = true;
+        if (reader->rank != shm->transport.env->rank) {
+            bool watched = atomic_load(&reader->control->watched);
+            if (watched && (!only_idle || neighbour->cursor_at_tick == reader->cursor)) {
+                atomic_store(&reader->control->watched, 0);
+                shm->unwatched_ns = neighbour->unwatched_ns = now_ns();
+            }
+            neighbour->cursor_at_tick = reader->cursor;
+            reader->active = watched ||
+                             now < neighbour->unwatched_ns + STORES_LANDED_MS * NS_PER_MS ||
+                             ring_peek(reader, &header);
+            scanning |= reader->active;
         }
-        neighbour->cursor_at_tick = reader->cursor;
-    }
-    if (!any)
-        return true;
-    bool fenced = !atomic_load(&shm->neighbours[0].mailbox->unfenced) &&
-                  membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
-    for (struct ring_reader **at = &shm->transport.env->rings->active; *at;) {
-        struct ring_reader *reader = *at;
-        uint64_t header;
-        reader->active |= !fenced || ring_peek(reader, &header);
         if (reader->active)
             at = &reader->next;
         else
             *at = reader->next;
     }
-    return fenced;
+    return scanning;
 }
 
 void ami_shm_park_idle_rings(struct shm *shm)
@@ -164,10 +156,11 @@ int ami_shm_arm(struct transport *transport)
     struct shm *shm = (struct shm *)transport;
     shm->armed = true;
     atomic_store(&shm->mailbox->sleeping, 1);
-    bool fenced = park(shm, false);
+    bool scanning = park(shm, false);
+    /* So that the core's last look nearly always finds such a packet, and not the end of a nap. */
+    while (scanning && now_ns() < shm->unwatched_ns + STORES_LIKELY_LANDED_NS)
+        continue;
     if (atomic_load(&shm->mailbox->bell))
         return 0;
-    if (!fenced)
-        return UNFENCED_SLEEP_MS;
-    return shm->has_pidfds ? -1 : LIVENESS_SLEEP_MS;
+    return scanning ? STORES_LANDED_MS : shm->has_pidfds ? -1 : LIVENESS_SLEEP_MS;
 }

@@ -20,8 +20,7 @@ struct mailbox {
     _Atomic uint32_t bell;     /* bits has news, or a full ring has room again */
     _Atomic uint32_t sleeping; /* whoever clears it sends a datagram */
     _Atomic uint32_t presence;
-    /* These two are the host's, in the first mailbox. */
-    _Atomic uint32_t unfenced;    /* some rank cannot use membarrier */
+    /* The host's, in the first mailbox. */
     _Atomic uint64_t searched_ns; /* when a rank last looked for the dead in /proc */
     /* The owner writes these two in join, and others read them once all have joined. */
     struct shared_file heap;
@@ -41,6 +40,7 @@ struct neighbour {
     struct link *link;
     struct mailbox *mailbox;
     const char *cursor_at_tick;
+    uint64_t unwatched_ns;
     int pidfd;
     bool gone;
     enum { CMA_UNTRIED, CMA_WORKS, CMA_FORBIDDEN } cma;
@@ -83,7 +83,7 @@ struct shm {
     struct mailbox *mailbox;
     bool armed;
     bool has_pidfds;
-    uint64_t next_sweep_ns;
+    uint64_t next_sweep_ns, unwatched_ns;
 };
 
 static inline void close_if_open(int *fd)
