@@ -237,7 +237,7 @@ int am_op_define(am_t *am, am_combine_t *combine, size_t element_size, void *use
 
 int am_team_barrier(am_t *am, am_team_t *team, am_counter_t *done);
 int am_broadcast(am_t *am, am_team_t *team, void *data, size_t size, int root, am_counter_t *done);
-/* in may equal out. am_reduce uses out only on the root. */
+/* In these, in and out may be equal or overlap. am_reduce uses out only on the root. */
 int am_reduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,
               am_op_t op, int root, am_counter_t *done);
 int am_allreduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,
@@ -248,7 +248,7 @@ int am_allgather(am_t *am, am_team_t *team, const void *in, void *out, size_t si
 /* sizes[i] bytes from member i, back to back. */
 int am_allgatherv(am_t *am, am_team_t *team, const void *in, void *out, const size_t *sizes,
                   am_counter_t *done);
-/* size bytes to and from each member. in and out must not overlap. */
+/* size bytes to and from each member. */
 int am_alltoall(am_t *am, am_team_t *team, const void *in, void *out, size_t size,
                 am_counter_t *done);
 /* Sizes and offsets are in bytes. NULL offsets mean back to back. */

@@ -103,7 +103,7 @@ struct collectives {
     } calm;
 
     struct quiescence {
-        struct census {
+        struct wave_counts {
             uint64_t sent, received, busy, waiting;
         } mine, sums, previous;
         struct failure wave, *outcome;
@@ -170,7 +170,7 @@ void ami_collectives_describe(const am_t *am, FILE *out);
 /* reduce.c */
 void ami_add_allreduce(struct collective *collective, const void *in, void *out, size_t count);
 
-/* gather.c: with sizes NULL, every member brings size bytes. */
+/* allgather.c: with sizes NULL, every member brings size bytes. */
 int ami_allgather(am_t *am, am_team_t *team, enum call call, const void *in, void *out, size_t size,
                   const size_t *sizes, am_counter_t *done);
 

@@ -133,7 +133,7 @@ void ami_add_step(struct collective *collective, enum action action, int rank, i
     if (unlikely(collective->short_of_memory))
         return;
     if (collective->step_count == 0 && action == COPY) {
-        copy_bytes(into, from, size);
+        memmove(into, from, size);
         return;
     }
     if (collective->step_count == 0 && action == SEND && size <= am->settings.eager_size &&
@@ -233,7 +233,7 @@ __attribute__((noinline)) static int say_ready(am_t *am, const struct step *step
 static inline int begin(am_t *am, struct step *step)
 {
     if (step->action == COPY) {
-        copy_bytes(step->into, step->from, step->size);
+        memmove(step->into, step->from, step->size);
         return AM_OK;
     }
     bool large = step->size > am->settings.eager_size;

@@ -1,9 +1,12 @@
 /* The operations that reductions apply. */
 #include "handlers/coll/collective.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define TYPE_COUNT (AM_DOUBLE + 1)
+#define VECTOR_SIZE 16
 #define LANES 8 /* whole groups through a local array, which compilers vectorise at -O2 */
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -26,27 +29,61 @@
             ((type *)out)[i] = (expression);                                                       \
         }                                                                                          \
     }
+
+/*
+ * IEEE 754's minimum and maximum, whose bits do not depend on the order of operands. Compilers do
+ * not vectorise them from comparisons that may trap, so the vectors are explicit.
+ */
+#define DEFINE_EXTREME(name, type, integer, expression)                                            \
+    static inline void name##_vector(type *out, const type *as, const type *bs, size_t size)       \
+    {                                                                                              \
+        typedef type numbers __attribute__((vector_size(VECTOR_SIZE)));                            \
+        typedef integer bits __attribute__((vector_size(VECTOR_SIZE)));                            \
+        numbers x = {0}, y = {0};                                                                  \
+        memcpy(&x, as, size);                                                                      \
+        memcpy(&y, bs, size);                                                                      \
+        bits a = (bits)x, b = (bits)y, at_most = x <= y, at_least = x >= y;                        \
+        bits nan = (bits)((numbers){0} + NAN), result = (expression);                              \
+        memcpy(out, &result, size);                                                                \
+    }                                                                                              \
+    static void name(void *out, const void *first, const void *second, size_t count, void *user)   \
+    {                                                                                              \
+        (void)user;                                                                                \
+        const type *as = first, *bs = second;                                                      \
+        size_t i = 0;                                                                              \
+        for (; (count - i) * sizeof(type) >= VECTOR_SIZE; i += VECTOR_SIZE / sizeof(type))         \
+            name##_vector((type *)out + i, as + i, bs + i, VECTOR_SIZE);                           \
+        for (; i < count; i++)                                                                     \
+            name##_vector((type *)out + i, as + i, bs + i, sizeof(type));                          \
+    }
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define DEFINE_ORDER(suffix, type)                                                                 \
     DEFINE(min_##suffix, type, b < a ? b : a)                                                      \
     DEFINE(max_##suffix, type, b > a ? b : a)
 #define DEFINE_ARITHMETIC(suffix, type)                                                            \
-    DEFINE_ORDER(suffix, type)                                                                     \
     DEFINE(sum_##suffix, type, a + b)                                                              \
     DEFINE(prod_##suffix, type, (a) * (b))
 #define DEFINE_BITS(suffix, type)                                                                  \
+    DEFINE_ORDER(suffix, type)                                                                     \
     DEFINE_ARITHMETIC(suffix, type)                                                                \
     DEFINE(and_##suffix, type, (a) & (b))                                                          \
     DEFINE(or_##suffix, type, a | b)                                                               \
     DEFINE(xor_##suffix, type, a ^ b)
+/* Equal operands differ at most in the sign of zero. With a NaN, neither comparison holds. */
+#define DEFINE_FLOATING(type, integer)                                                             \
+    DEFINE_ARITHMETIC(type, type)                                                                  \
+    DEFINE_EXTREME(min_##type, type, integer,                                                      \
+                   (a & at_most) | (b & at_least) | (nan & ~(at_most | at_least)))                 \
+    DEFINE_EXTREME(max_##type, type, integer,                                                      \
+                   (a | ~at_least) & (b | ~at_most) & (nan | at_most | at_least))
 
 DEFINE_BITS(u32, uint32_t)
 DEFINE_BITS(u64, uint64_t)
 DEFINE_ORDER(i32, int32_t)
 DEFINE_ORDER(i64, int64_t)
-DEFINE_ARITHMETIC(float, float)
-DEFINE_ARITHMETIC(double, double)
+DEFINE_FLOATING(float, int32_t)
+DEFINE_FLOATING(double, int64_t)
 
 /* Signed integers use the unsigned arithmetic, so that they wrap. */
 static am_combine_t *const built_in[TYPE_COUNT][OP_DEFINED] = {

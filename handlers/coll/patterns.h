@@ -27,7 +27,7 @@ static inline void add_fence(struct collective *collective)
 }
 
 /*
- * A buffer with a part for each participant of a circle. Either its units are split evenly, or
+ * A buffer with a part for each participant of a group. Either its units are split evenly, or
  * each rank has one unit, or each rank has an entry in offsets and there is one for the end.
  */
 struct parts {
@@ -35,9 +35,9 @@ struct parts {
     const size_t *offsets;
 };
 
-static inline size_t part_offset(const struct circle *circle, const struct parts *parts, int index)
+static inline size_t part_offset(const struct subgroup *group, const struct parts *parts, int index)
 {
-    size_t start = (size_t)circle->starts[index], count = (size_t)circle->count;
+    size_t start = (size_t)group->starts[index], count = (size_t)group->count;
     if (!parts->units)
         return parts->offsets ? parts->offsets[start] : start * parts->unit_size;
     return ((size_t)index * (parts->units / count) + smaller((size_t)index, parts->units % count)) *
@@ -48,34 +48,34 @@ static inline size_t part_offset(const struct circle *circle, const struct parts
 static inline bool is_split(const am_team_t *team, size_t size)
 {
     const struct settings *settings = &team->am->settings;
-    return size > settings->whole_size && team->in_parts.wide.count > 1 &&
-           size / (size_t)team->in_parts.wide.count >= settings->split_size;
+    return size > settings->whole_size && team->in_parts.global.count > 1 &&
+           size / (size_t)team->in_parts.global.count >= settings->split_size;
 }
 
-static inline const struct levels *levels_for(const am_team_t *team, size_t size)
+static inline const struct hierarchy *hierarchy_for(const am_team_t *team, size_t size)
 {
     return is_split(team, size) ? &team->in_parts : &team->whole;
 }
 
 void ami_add_barrier(struct collective *collective);
-void ami_add_tree_broadcast(struct collective *collective, const struct circle *circle, int root,
+void ami_add_tree_broadcast(struct collective *collective, const struct subgroup *group, int root,
                             char *data, size_t size);
 /* Returns where this rank's partial result then is: own, or out. */
-const char *ami_add_tree_reduce(struct collective *collective, const struct circle *circle,
+const char *ami_add_tree_reduce(struct collective *collective, const struct subgroup *group,
                                 int root, const char *own, char *out, size_t size);
-void ami_add_doubling_allreduce(struct collective *collective, const struct circle *circle,
+void ami_add_doubling_allreduce(struct collective *collective, const struct subgroup *group,
                                 const char *own, char *out, size_t size);
 /* An allgather in few messages. */
-void ami_add_dissemination(struct collective *collective, const struct circle *circle, char *data,
+void ami_add_dissemination(struct collective *collective, const struct subgroup *group, char *data,
                            const struct parts *parts);
 /* Each part goes between its participant and the root, whose action is given. */
-void ami_add_star(struct collective *collective, const struct circle *circle, int root,
-                  enum action at_root, char *data, const struct parts *parts);
+void ami_add_linear(struct collective *collective, const struct subgroup *group, int root,
+                    enum action at_root, char *data, const struct parts *parts);
 /* Each participant ends with the whole result for its own part. */
-void ami_add_reduce_scatter(struct collective *collective, const struct circle *circle,
+void ami_add_reduce_scatter(struct collective *collective, const struct subgroup *group,
                             const char *own, char *out, const struct parts *parts);
 /* The reverse. Nothing goes to the root, if there is one, since it has every part already. */
-void ami_add_spread(struct collective *collective, const struct circle *circle, int root,
-                    char *data, const struct parts *parts);
+void ami_add_butterfly_allgather(struct collective *collective, const struct subgroup *group,
+                                 int root, char *data, const struct parts *parts);
 
 #endif

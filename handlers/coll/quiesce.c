@@ -27,7 +27,7 @@ static int start_wave(am_t *am, am_team_t *team, bool idle)
     if (status != AM_OK)
         return status;
     state->previous = state->sums;
-    state->mine = (struct census){am->sent, am->received, !idle, !state->done};
+    state->mine = (struct wave_counts){am->sent, am->received, !idle, !state->done};
     ami_find_reduction(am, "am_quiesce", AM_UINT64, AM_SUM, &wave->reduction);
     ami_add_allreduce(wave, &state->mine, &state->sums, sizeof state->mine / sizeof(uint64_t));
     ami_collective_start(am, wave, &state->wave);

@@ -6,15 +6,15 @@
 
 enum { WORLD_ID, WAVES_ID };
 
-struct applicant {
+struct split_entry {
     int colour, key;
     int rank, index; /* in the job, and in the parent */
     uint32_t teams_made;
 };
 
 /* Sorts the members by host, with hosts in the order of their first members. Counts the hosts. */
-static int sort_by_host(const am_t *am, const struct circle *members, int *by_host, int *positions,
-                        int *starts)
+static int sort_by_host(const am_t *am, const struct subgroup *members, int *by_host,
+                        int *positions, int *starts)
 {
     int *slot_of_host = calloc((size_t)am->size, sizeof *slot_of_host); /* plus one */
     if (!slot_of_host)
@@ -35,8 +35,8 @@ static int sort_by_host(const am_t *am, const struct circle *members, int *by_ho
     return hosts;
 }
 
-/* The members are the applicants, in that order; without any, they are the job's ranks. */
-static int arrange(am_t *am, am_team_t *team, const struct applicant *applicants, int count)
+/* The members are the entries, in that order; without any, they are the job's ranks. */
+static int arrange(am_t *am, am_team_t *team, const struct split_entry *entries, int count)
 {
     int *members = team->storage = calloc(5 * (size_t)count + 2, sizeof(int));
     if (!members)
@@ -44,12 +44,12 @@ static int arrange(am_t *am, am_team_t *team, const struct applicant *applicants
     int *by_host = members + count, *positions = by_host + count;
     int *each = positions + count, *starts = each + count + 1, own = 0;
     for (int i = 0; i < count; i++) {
-        members[i] = applicants ? applicants[i].rank : i;
+        members[i] = entries ? entries[i].rank : i;
         own = members[i] == am->rank ? i : own;
         each[i + 1] = i + 1;
     }
     team->am = am;
-    team->members = (struct circle){members, each, count, own, 1};
+    team->members = (struct subgroup){members, each, count, own, 1};
     team->positions = positions;
     int hosts = sort_by_host(am, &team->members, by_host, positions, starts), host = 0;
     if (hosts < 0)
@@ -61,9 +61,9 @@ static int arrange(am_t *am, am_team_t *team, const struct applicant *applicants
         host = starts[other] <= positions[own] ? other : host;
     }
     int within = positions[own] - starts[host];
-    struct levels flat = {{by_host, each + positions[own], 1, 0, 1},
-                          {by_host, each, count, positions[own], even ? starts[1] : 1}};
-    struct levels by_leaders = {
+    struct hierarchy flat = {{by_host, each + positions[own], 1, 0, 1},
+                             {by_host, each, count, positions[own], even ? starts[1] : 1}};
+    struct hierarchy by_leaders = {
         {by_host, each + starts[host], starts[host + 1] - starts[host], within, 1},
         {by_host, starts, hosts, within ? NOBODY : host, 1}};
     team->whole = hosts > 1 && am->settings.leaders ? by_leaders : flat;
@@ -118,27 +118,27 @@ am_team_t *ami_team_find(const am_t *am, uint64_t id)
 
 static int by_key(const void *first, const void *second)
 {
-    const struct applicant *a = first, *b = second;
+    const struct split_entry *a = first, *b = second;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
                             : (a->index > b->index) - (a->index < b->index);
 }
 
-static int form_team(am_t *am, const am_team_t *parent, struct applicant *applicants,
+static int form_team(am_t *am, const am_team_t *parent, struct split_entry *entries,
                      am_team_t **result)
 {
-    int colour = applicants[parent->members.index].colour, count = 0;
+    int colour = entries[parent->members.index].colour, count = 0;
     for (int i = 0; i < parent->members.count; i++) {
-        applicants[i].rank = parent->members.ranks[i];
-        if (applicants[i].colour == colour)
-            applicants[count++] = applicants[i];
+        entries[i].rank = parent->members.ranks[i];
+        if (entries[i].colour == colour)
+            entries[count++] = entries[i];
     }
-    qsort(applicants, (size_t)count, sizeof *applicants, by_key);
+    qsort(entries, (size_t)count, sizeof *entries, by_key);
     am_team_t *team = calloc(1, sizeof *team);
     if (!team)
         return ami_fail_errno("am_team_split");
     /* Its first member has given this number to no other team. */
-    team->id = (uint64_t)(applicants[0].rank + 1) << 32 | applicants[0].teams_made;
-    int status = arrange(am, team, applicants, count);
+    team->id = (uint64_t)(entries[0].rank + 1) << 32 | entries[0].teams_made;
+    int status = arrange(am, team, entries, count);
     if (status < 0) {
         destroy_team(team);
         return status;
@@ -156,24 +156,24 @@ int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **
                         colour);
     *team = NULL;
     parent = team_or_world(am, parent);
-    struct applicant self = {colour == AM_BY_HOST ? AM_BY_HOST - host_of(am, am->rank) : colour,
-                             key, am->rank, parent->members.index, am->collectives->teams_made++};
-    struct applicant *applicants = calloc((size_t)parent->members.count, sizeof self);
-    if (!applicants)
+    struct split_entry self = {colour == AM_BY_HOST ? AM_BY_HOST - host_of(am, am->rank) : colour,
+                               key, am->rank, parent->members.index, am->collectives->teams_made++};
+    struct split_entry *entries = calloc((size_t)parent->members.count, sizeof self);
+    if (!entries)
         return ami_team_abort(am, parent, ami_fail_errno(__func__));
     int status =
-        ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, applicants, sizeof self, NULL, NULL);
+        ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, entries, sizeof self, NULL, NULL);
     if (status == AM_OK && colour != AM_NO_TEAM &&
-        (status = form_team(am, parent, applicants, team)) < 0)
+        (status = form_team(am, parent, entries, team)) < 0)
         ami_team_abort(am, parent, status);
     /* Nobody may use a team that one of its members could not make. */
     if (status == AM_OK)
-        status = ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, applicants, 1, NULL, NULL);
+        status = ami_allgather(am, parent, CALL_TEAM_SPLIT, &self, entries, 1, NULL, NULL);
     if (status < 0 && *team) {
         am_team_release(am, *team);
         *team = NULL;
     }
-    free(applicants);
+    free(entries);
     return status;
 }
 
@@ -195,7 +195,7 @@ int am_team_release(am_t *am, am_team_t *team)
     return AM_OK;
 }
 
-static const struct circle *members_of(const am_t *am, const am_team_t *team, const char *call)
+static const struct subgroup *members_of(const am_t *am, const am_team_t *team, const char *call)
 {
     if (am && (!team || team->am == am))
         return team ? &team->members : &am->collectives->world.members;
@@ -205,19 +205,19 @@ static const struct circle *members_of(const am_t *am, const am_team_t *team, co
 
 int am_team_rank(const am_t *am, const am_team_t *team)
 {
-    const struct circle *members = members_of(am, team, __func__);
+    const struct subgroup *members = members_of(am, team, __func__);
     return members ? members->index : AM_ERR_ARG;
 }
 
 int am_team_size(const am_t *am, const am_team_t *team)
 {
-    const struct circle *members = members_of(am, team, __func__);
+    const struct subgroup *members = members_of(am, team, __func__);
     return members ? members->count : AM_ERR_ARG;
 }
 
 int am_team_member(const am_t *am, const am_team_t *team, int index)
 {
-    const struct circle *members = members_of(am, team, __func__);
+    const struct subgroup *members = members_of(am, team, __func__);
     if (members && (index < 0 || index >= members->count))
         return ami_fail(AM_ERR_ARG, "am_team_member: no member %d among %d", index, members->count);
     return members ? members->ranks[index] : AM_ERR_ARG;

@@ -42,7 +42,7 @@ struct caller {
 };
 
 /* Members that take part in one stage of an algorithm. */
-struct circle {
+struct subgroup {
     const int *ranks;
     const int *starts; /* participant i stands for the ranks from starts[i] to starts[i + 1] */
     int count;
@@ -50,9 +50,9 @@ struct circle {
     int per_host; /* divides count: so many in a row share a host */
 };
 
-/* Data goes to the first of each local circle, among those in the wide one, and back. */
-struct levels {
-    struct circle local, wide;
+/* Data goes to the first of each local group, among those in the global one, and back. */
+struct hierarchy {
+    struct subgroup local, global;
 };
 
 struct am_team {
@@ -61,11 +61,11 @@ struct am_team {
     uint32_t started; /* collectives */
     unsigned unsynchronised;
 
-    struct circle members;  /* in team order; the other circles are in host order */
-    const int *positions;   /* in host order, for each member */
-    bool is_in_host_order;  /* so that the two orders are one */
-    struct levels whole;    /* for data that travels whole */
-    struct levels in_parts; /* for data that is split */
+    struct subgroup members;   /* in team order; the other groups are in host order */
+    const int *positions;      /* in host order, for each member */
+    bool is_in_host_order;     /* so that the two orders are one */
+    struct hierarchy whole;    /* for data that travels whole */
+    struct hierarchy in_parts; /* for data that is split */
     int *storage;
     am_team_t *next;
 
@@ -74,16 +74,14 @@ struct am_team {
 };
 
 /* index may be up to one turn out of range. */
-static inline int wrap(const struct circle *circle, int index)
+static inline int wrap(const struct subgroup *group, int index)
 {
-    return index < 0               ? index + circle->count
-           : index < circle->count ? index
-                                   : index - circle->count;
+    return index < 0 ? index + group->count : index < group->count ? index : index - group->count;
 }
 
-static inline int rank_at(const struct circle *circle, int index)
+static inline int rank_at(const struct subgroup *group, int index)
 {
-    return circle->ranks[circle->starts[wrap(circle, index)]];
+    return group->ranks[group->starts[wrap(group, index)]];
 }
 
 int ami_collectives_create(am_t *am);

@@ -27,6 +27,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/mismatches.c \
 	tests/conformance/cases/misuse.c \
 	tests/conformance/cases/names.c \
+	tests/conformance/cases/operands.c \
 	tests/conformance/cases/order.c \
 	tests/conformance/cases/phases.c \
 	tests/conformance/cases/pressure.c \

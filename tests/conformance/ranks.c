@@ -40,6 +40,7 @@ static const struct group {
     {"teams", team_cases, true},
     {"collectives", collective_cases, true},
     {"reductions", reduction_cases, true},
+    {"operands", operand_cases, true},
     {"termination", termination_cases, true},
     {"receives", receive_cases, true},
     {"threads", thread_cases, true},

@@ -15,6 +15,7 @@ extern const struct test_case waking_cases[], slow_fatal_cases[];
 extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[], strided_cases[],
     team_cases[], collective_cases[], reduction_cases[], mismatch_cases[], schedule_cases[],
     termination_cases[], receive_cases[], thread_cases[], event_cases[];
+extern const struct test_case operand_cases[];
 
 /* Registered memory. */
 extern const struct test_case region_cases[];

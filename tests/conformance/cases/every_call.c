@@ -257,9 +257,6 @@ static void bad_collectives_are_refused(am_t *am)
     FAILS(am_alltoall(am, team, NULL, out, 8, NULL), AM_ERR_ARG);
     FAILS(am_alltoall(am, team, in, NULL, 8, NULL), AM_ERR_ARG);
     FAILS(am_alltoall(am, team, in, out, SIZE_MAX / 2 + 1, NULL), AM_ERR_ARG);
-    FAILS(am_alltoall(am, team, in, in, 8, NULL), AM_ERR_ARG);
-    FAILS(am_alltoall(am, team, in, (char *)in + 4, 8, NULL), AM_ERR_ARG);
-    FAILS(am_alltoall(am, team, (char *)in + 4, in, 8, NULL), AM_ERR_ARG);
     FAILS(am_alltoallv(am, team, in, NULL, NULL, out, sizes, NULL, NULL), AM_ERR_ARG);
     FAILS(am_alltoallv(am, team, in, sizes, NULL, out, NULL, NULL, NULL), AM_ERR_ARG);
     FAILS(am_alltoallv(am, team, in, sizes, NULL, out, (size_t[MAX_RANKS]){0}, NULL, NULL),
