@@ -227,7 +227,18 @@ int am_team_size(const am_t *am, const am_team_t *team);
 /* The rank in the job of the team's index-th member. */
 int am_team_member(const am_t *am, const am_team_t *team, int index);
 
-typedef enum am_type { AM_INT32, AM_UINT32, AM_INT64, AM_UINT64, AM_FLOAT, AM_DOUBLE } am_type_t;
+typedef enum am_type {
+    AM_INT32,
+    AM_UINT32,
+    AM_INT64,
+    AM_UINT64,
+    AM_FLOAT,
+    AM_DOUBLE,
+    AM_INT8,
+    AM_UINT8,
+    AM_INT16,
+    AM_UINT16
+} am_type_t;
 typedef int am_op_t;
 enum { AM_SUM, AM_PROD, AM_MIN, AM_MAX, AM_AND, AM_OR, AM_XOR /* the last three are bitwise */ };
 /* out[i] = a[i] op b[i], associative and commutative. out may be a or b. */
@@ -242,6 +253,14 @@ int am_reduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count
               am_op_t op, int root, am_counter_t *done);
 int am_allreduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,
                  am_op_t op, am_counter_t *done);
+/* out is op over the members before the caller; the first member's is left alone. */
+int am_exscan(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,
+              am_op_t op, am_counter_t *done);
+/* size bytes from each member into the root's out, and from the root's in to each member. */
+int am_gather(am_t *am, am_team_t *team, const void *in, void *out, size_t size, int root,
+              am_counter_t *done);
+int am_scatter(am_t *am, am_team_t *team, const void *in, void *out, size_t size, int root,
+               am_counter_t *done);
 /* size bytes from each member, in team order. in may be the caller's own part of out. */
 int am_allgather(am_t *am, am_team_t *team, const void *in, void *out, size_t size,
                  am_counter_t *done);

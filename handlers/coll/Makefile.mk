@@ -8,6 +8,7 @@ libam_la_SOURCES += \
 	handlers/coll/collective.c handlers/coll/collective.h \
 	handlers/coll/describe.c \
 	handlers/coll/engine.c \
+	handlers/coll/gather.c \
 	handlers/coll/mismatch.c \
 	handlers/coll/operators.c \
 	handlers/coll/patterns.c handlers/coll/patterns.h \

@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-#define BRUCK_RANKS_MIN 9 /* below this, forwarding saves too few messages */
-
 /* Block i of the work space has i ranks to go. Each round moves those with one bit of i set. */
 static void add_bruck(struct collective *collective, const char *in, char *out, size_t size)
 {
@@ -148,7 +146,7 @@ static int alltoall(am_t *am, am_team_t *team, enum call call, struct blocks in,
         status = ami_collective_create(am, team, signature, &collective);
     if (status != AM_OK)
         return status;
-    if (!in.sizes && in.size <= am->settings.bruck_size && count >= BRUCK_RANKS_MIN) {
+    if (!in.sizes && are_forwarded(team, in.size)) {
         add_bruck(collective, in.base, out.base, in.size); /* which reads all of in first */
     } else {
         struct span source = extent_of(&in, count, sent);

@@ -1,8 +1,16 @@
-/* The buffers of an allgather or an alltoall. */
+/* The buffers of collectives that have a block for each member. */
 #ifndef HANDLERS_COLL_BLOCKS_H
 #define HANDLERS_COLL_BLOCKS_H
 
 #include "handlers/coll/collective.h"
+
+#define FORWARDING_RANKS_MIN 9 /* below this, forwarding saves too few messages */
+
+/* Whether blocks of this size travel together by way of other members. */
+static inline bool are_forwarded(const am_team_t *team, size_t size)
+{
+    return size <= team->am->settings.bruck_size && team->members.count >= FORWARDING_RANKS_MIN;
+}
 
 /* A block for each member: of one size or of their own, and at offsets or back to back. */
 struct blocks {

@@ -18,12 +18,13 @@ const char *const ami_call_names[CALL_COUNT] = {
     [CALL_ALLTOALLV] = "am_alltoallv",   [CALL_ALLGATHERV] = "am_allgatherv",
     [CALL_ALLTOALL] = "am_alltoall",     [CALL_ALLGATHER] = "am_allgather",
     [CALL_ALLREDUCE] = "am_allreduce",   [CALL_REDUCE] = "am_reduce",
-    [CALL_BROADCAST] = "am_broadcast"};
+    [CALL_EXSCAN] = "am_exscan",         [CALL_GATHER] = "am_gather",
+    [CALL_SCATTER] = "am_scatter",       [CALL_BROADCAST] = "am_broadcast"};
 
 /* No member finishes such a call before all have made it. */
 static bool synchronises(const struct collective *collective)
 {
-    return collective->head.signature.call < CALL_REDUCE;
+    return collective->head.signature.call < CALL_EXSCAN;
 }
 
 int ami_collective_create(am_t *am, am_team_t *team, union signature signature,

@@ -11,17 +11,12 @@ static struct words describe(union signature signature)
 {
     static const char *const ops[] = {"AM_SUM", "AM_PROD", "AM_MIN", "AM_MAX",
                                       "AM_AND", "AM_OR",   "AM_XOR", "its own operation"};
-    static const char *const types[8] = {" of AM_INT32",
-                                         " of AM_UINT32",
-                                         " of AM_INT64",
-                                         " of AM_UINT64",
-                                         " of AM_FLOAT",
-                                         " of AM_DOUBLE",
-                                         "",
-                                         ""};
+    static const char *const types[TYPE_COUNT] = {
+        " of AM_INT32",  " of AM_UINT32", " of AM_INT64", " of AM_UINT64", " of AM_FLOAT",
+        " of AM_DOUBLE", " of AM_INT8",   " of AM_UINT8", " of AM_INT16",  " of AM_UINT16"};
     enum call call = signature.call % CALL_COUNT;
     const char *name = ami_call_names[call];
-    bool reduces = call == CALL_ALLREDUCE || call == CALL_REDUCE;
+    bool reduces = call >= CALL_ALLREDUCE && call <= CALL_REDUCE;
     char root[24] = "";
     if (call >= CALL_REDUCE)
         snprintf(root, sizeof root, ", root %d", (int)signature.root);
@@ -34,7 +29,8 @@ static struct words describe(union signature signature)
     else
         snprintf(words.text, sizeof words.text, "%s (%zu bytes%s%s%s%s)", name,
                  (size_t)signature.size, reduces ? ", " : "", reduces ? ops[signature.op] : "",
-                 reduces && signature.op != OP_DEFINED ? types[signature.type] : "", root);
+                 reduces && signature.op != OP_DEFINED ? types[signature.type % TYPE_COUNT] : "",
+                 root);
     return words;
 }
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TYPE_COUNT (AM_DOUBLE + 1)
 #define VECTOR_SIZE 16
-#define LANES 8 /* whole groups through a local array, which compilers vectorise at -O2 */
+/* Whole groups go through a local array, which compilers vectorise at -O2. */
+#define LANES(type) (sizeof(type) > 1 ? 8 : 16)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE(name, type, expression)                                                             \
@@ -16,17 +16,17 @@
         (void)user;                                                                                \
         const type *as = first, *bs = second;                                                      \
         size_t i = 0;                                                                              \
-        for (; i + LANES <= count; i += LANES) {                                                   \
-            type group[LANES];                                                                     \
-            for (size_t lane = 0; lane < LANES; lane++) {                                          \
+        for (; i + LANES(type) <= count; i += LANES(type)) {                                       \
+            type group[LANES(type)];                                                               \
+            for (size_t lane = 0; lane < LANES(type); lane++) {                                    \
                 type a = as[i + lane], b = bs[i + lane];                                           \
-                group[lane] = (expression);                                                        \
+                group[lane] = (type)(expression);                                                  \
             }                                                                                      \
             __builtin_memcpy((type *)out + i, group, sizeof group);                                \
         }                                                                                          \
         for (; i < count; i++) {                                                                   \
             type a = as[i], b = bs[i];                                                             \
-            ((type *)out)[i] = (expression);                                                       \
+            ((type *)out)[i] = (type)(expression);                                                 \
         }                                                                                          \
     }
 
@@ -61,9 +61,10 @@
 #define DEFINE_ORDER(suffix, type)                                                                 \
     DEFINE(min_##suffix, type, b < a ? b : a)                                                      \
     DEFINE(max_##suffix, type, b > a ? b : a)
+/* 1U keeps the product of two 16-bit numbers from being a signed one, which could overflow. */
 #define DEFINE_ARITHMETIC(suffix, type)                                                            \
     DEFINE(sum_##suffix, type, a + b)                                                              \
-    DEFINE(prod_##suffix, type, (a) * (b))
+    DEFINE(prod_##suffix, type, 1U * (a) * (b))
 #define DEFINE_BITS(suffix, type)                                                                  \
     DEFINE_ORDER(suffix, type)                                                                     \
     DEFINE_ARITHMETIC(suffix, type)                                                                \
@@ -78,8 +79,12 @@
     DEFINE_EXTREME(max_##type, type, integer,                                                      \
                    (a | ~at_least) & (b | ~at_most) & (nan | at_most | at_least))
 
+DEFINE_BITS(u8, uint8_t)
+DEFINE_BITS(u16, uint16_t)
 DEFINE_BITS(u32, uint32_t)
 DEFINE_BITS(u64, uint64_t)
+DEFINE_ORDER(i8, int8_t)
+DEFINE_ORDER(i16, int16_t)
 DEFINE_ORDER(i32, int32_t)
 DEFINE_ORDER(i64, int64_t)
 DEFINE_FLOATING(float, int32_t)
@@ -87,6 +92,10 @@ DEFINE_FLOATING(double, int64_t)
 
 /* Signed integers use the unsigned arithmetic, so that they wrap. */
 static am_combine_t *const built_in[TYPE_COUNT][OP_DEFINED] = {
+    [AM_INT8] = {sum_u8, prod_u8, min_i8, max_i8, and_u8, or_u8, xor_u8},
+    [AM_UINT8] = {sum_u8, prod_u8, min_u8, max_u8, and_u8, or_u8, xor_u8},
+    [AM_INT16] = {sum_u16, prod_u16, min_i16, max_i16, and_u16, or_u16, xor_u16},
+    [AM_UINT16] = {sum_u16, prod_u16, min_u16, max_u16, and_u16, or_u16, xor_u16},
     [AM_INT32] = {sum_u32, prod_u32, min_i32, max_i32, and_u32, or_u32, xor_u32},
     [AM_UINT32] = {sum_u32, prod_u32, min_u32, max_u32, and_u32, or_u32, xor_u32},
     [AM_INT64] = {sum_u64, prod_u64, min_i64, max_i64, and_u64, or_u64, xor_u64},
@@ -95,7 +104,8 @@ static am_combine_t *const built_in[TYPE_COUNT][OP_DEFINED] = {
     [AM_DOUBLE] = {sum_double, prod_double, min_double, max_double},
 };
 
-static const size_t type_sizes[TYPE_COUNT] = {4, 4, 8, 8, sizeof(float), sizeof(double)};
+static const size_t type_sizes[TYPE_COUNT] = {4, 4, 8, 8, sizeof(float), sizeof(double),
+                                              1, 1, 2, 2};
 
 int ami_find_reduction(const am_t *am, const char *call, am_type_t type, am_op_t op,
                        struct reduction *reduction)

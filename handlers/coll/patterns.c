@@ -4,15 +4,6 @@
 #define REDUCING_RADIX 2  /* in a larger group, a late operand holds up all that follow it */
 #define GATHERING_RADIX 8 /* larger groups wait less for a late rank, and use more links */
 
-/* In a binomial tree, the distance to the parent; children are at each smaller power of two. */
-static int tree_reach(int position, int count)
-{
-    int reach = 1;
-    while (reach < count && !(position & reach))
-        reach *= 2;
-    return reach;
-}
-
 void ami_add_tree_broadcast(struct collective *collective, const struct subgroup *group, int root,
                             char *data, size_t size)
 {
@@ -118,8 +109,8 @@ void ami_add_linear(struct collective *collective, const struct subgroup *group,
 {
     int index = group->index;
     if (index != root)
-        add_range(collective, at_root == SEND ? RECEIVE : SEND, rank_at(group, root), data, group,
-                  parts, index, index + 1);
+        add_range(collective, opposite(at_root), rank_at(group, root), data, group, parts, index,
+                  index + 1);
     for (int other = 0; other < group->count && index == root; other++)
         if (other != root)
             add_range(collective, at_root, rank_at(group, other), data, group, parts, other,

@@ -20,6 +20,20 @@ static inline void add_copy(struct collective *collective, char *to, const char 
         ami_add_step(collective, COPY, NOBODY, 0, from, to, size);
 }
 
+static inline enum action opposite(enum action action)
+{
+    return action == SEND ? RECEIVE : SEND;
+}
+
+/* In a binomial tree, the distance to the parent; children are at each smaller power of two. */
+static inline int tree_reach(int position, int count)
+{
+    int reach = 1;
+    while (reach < count && !(position & reach))
+        reach *= 2;
+    return reach;
+}
+
 /* Later steps begin only when all those so far have retired. */
 static inline void add_fence(struct collective *collective)
 {

@@ -1,4 +1,4 @@
-/* am_reduce and am_allreduce. */
+/* am_reduce, am_allreduce and am_exscan. */
 #include "handlers/coll/rooted.h"
 
 #include "am/mem/memory.h"
@@ -45,11 +45,36 @@ void ami_add_allreduce(struct collective *collective, const void *in, void *out,
         ami_add_tree_broadcast(collective, local, 0, out, size);
 }
 
+/* Each member hands its operand to the next. A scan by recursive doubling then runs in out. */
+static void add_exscan(struct collective *collective, const char *in, char *out, size_t size)
+{
+    const struct subgroup *group = &collective->team->members;
+    int index = group->index;
+    if (index + 1 < group->count) {
+        if (index && overlaps((struct span){in, size}, out, size)) {
+            char *copy = ami_scratch(collective, size);
+            add_copy(collective, copy, in, size);
+            in = copy;
+        }
+        add_send(collective, rank_at(group, index + 1), in, size);
+    }
+    if (index)
+        add_receive(collective, rank_at(group, index - 1), out, size);
+    for (int apart = 1; index && apart < group->count; apart *= 2) {
+        add_fence(collective);
+        if (index + apart < group->count)
+            add_send(collective, rank_at(group, index + apart), out, size);
+        if (index > apart)
+            ami_add_step(collective, RECEIVE, rank_at(group, index - apart), 0, out, out, size);
+    }
+}
+
 static int reduce(am_t *am, am_team_t *team, enum call call, const void *in, void *out,
                   size_t count, am_type_t type, am_op_t op, int root, am_counter_t *done)
 {
     const char *name = ami_call_names[call];
-    bool gets_result = call == CALL_ALLREDUCE || root == team->members.index;
+    bool gets_result = call == CALL_EXSCAN ? team->members.index > 0
+                                           : call == CALL_ALLREDUCE || root == team->members.index;
     struct reduction reduction;
     int status = ami_find_reduction(am, name, type, op, &reduction);
     if (status == AM_OK)
@@ -66,12 +91,15 @@ static int reduce(am_t *am, am_team_t *team, enum call call, const void *in, voi
     if (status != AM_OK)
         return status;
     collective->reduction = reduction;
-    if (gets_result && unlikely(overlaps((struct span){in, size}, out, size))) {
+    if (gets_result && call != CALL_EXSCAN &&
+        unlikely(overlaps((struct span){in, size}, out, size))) {
         add_copy(collective, out, in, size); /* the rest is then done in place */
         in = out;
     }
     if (call == CALL_ALLREDUCE)
         ami_add_allreduce(collective, in, out, count);
+    else if (call == CALL_EXSCAN)
+        add_exscan(collective, in, out, size);
     else if (gets_result || (out = ami_scratch(collective, size)))
         add_reduce(collective, in, out, count, root);
     return ami_collective_run(am, collective, done);
@@ -89,4 +117,11 @@ int am_allreduce(am_t *am, am_team_t *team, const void *in, void *out, size_t co
 {
     ENTER(am);
     return reduce(am, team_or_world(am, team), CALL_ALLREDUCE, in, out, count, type, op, 0, done);
+}
+
+int am_exscan(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,
+              am_op_t op, am_counter_t *done)
+{
+    ENTER(am);
+    return reduce(am, team_or_world(am, team), CALL_EXSCAN, in, out, count, type, op, 0, done);
 }

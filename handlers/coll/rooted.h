@@ -1,4 +1,4 @@
-/* What broadcast and the reductions share. */
+/* What the collectives with a root share. */
 #ifndef HANDLERS_COLL_ROOTED_H
 #define HANDLERS_COLL_ROOTED_H
 

@@ -19,17 +19,21 @@ enum call {
     CALL_ALLTOALL,
     CALL_ALLGATHER,
     CALL_ALLREDUCE,
-    CALL_REDUCE,
+    CALL_EXSCAN, /* from here on, a member may finish before others have called */
+    CALL_REDUCE, /* from here on, there is a root */
+    CALL_GATHER,
+    CALL_SCATTER,
     CALL_BROADCAST,
     CALL_COUNT
 };
 
+#define TYPE_COUNT (AM_UINT16 + 1)
 #define OP_DEFINED (AM_XOR + 1) /* ranks may number their own operations differently */
 
 /* A call and its arguments. All but waits must be the same on every member. */
 union signature {
     struct {
-        uint64_t waits : 1, call : 4, type : 3, op : 3, root : 20, size : 33;
+        uint64_t waits : 1, call : 4, type : 4, op : 3, root : 20, size : 32;
     };
     uint64_t bits;
 };

@@ -5,7 +5,7 @@
 TestSuite(collective, .timeout = 600);
 
 #define EVERY_KIND                                                                                 \
-    "broadcast", "allgather_and_allgatherv", "alltoall_and_alltoallv",                             \
+    "broadcast", "gather_and_scatter", "allgather_and_allgatherv", "alltoall_and_alltoallv",       \
         "every_length_on_all_ranks_and_on_teams", "the_callers_own_operation",                     \
         "sums_repeat_bit_for_bit_on_every_rank", "operands"
 

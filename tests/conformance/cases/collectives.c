@@ -74,6 +74,31 @@ static void broadcast(am_t *am)
     run_trials(am, try_broadcast, 3 * MIB);
 }
 
+static void try_gather_and_scatter(const struct trial *trial)
+{
+    int root = (int)(mix(trial->number) % (uint64_t)trial->members);
+    size_t size = trial->size, total = size * (size_t)trial->members;
+    unsigned char *own = guarded(size), *all = trial->me == root ? guarded(total) : NULL;
+    fill(own, size, key_of(trial, trial->me, root));
+    OK(am_gather(trial->am, trial->team, own, all, size, root, trial->done));
+    finish(trial);
+    for (int i = 0; all && i < trial->members; i++) {
+        CHECK(is_filled(all + (size_t)i * size, size, key_of(trial, i, root)));
+        fill(all + (size_t)i * size, size, ~key_of(trial, root, i));
+    }
+    OK(am_scatter(trial->am, trial->team, all, own, size, root, trial->done));
+    finish(trial);
+    CHECK(is_filled(own, size, ~key_of(trial, root, trial->me)));
+    release_guarded(own, size);
+    if (all)
+        release_guarded(all, total);
+}
+
+static void gather_and_scatter(am_t *am)
+{
+    run_trials(am, try_gather_and_scatter, 2 * MIB / (size_t)am_size(am));
+}
+
 static void gather(const struct trial *trial, bool uneven)
 {
     size_t sizes[MAX_RANKS] = {0}, offsets[MAX_RANKS + 1] = {0};
@@ -247,6 +272,7 @@ static void some_ranks_wait_and_some_use_a_counter(am_t *am)
 
 const struct test_case collective_cases[] = {
     CASE(broadcast, .traits = CORE),
+    CASE(gather_and_scatter),
     CASE(allgather_and_allgatherv),
     CASE(alltoall_and_alltoallv, .traits = CORE),
     CASE(a_counted_barrier_drops_only_when_all_have_come),

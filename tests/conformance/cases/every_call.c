@@ -53,6 +53,9 @@ static void collectives_fail(am_t *am, struct good *good, am_team_t *team, am_co
     FAILS(am_broadcast(am, team, out, 8, 0, done), status);
     FAILS(am_reduce(am, team, in, out, 1, AM_UINT64, AM_SUM, 0, done), status);
     FAILS(am_allreduce(am, team, in, out, 1, AM_UINT64, AM_SUM, done), status);
+    FAILS(am_exscan(am, team, in, out, 1, AM_UINT64, AM_SUM, done), status);
+    FAILS(am_gather(am, team, in, out, 8, 0, done), status);
+    FAILS(am_scatter(am, team, in, out, 8, 0, done), status);
     FAILS(am_allgather(am, team, in, out, 8, done), status);
     FAILS(am_allgatherv(am, team, in, out, good->sizes, done), status);
     FAILS(am_alltoall(am, team, in, out, 8, done), status);
@@ -236,6 +239,8 @@ static void bad_collectives_are_refused(am_t *am)
     for (size_t i = 0; i < LENGTH(members); i++) {
         FAILS(am_broadcast(am, team, out, 8, members[i], NULL), AM_ERR_ARG);
         FAILS(am_reduce(am, team, in, out, 1, AM_UINT64, AM_SUM, members[i], NULL), AM_ERR_ARG);
+        FAILS(am_gather(am, team, in, out, 8, members[i], NULL), AM_ERR_ARG);
+        FAILS(am_scatter(am, team, in, out, 8, members[i], NULL), AM_ERR_ARG);
         FAILS(am_team_member(am, team, members[i]), AM_ERR_ARG);
     }
     FAILS(am_team_split(am, NULL, AM_BY_HOST - 1, 0, &team), AM_ERR_ARG);
@@ -249,6 +254,11 @@ static void bad_collectives_are_refused(am_t *am)
     FAILS(am_reduce(am, team, in, NULL, 1, AM_UINT64, AM_SUM, am_rank(am), NULL), AM_ERR_ARG);
     FAILS(am_allreduce(am, team, in, NULL, 1, AM_UINT64, AM_SUM, NULL), AM_ERR_ARG);
     FAILS(am_allreduce(am, team, in, out, 1, AM_UINT64, -1, NULL), AM_ERR_ARG);
+    FAILS(am_exscan(am, team, NULL, out, 1, AM_UINT64, AM_SUM, NULL), AM_ERR_ARG);
+    FAILS(am_gather(am, team, in, NULL, 8, am_rank(am), NULL), AM_ERR_ARG);
+    FAILS(am_gather(am, team, in, out, SIZE_MAX, 0, NULL), AM_ERR_ARG);
+    FAILS(am_scatter(am, team, in, NULL, 8, 0, NULL), AM_ERR_ARG);
+    FAILS(am_scatter(am, team, NULL, out, 8, am_rank(am), NULL), AM_ERR_ARG);
     FAILS(am_allgather(am, team, NULL, out, 8, NULL), AM_ERR_ARG);
     FAILS(am_allgather(am, team, in, NULL, 8, NULL), AM_ERR_ARG);
     FAILS(am_allgather(am, team, in, out, SIZE_MAX, NULL), AM_ERR_ARG);

@@ -5,7 +5,10 @@
 
 enum kind {
     BROADCAST,
+    GATHER,
+    SCATTER,
     REDUCE,
+    EXSCAN, /* up to here, some ranks only send */
     ALLREDUCE,
     ALLGATHER,
     ALLTOALL,
@@ -20,8 +23,9 @@ enum kind {
 };
 
 static const char *const names[KINDS] = {
-    "am_broadcast", "am_reduce",  "am_allreduce",  "am_allgather", "am_alltoall", "am_allgatherv",
-    "am_alltoallv", "am_barrier", "am_team_split", "am_mem_share", "am_quiesce",  "am_finalize"};
+    "am_broadcast", "am_gather",     "am_scatter",   "am_reduce",     "am_exscan",
+    "am_allreduce", "am_allgather",  "am_alltoall",  "am_allgatherv", "am_alltoallv",
+    "am_barrier",   "am_team_split", "am_mem_share", "am_quiesce",    "am_finalize"};
 
 enum { SMALL = 8, MEDIUM = 3000, LARGE = 80000, TEAMS = 3 };
 enum form { WAITS, COUNTS, LOOPS /* sleeps on am_arm's descriptor */ };
@@ -51,6 +55,12 @@ static int start(am_t *am, am_team_t *team, const struct call *call, char *in, c
     switch (call->kind) {
     case BROADCAST:
         return am_broadcast(am, team, out, size, call->root, done);
+    case GATHER:
+        return am_gather(am, team, in, out, size, call->root, done);
+    case SCATTER:
+        return am_scatter(am, team, in, out, size, call->root, done);
+    case EXSCAN:
+        return am_exscan(am, team, in, out, size / 4, call->type, call->op, done);
     case REDUCE:
         return am_reduce(am, team, in, out, size / 4, call->type, call->op, call->root, done);
     case ALLREDUCE:
@@ -101,7 +111,7 @@ static void check_names(const struct call *call, const struct call *other)
         ERROR_SAYS("called %s (%zu bytes", names[call->kind], call->size);
     if (call->kind <= REDUCE)
         ERROR_SAYS("root %d)", call->root);
-    if (call->kind == REDUCE || call->kind == ALLREDUCE)
+    if (call->kind >= REDUCE && call->kind <= ALLREDUCE)
         ERROR_SAYS("%s of %s", call->op == AM_SUM ? "AM_SUM" : "AM_MIN",
                    call->type == AM_INT32 ? "AM_INT32" : "AM_FLOAT");
     if (call->kind == ALLTOALLV && other->kind == ALLTOALLV && call->team == other->team)
@@ -126,7 +136,7 @@ static void run_trial(const struct trial *trial)
         board_add(board, 1);
     int status = make(am, teams[call->team], call);
     /* A rank that only sends cannot know yet. */
-    for (int i = 0; i < 1000 && status == AM_OK && call->kind <= REDUCE; i++)
+    for (int i = 0; i < 1000 && status == AM_OK && call->kind <= EXSCAN; i++)
         status = am_team_barrier(am, teams[call->team], NULL);
     if (status == AM_ERR_PEER && (both[0].kind == FINALIZE || both[1].kind == FINALIZE)) {
         ERROR_SAYS("has already called am_finalize"); /* its goodbye overtook the news */
@@ -179,12 +189,12 @@ static bool must_fail(const struct call *a, const struct call *b)
     if ((a->kind >= SHARE && a->team) || (b->kind >= SHARE && b->team))
         return false;
     if (a->team != b->team) /* a root may be gone before the others miss it */
-        return a->kind > REDUCE && b->kind > REDUCE;
+        return a->kind > EXSCAN && b->kind > EXSCAN;
     if (a->kind != b->kind)
         return a->kind < QUIESCE || b->kind < QUIESCE;
     return (a->size != b->size && a->kind <= ALLTOALLV) ||
            (a->root != b->root && a->kind <= REDUCE) ||
-           ((a->op != b->op || a->type != b->type) && (a->kind == REDUCE || a->kind == ALLREDUCE));
+           ((a->op != b->op || a->type != b->type) && a->kind >= REDUCE && a->kind <= ALLREDUCE);
 }
 
 static struct trial draw_trial(uint64_t *state, int ranks)

@@ -58,7 +58,18 @@ static void min_and_max_propagate_nan_and_order_zeros(am_t *am)
     free(floats);
 }
 
-enum call { REDUCE, ALLREDUCE, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, CALLS };
+enum call {
+    REDUCE,
+    GATHER,
+    EXSCAN,
+    SCATTER,
+    ALLREDUCE,
+    ALLGATHER,
+    ALLGATHERV,
+    ALLTOALL,
+    ALLTOALLV,
+    CALLS
+};
 
 static void make_call(am_t *am, am_team_t *team, enum call call, const char *in, char *out,
                       size_t size)
@@ -71,6 +82,9 @@ static void make_call(am_t *am, am_team_t *team, enum call call, const char *in,
     size_t count = ranks * size / sizeof(uint32_t);
     OK(call == REDUCE       ? am_reduce(am, team, in, out, count, AM_UINT32, AM_SUM, 0, NULL)
        : call == ALLREDUCE  ? am_allreduce(am, team, in, out, count, AM_UINT32, AM_SUM, NULL)
+       : call == EXSCAN     ? am_exscan(am, team, in, out, count, AM_UINT32, AM_SUM, NULL)
+       : call == GATHER     ? am_gather(am, team, in, out, size, 0, NULL)
+       : call == SCATTER    ? am_scatter(am, team, in, out, size, 0, NULL)
        : call == ALLGATHER  ? am_allgather(am, team, in, out, size, NULL)
        : call == ALLGATHERV ? am_allgatherv(am, team, in, out, sizes, NULL)
        : call == ALLTOALL   ? am_alltoall(am, team, in, out, size, NULL)
@@ -94,8 +108,8 @@ static void overlapping_buffers_give_what_separate_ones_do(am_t *am)
         for (size_t i = 0; i < LENGTH(outs); i++) {
             fill(in, total, key);
             make_call(am, team, call, in, outs[i], size);
-            if (call != REDUCE || am_team_rank(am, team) == 0)
-                CHECK(memcmp(outs[i], expected, total) == 0);
+            if (call > EXSCAN || (call == EXSCAN) == (am_team_rank(am, team) > 0))
+                CHECK(memcmp(outs[i], expected, call == SCATTER ? size : total) == 0);
             else
                 CHECK(is_filled(in, total, key));
         }

@@ -1,13 +1,15 @@
-/* Reduce and allreduce. */
+/* Reduce, allreduce and exscan. */
 #include "tests/conformance/cases/cases.h"
 
 static bool is_unsigned(am_type_t type)
 {
-    return type == AM_UINT32 || type == AM_UINT64;
+    return type == AM_UINT8 || type == AM_UINT16 || type == AM_UINT32 || type == AM_UINT64;
 }
 
 static size_t width_of(am_type_t type)
 {
+    if (type >= AM_INT8)
+        return type < AM_INT16 ? 1 : 2;
     return type == AM_INT32 || type == AM_UINT32 || type == AM_FLOAT ? 4 : 8;
 }
 
@@ -17,6 +19,10 @@ static void store(void *array, size_t index, am_type_t type, int64_t value)
         ((float *)array)[index] = (float)value;
     else if (type == AM_DOUBLE)
         ((double *)array)[index] = (double)value;
+    else if (width_of(type) == 1)
+        ((uint8_t *)array)[index] = (uint8_t)value;
+    else if (width_of(type) == 2)
+        ((uint16_t *)array)[index] = (uint16_t)value;
     else if (width_of(type) == 4)
         ((uint32_t *)array)[index] = (uint32_t)value;
     else
@@ -41,7 +47,8 @@ static int64_t combine(am_op_t op, am_type_t type, int64_t a, int64_t b)
     return results[op];
 }
 
-/* A root below 0 means allreduce. */
+enum { ALLREDUCE = -1, EXSCAN = -2 }; /* in place of a root */
+
 static void try_reduction(am_t *am, am_team_t *team, size_t count, am_type_t type, am_op_t op,
                           int root, bool in_place)
 {
@@ -51,14 +58,16 @@ static void try_reduction(am_t *am, am_team_t *team, size_t count, am_type_t typ
     for (size_t i = 0; i < count; i++) {
         store(in, i, type, value_of(me, i, op));
         int64_t result = value_of(0, i, op);
-        for (int member = 1; member < members; member++)
+        for (int member = 1; member < (root == EXSCAN ? me : members); member++)
             result = combine(op, type, result, value_of(member, i, op));
         store(expected, i, type, result);
     }
-    bool gets_result = root < 0 || root == me;
-    char *out = !gets_result ? NULL : in_place ? in : apart;
+    bool gets_result = root == EXSCAN ? me > 0 : root == ALLREDUCE || root == me;
+    char *out = !gets_result && root != EXSCAN ? NULL : in_place ? in : apart;
     am_counter_t done = AM_COUNTER_INIT, *counter = (op + type) % 2 ? &done : NULL;
-    if (root < 0)
+    if (root == EXSCAN)
+        OK(am_exscan(am, team, in, out, count, type, op, counter));
+    else if (root == ALLREDUCE)
         OK(am_allreduce(am, team, in, out, count, type, op, counter));
     else
         OK(am_reduce(am, team, in, out, count, type, op, root, counter));
@@ -67,7 +76,8 @@ static void try_reduction(am_t *am, am_team_t *team, size_t count, am_type_t typ
         fail(HERE, "wrong result: %zu of type %d, op %d, root %d", count, type, op, root);
     for (size_t i = 0; i < count; i++)
         store(expected, i, type, value_of(me, i, op));
-    CHECK(out == in || memcmp(in, expected, size) == 0);
+    CHECK((gets_result && out == in) || memcmp(in, expected, size) == 0);
+    CHECK(gets_result || all_bytes_are(apart, size, 0));
     EQUAL(apart[size], 0);
     free(in);
     free(apart);
@@ -76,10 +86,12 @@ static void try_reduction(am_t *am, am_team_t *team, size_t count, am_type_t typ
 
 static void every_type_with_every_operation(am_t *am)
 {
-    for (am_type_t type = AM_INT32; type <= AM_DOUBLE; type++) {
-        for (am_op_t op = AM_SUM; op <= (type < AM_FLOAT ? AM_XOR : AM_MAX); op++) {
-            try_reduction(am, NULL, 1, type, op, -1, op % 2);
-            try_reduction(am, NULL, 37, type, op, -1, op % 2 == 0);
+    for (am_type_t type = AM_INT32; type <= AM_UINT16; type++) {
+        bool floating = type == AM_FLOAT || type == AM_DOUBLE;
+        for (am_op_t op = AM_SUM; op <= (floating ? AM_MAX : AM_XOR); op++) {
+            try_reduction(am, NULL, 1, type, op, ALLREDUCE, op % 2);
+            try_reduction(am, NULL, 37, type, op, ALLREDUCE, op % 2 == 0);
+            try_reduction(am, NULL, 37, type, op, EXSCAN, op % 2);
             try_reduction(am, NULL, 37, type, op, op % am_size(am), type % 2);
         }
     }
@@ -93,8 +105,9 @@ static void every_length_on_all_ranks_and_on_teams(am_t *am)
     for (size_t i = 0; i < 2 * LENGTH(counts); i++) {
         am_team_t *team = teams[i % 2];
         size_t count = counts[i / 2];
-        try_reduction(am, team, count, AM_DOUBLE, AM_SUM, -1, true);
-        try_reduction(am, team, count, AM_INT32, AM_MAX, -1, false);
+        try_reduction(am, team, count, AM_DOUBLE, AM_SUM, ALLREDUCE, true);
+        try_reduction(am, team, count, AM_INT32, AM_MAX, ALLREDUCE, false);
+        try_reduction(am, team, count, AM_INT16, AM_SUM, EXSCAN, (i + i / 2) % 2);
         try_reduction(am, team, count, AM_INT64, AM_SUM, am_team_size(am, team) - 1, i % 2);
     }
 }
@@ -166,7 +179,8 @@ static void bad_reductions_are_refused(am_t *am)
     int64_t value = 1;
     FAILS(am_allreduce(am, NULL, &value, &value, 1, AM_DOUBLE, AM_XOR, NULL), AM_ERR_ARG);
     FAILS(am_allreduce(am, NULL, &value, &value, 1, AM_INT64, 99, NULL), AM_ERR_ARG);
-    FAILS(am_allreduce(am, NULL, &value, &value, 1, (am_type_t)7, AM_SUM, NULL), AM_ERR_ARG);
+    FAILS(am_allreduce(am, NULL, &value, &value, 1, (am_type_t)(AM_UINT16 + 1), AM_SUM, NULL),
+          AM_ERR_ARG);
     FAILS(am_allreduce(am, NULL, NULL, &value, 1, AM_INT64, AM_SUM, NULL), AM_ERR_ARG);
     FAILS(am_allreduce(am, NULL, &value, &value, SIZE_MAX / 8 + 2, AM_INT64, AM_SUM, NULL),
           AM_ERR_ARG);
