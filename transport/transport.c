@@ -48,9 +48,12 @@ static int allocate_private(struct transport *transport, size_t size, struct all
 {
     (void)transport;
     int status = ami_map_pages(-1, 0, size, &allocation->base);
-    if (status == AM_OK)
-        allocation->size = size;
-    return status;
+    if (status != AM_OK)
+        return status;
+    if (size >= HUGE_PAGE_SIZE)
+        madvise(allocation->base, size, MADV_HUGEPAGE);
+    allocation->size = size;
+    return AM_OK;
 }
 
 static void deallocate_private(struct transport *transport, const struct allocation *allocation)

@@ -3,6 +3,7 @@ tests_suite_SOURCES += \
 	tests/conformance/conformance_test.c \
 	tests/conformance/guest_test.c \
 	tests/conformance/launch.c tests/conformance/launch.h \
+	tests/conformance/memory_test.c \
 	tests/conformance/sanitizer_test.c \
 	tests/conformance/watchdog_test.c
 
@@ -48,6 +49,11 @@ tests_conformance_ranks_LDFLAGS = -no-install
 tests_conformance_fast_path_SOURCES = tests/conformance/fast_path.c $(CONFORMANCE_CHECKS)
 tests_conformance_fast_path_LDADD = libam.la
 tests_conformance_fast_path_LDFLAGS = -no-install
+
+check_PROGRAMS += tests/conformance/memory
+tests_conformance_memory_SOURCES = tests/conformance/memory.c $(CONFORMANCE_CHECKS)
+tests_conformance_memory_LDADD = libam.la
+tests_conformance_memory_LDFLAGS = -no-install
 
 tests_conformance_stalls_SOURCES = tests/conformance/stalls.c $(CONFORMANCE_CHECKS)
 tests_conformance_stalls_LDADD = libam.la

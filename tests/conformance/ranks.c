@@ -15,7 +15,7 @@ static const char usage[] =
     "  --scale K        divide message counts by K, and stretch time limits\n"
     "  --seed S         for the random cases\n"
     "  --endpoints K    run as K endpoints in each process\n"
-    "  --forbid CALL    make process_vm (readv and writev) or membarrier fail\n"
+    "  --forbid CALL    make process_vm (readv and writev), membarrier or ioctl fail\n"
     "  --times          print the seconds that each case took\n";
 
 static const struct group {
@@ -107,6 +107,8 @@ static bool forbid_by_name(const char *name, char **argv)
 {
     if (strcmp(name, "membarrier") == 0) {
         forbid(SYS_membarrier, argv);
+    } else if (strcmp(name, "ioctl") == 0) {
+        forbid(SYS_ioctl, argv);
     } else if (strcmp(name, "process_vm") == 0) {
         forbid(SYS_process_vm_readv, argv);
         forbid(SYS_process_vm_writev, argv);

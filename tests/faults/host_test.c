@@ -43,7 +43,7 @@ Test(host, another_user_cannot_open_a_jobs_memory)
                                .directory = in_temp(""));
     cr_assert(await_output(&job, "serving "));
     pid_t rank = (pid_t)strtol(output_so_far(&job) + strlen("serving "), NULL, 10);
-    cr_assert_eq(memory_files_open_to(OWNER, rank), 2); /* its rings and its allocations */
+    cr_assert_eq(memory_files_open_to(OWNER, rank), 3); /* rings, guards and allocations */
     cr_assert_eq(memory_files_open_to(STRANGER, rank), 0);
     write_temp("done", "");
     assert_status(finish_command(&job), 0);

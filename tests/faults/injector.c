@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <link.h>
+#include <linux/mman.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -188,6 +189,7 @@ INTERPOSE(strndup, 0, ENOMEM, true)
 INTERPOSE(reallocarray, 0, ENOMEM, true)
 INTERPOSE(fopen, 0, EMFILE, true)
 INTERPOSE(opendir, 0, EMFILE, true)
+INTERPOSE(tsearch, 0, ENOMEM, true)
 INTERPOSE(pthread_create, EAGAIN, EAGAIN, false)
 SYSTEM_CALL(accept4, EMFILE)
 SYSTEM_CALL(access, EIO)
@@ -210,6 +212,7 @@ SYSTEM_CALL(getrandom, ENOSYS)
 SYSTEM_CALL(getrlimit, EPERM)
 SYSTEM_CALL(getsockname, ENOBUFS)
 SYSTEM_CALL(getsockopt, ENOBUFS)
+SYSTEM_CALL(ioctl, ENOTTY)
 SYSTEM_CALL(kill, EPERM)
 SYSTEM_CALL(listen, EADDRINUSE)
 SYSTEM_CALL(madvise, EINVAL)
@@ -241,7 +244,7 @@ long interposed_mmap(PARAMETERS)
 {
     static _Atomic(function_t *) real;
     long result = must_fail(CALLER, "mmap", ENOMEM) ? -1 : forward(&real, "mmap", false, ARGUMENTS);
-    state.mapped += result != -1 && is_in_libam(CALLER) ? b : 0;
+    state.mapped += result != -1 && is_in_libam(CALLER) && !(d & MAP_FIXED) ? b : 0;
     return result;
 }
 

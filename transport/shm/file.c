@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
 #define PROC_PATH_MAX 48
 #define PROCESS_IS_EXITING 4           /* the kernel's PF_EXITING */
 #define RESERVE_STEP ((size_t)2 << 20) /* a signal undoes the whole call that it interrupts */
@@ -98,4 +102,17 @@ int ami_shm_file_reserve(int fd, uint64_t offset, size_t size)
             return ami_fail_errno("shm: reserving memory");
     }
     return AM_OK;
+}
+
+/*
+ * Distributions turn off huge pages for shared memory, except on this request. It gathers the pages
+ * that exist, so each huge page starts with just one.
+ */
+int ami_shm_file_populate(int fd, uint64_t offset, size_t size, char *base)
+{
+    for (size_t at = -offset % HUGE_PAGE_SIZE; at + HUGE_PAGE_SIZE <= size; at += HUGE_PAGE_SIZE)
+        if (ami_shm_file_reserve(fd, offset + at, 1) != AM_OK ||
+            madvise(base + at, HUGE_PAGE_SIZE, MADV_COLLAPSE) != 0)
+            break;
+    return ami_shm_file_reserve(fd, offset, size);
 }

@@ -135,7 +135,8 @@ int ami_shm_allocate(struct transport *transport, size_t size, struct allocation
     if (status != AM_OK)
         return status;
     size_t start = next_start(window, size);
-    status = ami_shm_file_reserve(window->file->fd, window->offset + start, size);
+    status =
+        ami_shm_file_populate(window->file->fd, window->offset + start, size, window->base + start);
     if (status != AM_OK) {
         punch_hole(window, start, size);
         leave_window(window);

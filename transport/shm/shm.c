@@ -81,7 +81,9 @@ static size_t choose_ring_size(const struct shm *shm)
 
 static uint64_t ring_offset(const struct shm *shm, size_t reader, size_t writer)
 {
-    return shm->mailboxes_size + (reader * shm->count + writer) * shm->ring_size;
+    size_t alignment = shm->ring_size >= HUGE_PAGE_SIZE ? HUGE_PAGE_SIZE : 1;
+    return round_up(shm->mailboxes_size, alignment) +
+           (reader * shm->count + writer) * shm->ring_size;
 }
 
 static int open_first_ranks_segment(struct shm *shm)
@@ -151,11 +153,14 @@ static int shm_connect(struct link *link)
     uint64_t offset = ring_offset(shm, reader, shm->index);
     void *memory;
     ami_shm_cma_permit(shm);
-    int status = ami_shm_file_reserve(shm->segment_fd, offset, shm->ring_size);
-    if (status == AM_OK)
-        status = ami_map_pages(shm->segment_fd, offset, shm->ring_size, &memory);
+    int status = ami_map_pages(shm->segment_fd, offset, shm->ring_size, &memory);
     if (status != AM_OK)
         return status;
+    status = ami_shm_file_populate(shm->segment_fd, offset, shm->ring_size, memory);
+    if (status != AM_OK) {
+        munmap(memory, shm->ring_size);
+        return status;
+    }
     ami_ring_init_writer(&link->ring, memory, shm->ring_size);
     link->ring.alert = ami_shm_alert_reader;
     link->via->env->connected(link->via->env->core, link->rank);

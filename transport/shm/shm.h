@@ -105,6 +105,8 @@ int ami_shm_file_open(const struct shared_file *file, int rank, int *fd);
 bool ami_shm_file_vanished(const struct shared_file *file);
 /* Allocates the range, so that touching it cannot raise SIGBUS. */
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
+/* The same for a range that is mapped at base, in huge pages where they fit and can be had. */
+int ami_shm_file_populate(int fd, uint64_t offset, size_t size, char *base);
 
 /* liveness.c */
 void ami_shm_tick(struct transport *transport, uint64_t now);

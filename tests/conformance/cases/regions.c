@@ -1,6 +1,7 @@
 /* Memory that is released, read-only, or the caller's buffer as well. */
 #include "tests/conformance/cases/cases.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -297,6 +298,45 @@ static void a_finished_put_comes_before_a_later_load(am_t *am)
     segment_close(am, &segment);
 }
 
+enum { STARTED, POLLED };
+
+struct bystander {
+    am_t *am;
+    struct board *board;
+};
+
+static void *poll_meanwhile(void *argument)
+{
+    const struct bystander *bystander = argument;
+    pause_ms(30);
+    OK(am_poll(bystander->am));
+    board_add(bystander->board, POLLED);
+    return NULL;
+}
+
+/* The target makes no call, so the puts wait for room until the other thread has had its turn. */
+static void a_contiguous_strided_put_that_waits_lets_other_threads_in(am_t *am)
+{
+    const am_shape_t shape = {8, 1, {2}, {8}, {8}};
+    static const uint64_t words[2];
+    struct bystander bystander = {am, board_open(am)};
+    struct segment segment;
+    segment_open(am, &segment, sizeof words, REGISTERED);
+    OK(am_flush(am));
+    board_add(bystander.board, STARTED);
+    board_await(bystander.board, STARTED, am_size(am), am_rank(am) == 1 ? NULL : am);
+    if (am_rank(am) == 0) {
+        pthread_t thread;
+        EQUAL(pthread_create(&thread, NULL, poll_meanwhile, &bystander), 0);
+        while (!bystander.board->slot[POLLED])
+            OK(am_put_strided(am, segment.of[1], 0, words, &shape, 0, NULL, 0, 0, NULL));
+        EQUAL(pthread_join(thread, NULL), 0);
+    }
+    board_await(bystander.board, POLLED, 1, NULL);
+    segment_close(am, &segment);
+    board_close(bystander.board);
+}
+
 const struct test_case region_cases[] = {
     CASE(a_peers_stale_key_is_refused, .min_ranks = 2),
     CASE(a_stale_key_is_refused_without_cma, .min_ranks = 2, .settings = "cma=no"),
@@ -307,5 +347,7 @@ const struct test_case region_cases[] = {
     CASE(overlapping_source_and_target_give_the_old_bytes),
     CASE(a_buffer_may_be_another_endpoints_region, .min_ranks = 2),
     CASE(a_finished_put_comes_before_a_later_load, .traits = PROCESS, .min_ranks = 2),
+    CASE(a_contiguous_strided_put_that_waits_lets_other_threads_in, .traits = PROCESS,
+         .min_ranks = 2, .settings = "threads=shared cma=no window=64K"),
     END_OF_CASES,
 };
