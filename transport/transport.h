@@ -28,6 +28,7 @@ enum capability {
     LINK_SHARED_MEMORY = 1 << 0,
     LINK_PASSIVE_RMA = 1 << 1,     /* puts and gets finish without the target's calls */
     LINK_SYNCHRONOUS_RMA = 1 << 2, /* they finish inside start */
+    LINK_STRIDED_RMA = 1 << 8,     /* such a start also takes a transfer that repeats */
     LINK_ANY_ADDRESS = 1 << 3,     /* a get may reach memory that the peer never registered */
     /* start takes 8-byte atomics, also to one's own rank. They are not atomic against a CPU's. */
     LINK_DEVICE_ATOMICS = 1 << 4,
@@ -88,6 +89,7 @@ struct transfer {
     size_t size;             /* any size; atomics: 8 */
     am_atomic_op_t op;
     uint64_t operand, expected;
+    size_t repeats, local_stride, remote_stride; /* so many more blocks of size, so far apart */
 
     /* These start as zero, and are the transport's until it finishes. */
     bool precedes; /* start says so if packets published from then on arrive after these bytes */

@@ -24,7 +24,8 @@ struct key_head {
     uint64_t number;
     uint64_t base, size;
     uint32_t pid;
-    uint32_t read_only_count;
+    uint16_t read_only_count;
+    uint16_t is_served;     /* the owner has a progress thread */
     uint16_t part_sizes[4]; /* by reach */
 };
 
@@ -56,6 +57,7 @@ struct am_remote {
     am_t *am;
     bool has_caveats; /* is_sibling or read_only_count, which the inlined checks leave out */
     bool is_sibling;  /* another endpoint's, so this process has it at imported.address too */
+    bool is_served;
     uint16_t read_only_count, part_size;
     int rank;
     _Atomic uint64_t own_guard; /* where the transport has none */
@@ -73,6 +75,12 @@ static inline bool is_current(const am_remote_t *remote)
     /* Relaxed: a release that happened before this is seen, and one that races may go either way.
      */
     return atomic_load_explicit(remote->guard, memory_order_relaxed) == remote->number;
+}
+
+/* Whether its link puts and gets without the owner's calls. */
+static inline bool is_passive(const am_remote_t *remote)
+{
+    return remote->imported.usable && link_can(&remote->peer->link, LINK_PASSIVE_RMA);
 }
 
 static inline bool overlaps(struct span span, const void *start, size_t size)

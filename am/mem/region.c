@@ -101,7 +101,8 @@ static int make_key(am_t *am, am_mem_t *mem, const struct protection *protection
                             .base = (uintptr_t)mem->base,
                             .size = mem->size,
                             .pid = (uint32_t)am->pid,
-                            .read_only_count = (uint32_t)protection->count};
+                            .read_only_count = (uint16_t)protection->count,
+                            .is_served = am->settings.threads == THREADS_PROGRESS};
     const struct range *first = protection->read_only;
     const struct region region = {.base = mem->base,
                                   .size = mem->size,

@@ -116,7 +116,8 @@ static int create_from_key(am_t *am, const struct key_head *head, const char *ke
                          .am = am,
                          .is_sibling = rank != am->rank && head->pid == (uint32_t)am->pid &&
                                        host_of(am, rank) == host_of(am, am->rank),
-                         .read_only_count = (uint16_t)head->read_only_count,
+                         .is_served = head->is_served,
+                         .read_only_count = head->read_only_count,
                          .rank = rank,
                          .imported.address = head->base};
     return create(&model, key + sizeof *head, part_for(importer(am, rank, head->size), head, key),
@@ -246,9 +247,8 @@ int am_remote_info(const am_remote_t *remote, am_remote_info_t *info)
     *info = (am_remote_info_t){.rank = remote->rank,
                                .size = remote->size,
                                .address = is_current(remote) ? remote->mapped : NULL};
-    bool passive =
-        remote->via && remote->imported.usable && link_can(&remote->peer->link, LINK_PASSIVE_RMA);
-    if (!remote->mapped)
-        info->needs_poll = AM_POLL_STRIDED | AM_POLL_ATOMIC | (passive ? 0 : AM_POLL_TRANSFER);
+    if (!remote->mapped && !remote->is_served)
+        info->needs_poll =
+            AM_POLL_ATOMIC | (is_passive(remote) ? 0 : AM_POLL_TRANSFER | AM_POLL_STRIDED);
     return AM_OK;
 }

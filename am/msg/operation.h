@@ -16,7 +16,7 @@ struct operation {
     struct pending_send *pending; /* queued, and tied to this operation */
     struct span offered;          /* what the peer may fetch by quoting the token */
     size_t reply_size;            /* the bytes that its reply must bring */
-    am_shape_t *shape;            /* of a strided get; owned */
+    am_shape_t *shape;            /* of a strided call; owned */
     uint64_t unwanted;            /* an atomic's old value, if the caller gave no place for it */
     bool awaits_reply;
     bool needs_calls; /* am_flush waits for it */

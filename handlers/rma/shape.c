@@ -85,7 +85,7 @@ static void copy_row(char *to, size_t to_stride, const char *from, size_t from_s
         copy_each(to, to_stride, from, from_stride, count, size);
 }
 
-static size_t block_offset(struct grid grid, size_t block)
+size_t ami_grid_offset(struct grid grid, size_t block)
 {
     size_t offset = 0;
     for (size_t dim = 0; dim < grid.dims; block /= grid.count[dim++])
@@ -99,8 +99,8 @@ void ami_grid_copy(struct grid source, const char *from, char *to, const size_t 
     struct grid target = {source.block_size, source.dims, source.count, to_stride};
     size_t size = source.block_size, row = source.count[0];
     for (size_t block = 0; block < total / size; block += row)
-        copy_row(to + (to_stride ? block_offset(target, block) : block * size),
-                 to_stride ? to_stride[0] : size, from + block_offset(source, block),
+        copy_row(to + (to_stride ? ami_grid_offset(target, block) : block * size),
+                 to_stride ? to_stride[0] : size, from + ami_grid_offset(source, block),
                  source.stride[0], row, size);
 }
 
@@ -111,7 +111,7 @@ void ami_grid_unpack(struct grid grid, char *base, const struct fragment *fragme
         size_t block = (fragment->offset + done) / size, within = (fragment->offset + done) % size;
         size_t left = fragment->size - done;
         size_t whole = within ? 0 : smaller(left / size, grid.count[0] - block % grid.count[0]);
-        char *to = base + block_offset(grid, block) + within;
+        char *to = base + ami_grid_offset(grid, block) + within;
         step = whole ? whole * size : smaller(left, size - within);
         if (whole)
             copy_row(to, grid.stride[0], fragment->data + done, size, whole, size);

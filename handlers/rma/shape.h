@@ -16,6 +16,8 @@ am_shape_t ami_shape_simplify(const am_shape_t *given);
 bool ami_grid_measure(struct grid grid, size_t *span, size_t *total);
 /* False only if no block of one side shares a byte with the other. The spans are the sides'. */
 bool ami_blocks_may_meet(const am_shape_t *shape, struct span local, struct span remote);
+/* Where a block starts. Dimension 0 counts fastest. */
+size_t ami_grid_offset(struct grid grid, size_t block);
 /* A NULL to_stride packs the blocks. */
 void ami_grid_copy(struct grid source, const char *from, char *to, const size_t *to_stride,
                    size_t total);

@@ -1,20 +1,13 @@
-/* Strided puts and gets. Where the memory is not mapped, the blocks travel packed. */
-#include "handlers/rma/rma.h"
-
-#include "handlers/rma/shape.h"
+/*
+ * Strided puts and gets. Where the memory is not mapped, the link moves the blocks (blocks.c), or
+ * they travel packed in a message.
+ */
+#include "handlers/rma/strided.h"
 
 struct strided_head {
     struct range_head span;
     uint64_t block_size, dims;
     uint64_t count[AM_MAX_DIMS], stride[AM_MAX_DIMS];
-};
-
-/* A call's arguments, once they are checked. */
-struct access {
-    am_remote_t *remote;
-    size_t offset;
-    am_shape_t shape;
-    size_t span, local_span, total;
 };
 
 static int check_shape(am_t *am, const char *call, am_remote_t *remote, size_t offset,
@@ -70,6 +63,12 @@ static int put_packed(am_t *am, const struct access *access, const void *from, a
     return ami_operation_begin(am, operation, status < 0 ? status : TRANSFER_STARTED);
 }
 
+/* A call that notifies, or leaves its end to am_quiesce, waits for the owner's calls anyway. */
+static bool goes_by_rma(const struct access *access, enum transfer_kind kind, bool needs_owner)
+{
+    return is_passive(access->remote) && !(needs_owner && ami_blocks_are_fine(access, kind));
+}
+
 /* Copies between the caller's blocks and mapped ones, by way of a packed copy if they may meet. */
 static int copy_mapped(const struct access *access, enum transfer_kind kind, char *local)
 {
@@ -80,10 +79,7 @@ static int copy_mapped(const struct access *access, enum transfer_kind kind, cha
     struct grid target = put ? remote_grid(&access->shape) : local_grid(&access->shape);
     char *from = put ? local : mapped, *to = put ? mapped : local;
     struct span here = {local, access->local_span}, there = {mapped, access->span};
-    struct span at_owner = {(void *)(uintptr_t)(remote->imported.address + access->offset),
-                            remote->is_sibling ? access->span : 0};
-    if (!ami_blocks_may_meet(&access->shape, here, there) &&
-        !ami_blocks_may_meet(&access->shape, here, at_owner)) {
+    if (!ami_blocks_may_meet(&access->shape, here, there) && !may_meet_at_owner(access, local)) {
         ami_grid_copy(source, from, to, target.stride, access->total);
         return AM_OK;
     }
@@ -131,11 +127,15 @@ int am_put_strided(am_t *am, am_remote_t *to, size_t offset, const void *from,
         return id ? ami_conclude(am, ami_notice_send(am, peer, &notice), peer, flags, done)
                   : finished_at_once(am, done);
     }
+    if (id && (status = ami_prepare(am, peer)) < 0)
+        return status;
     struct pending_send *pending = id ? ami_notice_create(peer, &notice) : NULL;
     if (id && !pending)
         return AM_ERR_NOMEM;
-    status = ami_notice_follow(am, put_packed(am, &access, from, done), pending);
-    return ami_conclude(am, status, peer, flags, done);
+    status = goes_by_rma(&access, TRANSFER_PUT, id || !done)
+                 ? ami_blocks_start(am, &access, TRANSFER_PUT, (char *)from, pending, done)
+                 : put_packed(am, &access, from, done);
+    return ami_conclude(am, ami_notice_follow(am, status, pending), peer, flags, done);
 }
 
 static int get_packed(am_t *am, const struct access *access, void *to, am_counter_t *done)
@@ -169,8 +169,12 @@ int am_get_strided(am_t *am, void *to, am_remote_t *from, size_t offset, const a
     if (status < 0)
         return status;
     observe_transfer(am, from->peer, RECORD_GET, access.total);
-    if (!from->mapped)
-        return ami_conclude(am, get_packed(am, &access, to, done), from->peer, flags, done);
+    if (!from->mapped) {
+        status = goes_by_rma(&access, TRANSFER_GET, !done)
+                     ? ami_blocks_start(am, &access, TRANSFER_GET, to, NULL, done)
+                     : get_packed(am, &access, to, done);
+        return ami_conclude(am, status, from->peer, flags, done);
+    }
     status = copy_mapped(&access, TRANSFER_GET, to);
     if (status == AM_OK)
         status = finish_mapped_get(__func__, from);

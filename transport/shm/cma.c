@@ -12,13 +12,28 @@
 #include <sys/uio.h>
 #include <time.h>
 
+#define BLOCKS_PER_CALL 64
 #define DRAIN_PAUSE_NS 20000
 
-static ssize_t copy_once(pid_t pid, bool put, void *local, uint64_t address, size_t size)
+/* One call's worth of the transfer, from that many bytes into it. */
+static ssize_t copy_once(pid_t pid, const struct transfer *transfer, size_t done)
 {
-    struct iovec here = {local, size}, there = {(void *)(uintptr_t)address, size};
-    return put ? process_vm_writev(pid, &here, 1, &there, 1, 0)
-               : process_vm_readv(pid, &here, 1, &there, 1, 0);
+    struct iovec here[BLOCKS_PER_CALL], there[BLOCKS_PER_CALL];
+    size_t count = 0, skip = done % transfer->size;
+    for (size_t block = done / transfer->size;
+         block <= transfer->repeats && count < BLOCKS_PER_CALL; block++, skip = 0) {
+        char *local = (char *)transfer->local + block * transfer->local_stride + skip;
+        uint64_t address = transfer->address + block * transfer->remote_stride + skip;
+        here[count] = (struct iovec){local, transfer->size - skip};
+        there[count++] = (struct iovec){(void *)(uintptr_t)address, transfer->size - skip};
+    }
+    return transfer->kind == TRANSFER_PUT ? process_vm_writev(pid, here, count, there, count, 0)
+                                          : process_vm_readv(pid, here, count, there, count, 0);
+}
+
+static struct transfer read_of_byte(char *byte, uint64_t address)
+{
+    return (struct transfer){.kind = TRANSFER_GET, .local = byte, .address = address, .size = 1};
 }
 
 int ami_shm_cma_probe(struct shm *shm)
@@ -33,8 +48,9 @@ int ami_shm_cma_probe(struct shm *shm)
         return status;
     char byte;
     pid_t pid = ((const struct shared_file *)address.data)->pid;
+    struct transfer probe = read_of_byte(&byte, 0);
     /* The kernel checks the permission before the address. */
-    if (copy_once(pid, false, &byte, 0, 1) < 0 && errno == EPERM)
+    if (copy_once(pid, &probe, 0) < 0 && errno == EPERM)
         atomic_store(&next->mailbox->cma_refused, true);
     return AM_OK;
 }
@@ -51,12 +67,10 @@ void ami_shm_cma_permit(struct shm *shm)
     shm->cma_settled = true;
 }
 
-static int copy_across(struct neighbour *neighbour, bool put, char *local, uint64_t address,
-                       size_t size)
+static int copy_across(struct neighbour *neighbour, const struct transfer *transfer)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t moved =
-            copy_once(neighbour->mailbox->heap.pid, put, local + done, address + done, size - done);
+    for (size_t done = 0; done < transfer->size * (transfer->repeats + 1);) {
+        ssize_t moved = copy_once(neighbour->mailbox->heap.pid, transfer, done);
         if (moved > 0) {
             done += (size_t)moved;
         } else if (errno == ESRCH) {
@@ -78,8 +92,9 @@ bool ami_shm_cma_works(struct neighbour *neighbour, uint64_t address)
     if (!neighbour->shm->transport.env->settings->cma)
         neighbour->cma = CMA_FORBIDDEN;
     char byte;
+    struct transfer probe = read_of_byte(&byte, address);
     if (neighbour->cma == CMA_UNTRIED)
-        copy_across(neighbour, false, &byte, address, 1);
+        copy_across(neighbour, &probe);
     return neighbour->cma == CMA_WORKS;
 }
 
@@ -100,8 +115,7 @@ int ami_shm_cma_copy(struct neighbour *neighbour, const _Atomic uint64_t *guard,
                      announcement((size_t)(neighbour - shm->neighbours), transfer->region));
     int outcome = guard && atomic_load(guard) != transfer->region
                       ? fail_released(neighbour)
-                      : copy_across(neighbour, transfer->kind == TRANSFER_PUT, transfer->local,
-                                    transfer->address, transfer->size);
+                      : copy_across(neighbour, transfer);
     atomic_store(&shm->mailbox->copying, 0);
     atomic_thread_fence(memory_order_seq_cst); /* the put is finished: see finish_mapped_put */
     return outcome;

@@ -136,7 +136,7 @@ static int shm_join(struct transport *transport, int link_count)
         return status;
     shm->ring_size = choose_ring_size(shm);
     transport->caps =
-        ring_caps(shm->ring_size, LINK_PASSIVE_RMA | LINK_SYNCHRONOUS_RMA |
+        ring_caps(shm->ring_size, LINK_PASSIVE_RMA | LINK_SYNCHRONOUS_RMA | LINK_STRIDED_RMA |
                                       (transport->env->settings->cma ? LINK_ANY_ADDRESS : 0));
     status = map_segment(shm);
     if (status == AM_OK)

@@ -109,6 +109,73 @@ static void random_shapes_move_their_blocks_and_nothing_else(am_t *am)
     free(exchange.expected);
 }
 
+/* Wherever puts and gets need no call from the owner, neither do strided ones. */
+static void shapes_move_while_the_owner_makes_no_call(am_t *am)
+{
+    struct board *board = board_open(am);
+    struct segment segment;
+    segment_open(am, &segment, ROOM, REGISTERED);
+    am_remote_t *far = segment.of[last_rank(am)];
+    char *local = allocate(ROOM), *expected = allocate(ROOM), *back = allocate(ROOM);
+    OK(am_get(am, local, far, 0, 8, 0, NULL));
+    OK(am_quiesce(am));
+    OK(am_flush(am));
+    am_remote_info_t info;
+    OK(am_remote_info(far, &info));
+    EQUAL(!(info.needs_poll & AM_POLL_STRIDED), !(info.needs_poll & AM_POLL_TRANSFER));
+    uint64_t state = options.seed;
+    for (long i = scaled(40); i && am_rank(am) == 0 && !(info.needs_poll & AM_POLL_STRIDED); i--) {
+        am_shape_t shape = random_shape(&state);
+        const size_t *near = shape.local_stride;
+        size_t near_size = span(&shape, near), far_size = span(&shape, shape.remote_stride);
+        am_counter_t done = AM_COUNTER_INIT;
+        fill(local, near_size, (uint64_t)i);
+        copy_blocks(expected, shape.remote_stride, local, near, &shape, shape.dims);
+        OK(am_put_strided(am, far, 0, local, &shape, 0, NULL, 0, 0, &done));
+        OK(am_counter_wait(am, &done));
+        OK(am_get(am, back, far, 0, far_size, 0, &done));
+        OK(am_counter_wait(am, &done));
+        CHECK(memcmp(back, expected, far_size) == 0);
+        fill(local, near_size, 0);
+        fill(back, near_size, 0);
+        copy_blocks(local, near, expected, shape.remote_stride, &shape, shape.dims);
+        OK(am_get_strided(am, back, far, 0, &shape, 0, &done));
+        OK(am_counter_wait(am, &done));
+        CHECK(memcmp(back, local, near_size) == 0);
+    }
+    board_add(board, 0);
+    board_await(board, 0, am_size(am), NULL);
+    segment_close(am, &segment);
+    board_close(board);
+    free(back);
+    free(expected);
+    free(local);
+}
+
+static void a_progress_thread_serves_everything(am_t *am)
+{
+    struct board *board = board_open(am);
+    struct segment segment;
+    segment_open(am, &segment, 64, REGISTERED);
+    am_remote_t *next = segment.of[next_rank(am)];
+    am_remote_info_t info;
+    OK(am_remote_info(next, &info));
+    EQUAL(info.needs_poll, 0);
+    if (am_rank(am) == 0) {
+        uint32_t words[2];
+        am_counter_t done = AM_COUNTER_INIT;
+        OK(am_atomic(am, next, 8, 4, AM_ATOMIC_ADD, 7, 0, NULL, 0, &done));
+        OK(am_counter_wait(am, &done));
+        OK(am_get_strided(am, words, next, 0, &(am_shape_t){4, 1, {2}, {4}, {8}}, 0, &done));
+        OK(am_counter_wait(am, &done));
+        CHECK(words[0] == 0 && words[1] == 7);
+        board_add(board, 0);
+    }
+    board_await(board, 0, 1, NULL);
+    segment_close(am, &segment);
+    board_close(board);
+}
+
 static void a_put_can_transpose(am_t *am)
 {
     enum { ROWS = 30, COLUMNS = 50 };
@@ -159,6 +226,9 @@ static void empty_shapes_notify_and_bad_ones_are_refused(am_t *am)
 
 const struct test_case strided_cases[] = {
     CASE(random_shapes_move_their_blocks_and_nothing_else, .traits = CORE),
+    CASE(shapes_move_while_the_owner_makes_no_call, .traits = CORE, .min_ranks = 2),
+    CASE(a_progress_thread_serves_everything, .traits = PROCESS, .min_ranks = 2,
+         .settings = "threads=progress cma=no"),
     CASE(a_put_can_transpose),
     CASE(empty_shapes_notify_and_bad_ones_are_refused),
     END_OF_CASES,
