@@ -13,6 +13,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -119,6 +120,8 @@ int am_register_with(am_t *am, const char *name, am_handler_t *handler, am_place
 /* In a handler: takes over the message's bytes, to be released with free(). */
 int am_msg_keep(am_t *am, const am_msg_t *msg, void **data);
 
+/* One message from several parts, such as a header and a payload. */
+int am_sendv(am_t *am, int rank, am_id_t id, const struct iovec *parts, int count, unsigned flags);
 /* Borrows data until the counter drops. Registered memory is not copied. */
 int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags,
                am_counter_t *done);
@@ -135,6 +138,11 @@ int am_flush(am_t *am);
 int am_counter_add(am_t *am, am_counter_t *counter, long delta);
 /* Waits for the counter to drop to zero, and returns its status. */
 int am_counter_wait(am_t *am, am_counter_t *counter);
+/* The same, but returns AM_AGAIN on time-out. A timeout of -1 is forever. */
+int am_counter_wait_for(am_t *am, am_counter_t *counter, int timeout_ms);
+/* AM_AGAIN, or the status of a counter that has dropped. It does not poll, so handlers may call it.
+ */
+int am_counter_test(am_t *am, const am_counter_t *counter);
 /* Collective: says only that all ranks arrived. */
 int am_barrier(am_t *am);
 /*

@@ -65,6 +65,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     uint64_t events, reported;       /* am/progress */
     struct ring_set rings;           /* am/peer */
     am_msg_t msg;                    /* am/msg */
+    struct budget budget;            /* am/msg */
 
     /* Fixed by the end of am_init. With threads or an observer, calls are guarded. */
     int rank, size;                /* am/init.c */

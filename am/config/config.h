@@ -20,7 +20,7 @@ struct settings {
     size_t backlog_limit;
     size_t held_limit;
     size_t zcopy_size;
-    size_t spin_us;
+    size_t spin_us, poll_us;
     size_t watchdog_s, init_timeout_s;
     size_t connect_limit;
     size_t eager_size, whole_size, split_size, bruck_size, leaders; /* of collectives */

@@ -2,6 +2,7 @@ libam_la_SOURCES += \
 	am/msg/admit.c \
 	am/msg/backlog.c am/msg/backlog.h \
 	am/msg/batch.c am/msg/batch.h \
+	am/msg/budget.c am/msg/budget.h \
 	am/msg/counter.c am/msg/counter.h \
 	am/msg/dispatch.c \
 	am/msg/emit.h \

@@ -171,3 +171,14 @@ int ami_counter_unwatch(am_t *am, struct counter_waiter *waiter)
     return ami_fail(waiter->status, "%s",
                     waiter->status == kept->status ? kept->text : am_strerror(waiter->status));
 }
+
+int am_counter_test(am_t *am, const am_counter_t *counter)
+{
+    ENTER(am);
+    if (!counter)
+        return ami_fail(AM_ERR_ARG, "am_counter_test: counter is NULL");
+    struct counter_waiter waiter;
+    ami_counter_watch(am, counter, &waiter);
+    int status = ami_counter_unwatch(am, &waiter);
+    return waiter.dropped ? status : ami_fail(AM_AGAIN, "the counter has not dropped to zero yet");
+}

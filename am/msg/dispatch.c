@@ -103,43 +103,58 @@ static bool message_run(am_t *am, const struct fragment *fragment)
     return true;
 }
 
-static void dispatch_run(am_t *am, int source, const struct run *run)
+/* Runs the messages from data on. Returns where the turn ended, or else the run's end. */
+static const char *dispatch_run(am_t *am, int source, const struct run *run, const char *data)
 {
     size_t stride = run_stride(run->size);
-    const char *data = (const char *)(run + 1), *end = data + run->count * stride;
+    const char *end = (const char *)(run + 1) + run->count * stride;
     am_id_t id = run->id;
-    am_msg_t msg = {source, data, run->size, NULL, 0, run->count};
+    am_msg_t msg = {source, data, run->size, NULL, 0, (size_t)(end - data) / stride};
     struct binding binding;
     am->origin = (uint64_t)run->origin << PACKET_ORIGIN_SHIFT;
     if (find_binding(am, id, &binding) && binding.takes_runs) {
         run_handler(am, &binding, &msg);
-        return;
+        return end;
     }
-    /* The name is looked up each time, since a handler may change it. */
-    for (msg.count = 1; data < end; data += stride) {
-        const struct binding *cached = cached_binding(am, id);
-        msg.data = data;
-        if (likely(cached)) {
-            count_events(am, 1);
-            cached->handler(am, &msg, cached->user);
-        } else {
-            dispatch_whole(am, id, &msg);
+    for (msg.count = 1; data < end && !turn_is_over(am); spend_budget(am)) {
+        const char *stop = data + smaller(budget_allowance(am) * stride, (size_t)(end - data));
+        /* The name is looked up each time, since a handler may change it. */
+        for (; data < stop; data += stride) {
+            const struct binding *cached = cached_binding(am, id);
+            msg.data = data;
+            if (likely(cached)) {
+                count_events(am, 1);
+                cached->handler(am, &msg, cached->user);
+            } else {
+                dispatch_whole(am, id, &msg);
+            }
         }
     }
+    return data;
 }
 
 static bool batch_run(am_t *am, const struct fragment *fragment)
 {
+    struct deferred_queue *deferred = &peer_of(am, fragment->source)->deferred;
+    size_t done = deferred->batch_done;
+    deferred->batch_done = 0;
     for (size_t at = 0; at < fragment->size;) {
         const struct run *run = (const struct run *)(const void *)(fragment->data + at);
-        at += sizeof *run;
+        size_t first = at += sizeof *run;
         if (at <= fragment->size)
             at += run->count * run_stride(run->size);
         if (at > fragment->size || run->origin >= (uint32_t)am->size) {
             ami_reject_packet(am, fragment->source);
             break;
         }
-        dispatch_run(am, fragment->source, run);
+        done = done > first ? done : first;
+        if (done < at && !turn_is_over(am))
+            done = (size_t)(dispatch_run(am, fragment->source, run, fragment->data + done) -
+                            fragment->data);
+        if (done < at) {
+            deferred->batch_done = done;
+            return false;
+        }
     }
     return true;
 }

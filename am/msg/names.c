@@ -31,7 +31,8 @@ struct names {
     pthread_mutex_t lock;
     struct table *table;
     size_t count;
-    _Atomic unsigned generation;
+    _Atomic(struct name *) first_due;
+    struct name *last_due;
     _Atomic bool wake;
 };
 
@@ -165,12 +166,44 @@ const char *ami_names_text(am_t *am, am_id_t id)
     return text;
 }
 
-unsigned ami_names_generation(am_t *am, bool wake)
+bool ami_names_are_due(am_t *am, bool wake)
 {
     /* Sequentially consistent: pairs with bind_name, which stores and loads the other way round. */
     if (wake)
         atomic_store(&am->names->wake, true);
-    return atomic_load(&am->names->generation);
+    return atomic_load(&am->names->first_due);
+}
+
+struct name *ami_names_take_due(am_t *am)
+{
+    pthread_mutex_lock(&am->names->lock);
+    struct name *name = am->names->first_due;
+    if (name) {
+        am->names->first_due = name->next_due;
+        name->due = false;
+    }
+    pthread_mutex_unlock(&am->names->lock);
+    return name;
+}
+
+static void queue_as_due(struct names *names, struct name *name)
+{
+    if (name->due)
+        return;
+    name->due = true;
+    name->next_due = NULL;
+    if (names->first_due)
+        names->last_due->next_due = name;
+    else
+        names->first_due = name;
+    names->last_due = name;
+}
+
+void ami_names_make_due(am_t *am, struct name *name)
+{
+    pthread_mutex_lock(&am->names->lock);
+    queue_as_due(am->names, name);
+    pthread_mutex_unlock(&am->names->lock);
 }
 
 static int bind_name(am_t *am, struct name *name, const struct binding *wanted)
@@ -200,8 +233,8 @@ static int bind_name(am_t *am, struct name *name, const struct binding *wanted)
         return ami_fail_errno("am_register");
     *binding = *wanted;
     PUBLISH(name->binding, binding);
-    /* Sequentially consistent: pairs with ami_names_generation. */
-    atomic_fetch_add(&am->names->generation, 1);
+    queue_as_due(am->names, name);
+    /* Sequentially consistent: pairs with ami_names_are_due. */
     if (atomic_exchange(&am->names->wake, false))
         am->upcalls->wake(am);
     return AM_OK;

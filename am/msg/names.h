@@ -11,10 +11,12 @@ struct name {
     am_id_t id;
     char *text;              /* NULL while only the id is known; guarded by the table's lock */
     struct binding *binding; /* NULL if not registered; replaced under RCU */
+    struct name *next_due;   /* these two are guarded by the table's lock */
+    bool due;
 
     /* The rest belongs to whoever polls. */
     struct unexpected_message *first_unexpected, *last_unexpected;
-    struct name *next_unexpected;
+    LIST_ENTRY(name) with_unexpected;
     struct tally *tally;
 };
 
@@ -26,8 +28,13 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding);
 struct name *ami_names_learn(am_t *am, am_id_t id, const char *text, size_t length);
 /* The name's text, which never changes once it is set, or NULL. */
 const char *ami_names_text(am_t *am, am_id_t id);
-/* Grows with each registration. With wake set, the next one also ends the poller's sleep. */
-unsigned ami_names_generation(am_t *am, bool wake);
+/*
+ * Names whose unexpected messages may be able to run: each is due once it has been registered.
+ * With wake set, the next registration also ends the poller's sleep.
+ */
+bool ami_names_are_due(am_t *am, bool wake);
+struct name *ami_names_take_due(am_t *am);
+void ami_names_make_due(am_t *am, struct name *name);
 
 /* Bits that are already in place as an offset, which saves the fast path a shift. */
 static inline struct cached_name *cache_slot(am_t *am, am_id_t id)

@@ -115,6 +115,7 @@ void ami_deliver_packet(void *core, int rank, const void *bytes, size_t size)
     if (likely(binding)) {
         count_events(am, 1);
         run_plain(am, rank, packet, packet->header, binding);
+        spend_budget(am);
     } else {
         ami_receive(am, rank, packet);
     }
@@ -142,6 +143,7 @@ static bool run_waiting(am_t *am, struct peer *peer)
     while (peer->deferred.first && may_run(am, peer, peer->deferred.first->phase) &&
            run_first(am, peer))
         continue;
+    end_turn(am);
     return peer->deferred.first;
 }
 

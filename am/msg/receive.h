@@ -3,6 +3,7 @@
 #define AM_MSG_RECEIVE_H
 
 #include "am/call.h"
+#include "am/msg/budget.h"
 #include "am/msg/names.h"
 #include "am/peer/connection.h"
 
@@ -55,6 +56,7 @@ static inline void run_handler(am_t *am, const struct binding *binding, const am
 {
     count_events(am, msg->count);
     binding->handler(am, msg, binding->user);
+    spend_budget(am);
 }
 
 /* The binding for a whole message of the current phase whose name is cached, or else NULL. */

@@ -28,46 +28,22 @@ static int find_place(am_t *am, struct reservation *reservation, void **buffer)
     return AM_OK;
 }
 
-int am_reserve(am_t *am, int rank, am_id_t id, size_t size, unsigned flags, void **buffer)
+static int reserve(am_t *am, const char *call, int rank, am_id_t id, size_t size, unsigned flags,
+                   void **buffer)
 {
-    ENTER(am);
-    if (!buffer)
-        return ami_fail(AM_ERR_ARG, "am_reserve: buffer is NULL");
-    int status = ami_check_message(am, __func__, rank, id, buffer, size);
+    int status = ami_check_message(am, call, rank, id, buffer, size);
     if (status == AM_OK)
-        status = ami_admit(am, __func__, peer_of(am, rank), size, flags);
+        status = ami_admit(am, call, peer_of(am, rank), size, flags);
     if (status < 0)
         return status;
     am->send.reservation = (struct reservation){peer_of(am, rank), id, size, flags, NULL, NULL};
-    status = find_place(am, &am->send.reservation, buffer);
-    if (status < 0)
-        return status;
-    attend(am, ATTEND_RESERVED);
-    if (am->threads)
-        am->upcalls->lock(am); /* until am_commit */
-    allow_fast_paths(am, false);
-    return AM_OK;
+    return find_place(am, &am->send.reservation, buffer);
 }
 
-int am_commit(am_t *am, size_t used)
+static int commit(am_t *am, size_t used)
 {
-    ENTER_AS(am, __func__, 0);
-    if (!(am->attention & ATTEND_RESERVED))
-        return ami_fail(AM_ERR_STATE, "am_commit: nothing is reserved; call am_reserve first");
     struct reservation reservation = am->send.reservation;
     struct peer *peer = reservation.peer;
-    if (used != AM_CANCEL && used > reservation.size)
-        return ami_fail(AM_ERR_ARG, "am_commit: %zu bytes used, but %zu reserved; commit again",
-                        used, reservation.size);
-    stop_attending(am, ATTEND_RESERVED);
-    if (am->threads)
-        am->upcalls->unlock(am);
-    allow_fast_paths(am, true);
-
-    if (used == AM_CANCEL) {
-        free(reservation.pending);
-        return AM_OK;
-    }
     observe_message(am, peer, reservation.id, used, reservation.flags);
     if (reservation.pending) {
         reservation.pending->desc.size = used;
@@ -84,4 +60,67 @@ int am_commit(am_t *am, size_t used)
         ami_batch_commit(peer, used);
     }
     return ami_flow_wait(am, peer, reservation.flags, WAIT_FOR_WINDOW, NULL);
+}
+
+int am_reserve(am_t *am, int rank, am_id_t id, size_t size, unsigned flags, void **buffer)
+{
+    ENTER(am);
+    if (!buffer)
+        return ami_fail(AM_ERR_ARG, "am_reserve: buffer is NULL");
+    int status = reserve(am, __func__, rank, id, size, flags, buffer);
+    if (status < 0)
+        return status;
+    attend(am, ATTEND_RESERVED);
+    if (am->threads)
+        am->upcalls->lock(am); /* until am_commit */
+    allow_fast_paths(am, false);
+    return AM_OK;
+}
+
+int am_commit(am_t *am, size_t used)
+{
+    ENTER_AS(am, __func__, 0);
+    if (!(am->attention & ATTEND_RESERVED))
+        return ami_fail(AM_ERR_STATE, "am_commit: nothing is reserved; call am_reserve first");
+    if (used != AM_CANCEL && used > am->send.reservation.size)
+        return ami_fail(AM_ERR_ARG, "am_commit: %zu bytes used, but %zu reserved; commit again",
+                        used, am->send.reservation.size);
+    stop_attending(am, ATTEND_RESERVED);
+    if (am->threads)
+        am->upcalls->unlock(am);
+    allow_fast_paths(am, true);
+    if (used != AM_CANCEL)
+        return commit(am, used);
+    free(am->send.reservation.pending);
+    return AM_OK;
+}
+
+static int measure_parts(const struct iovec *parts, int count, size_t *size)
+{
+    if (count < 0 || (count && !parts))
+        return ami_fail(AM_ERR_ARG, "am_sendv: parts is NULL, or their count is negative");
+    for (int i = 0; i < count; i++) {
+        if (parts[i].iov_len && !parts[i].iov_base)
+            return ami_fail(AM_ERR_ARG, "am_sendv: part %d is NULL, but its size is %zu", i,
+                            parts[i].iov_len);
+        if (__builtin_add_overflow(*size, parts[i].iov_len, size))
+            return ami_fail(AM_ERR_ARG, "am_sendv: part %d has %zu bytes; is its size negative?", i,
+                            parts[i].iov_len);
+    }
+    return AM_OK;
+}
+
+int am_sendv(am_t *am, int rank, am_id_t id, const struct iovec *parts, int count, unsigned flags)
+{
+    ENTER(am);
+    size_t size = 0;
+    void *buffer = NULL;
+    int status = measure_parts(parts, count, &size);
+    if (status == AM_OK)
+        status = reserve(am, __func__, rank, id, size, flags, &buffer);
+    if (status < 0)
+        return status;
+    for (char *to = buffer; count--; to += parts++->iov_len)
+        copy_bytes(to, parts->iov_base, parts->iov_len);
+    return commit(am, size);
 }

@@ -95,11 +95,24 @@ struct peer_phase {
 /* ---- Receiving ---- */
 
 /* Reasons for messages to be deferred. */
-enum detour { DETOUR_DEFERRED = 1, DETOUR_CONGESTED = 2, DETOUR_NO_HANDLERS = 4 };
+enum detour {
+    DETOUR_DEFERRED = 1,
+    DETOUR_CONGESTED = 2,
+    DETOUR_NO_HANDLERS = 4,
+    DETOUR_TURN_OVER = 8,
+};
+
+struct budget {
+    uint64_t check_at; /* in events */
+    uint64_t checked_ns, began_ns;
+    unsigned stride, poll;
+    unsigned turns_cut, sharers; /* in this poll, and in the one before */
+};
 
 /* A peer's packets that may not run yet. */
 struct deferred_queue {
     struct deferred_packet *first, *last;
+    size_t batch_done; /* where the first goes on, if it is a batch whose turn ended */
     struct gauge gauge;
 };
 
@@ -138,9 +151,8 @@ struct cached_name {
 
 /* Messages for names that are not registered. */
 struct unexpected {
-    struct name *names;
+    LIST_HEAD(, name) names;
     size_t bytes;
-    unsigned generation;
     struct name *discarded;
     int discarded_source;
 };

@@ -54,50 +54,49 @@ void ami_unexpected_keep(am_t *am, const am_msg_t *msg, am_id_t id)
         return;
     }
     name->first_unexpected = name->last_unexpected = held;
-    name->next_unexpected = am->unexpected.names;
-    am->unexpected.names = name;
+    LIST_INSERT_HEAD(&am->unexpected.names, name, with_unexpected);
     attend(am, ATTEND_UNEXPECTED);
-    am->unexpected.generation--; /* another thread may have registered it since the miss */
     ask_for_text(am, name, msg->source);
 }
 
-static void run_name(am_t *am, struct name *name)
+/* Returns false if it had to stop for now. */
+static bool run_name(am_t *am, struct name *name)
 {
     struct binding binding;
     while (name->first_unexpected && ami_names_find(am, name->id, &binding) && binding.handler) {
-        if (am->detour & DETOUR_CONGESTED) {
-            am->unexpected.generation--;
-            return;
-        }
+        if (am->detour & (DETOUR_CONGESTED | DETOUR_TURN_OVER))
+            return false;
         struct unexpected_message *held = name->first_unexpected;
         name->first_unexpected = held->next;
+        if (!held->next)
+            LIST_REMOVE(name, with_unexpected);
         am->unexpected.bytes -= weight(&held->msg);
         am->origin = held->origin;
         note_progress(am);
         run_handler(am, &binding, &held->msg);
         free(held);
     }
+    return true;
 }
 
 bool ami_unexpected_are_due(am_t *am)
 {
-    return am->unexpected.names && am->unexpected.generation != ami_names_generation(am, false);
+    return am->attention & ATTEND_UNEXPECTED && ami_names_are_due(am, false);
 }
 
 void ami_unexpected_run(am_t *am)
 {
-    if (!ami_unexpected_are_due(am))
-        return;
-    am->unexpected.generation = ami_names_generation(am, false);
-    for (struct name **at = &am->unexpected.names; *at;) {
-        run_name(am, *at);
-        if ((*at)->first_unexpected)
-            at = &(*at)->next_unexpected;
-        else
-            *at = (*at)->next_unexpected;
+    while (ami_unexpected_are_due(am)) {
+        struct name *name = ami_names_take_due(am);
+        bool finished = run_name(am, name);
+        if (LIST_EMPTY(&am->unexpected.names))
+            stop_attending(am, ATTEND_UNEXPECTED);
+        if (!finished) {
+            ami_names_make_due(am, name);
+            break;
+        }
     }
-    if (!am->unexpected.names)
-        stop_attending(am, ATTEND_UNEXPECTED);
+    end_turn(am);
 }
 
 struct label {
@@ -122,7 +121,7 @@ static struct label label(am_t *am, const struct name *name)
 int ami_unexpected_report(am_t *am)
 {
     const struct name *name =
-        am->unexpected.discarded ? am->unexpected.discarded : am->unexpected.names;
+        am->unexpected.discarded ? am->unexpected.discarded : LIST_FIRST(&am->unexpected.names);
     if (!name)
         return AM_OK;
     ami_set_error("rank %d sent messages for %s, which rank %d has not registered; %s",
@@ -138,7 +137,8 @@ int ami_unexpected_report(am_t *am)
 
 void ami_unexpected_describe(am_t *am, FILE *out)
 {
-    for (const struct name *name = am->unexpected.names; name; name = name->next_unexpected) {
+    const struct name *name;
+    LIST_FOREACH (name, &am->unexpected.names, with_unexpected) {
         size_t count = 1;
         for (const struct unexpected_message *held = name->first_unexpected; held->next;
              held = held->next)
@@ -151,7 +151,8 @@ void ami_unexpected_describe(am_t *am, FILE *out)
 
 void ami_unexpected_destroy(am_t *am)
 {
-    for (struct name *name = am->unexpected.names; name; name = name->next_unexpected)
+    struct name *name;
+    LIST_FOREACH (name, &am->unexpected.names, with_unexpected)
         FREE_CHAIN(name->first_unexpected, next);
 }
 

@@ -69,10 +69,12 @@ static void drain_ring(am_t *am, struct ring_reader *ring)
         if (likely(binding) && likely(ends_before_report(ring, header))) {
             am->events++;
             run_in_place(am, ring, header, binding);
-        } else if (!consume_unusual(am, ring, header)) {
-            return;
+            spend_budget(am);
+        } else if (turn_is_over(am) || !consume_unusual(am, ring, header)) {
+            break;
         }
     }
+    end_turn(am);
 }
 
 static unsigned bell_rang(const am_t *am)
@@ -111,6 +113,7 @@ static void poll_network(am_t *am, struct transport *network)
             rings_moved ? (2 * patience | NETWORK_PATIENCE_MIN) & NETWORK_PATIENCE_MAX
                         : patience / 2;
     }
+    end_turn(am);
     progress->seen_at_network_poll = am->received;
     if (progress->network_patience)
         progress->network_polled = ticks_now();
@@ -127,7 +130,9 @@ static void tick(am_t *am, uint64_t now)
 static void finish_poll(am_t *am)
 {
     if (am->attention & ATTEND_LOSSES) {
-        drain_rings(am); /* what a rank sent before it went still counts */
+        /* What a rank sent before it went still counts. */
+        ami_deferred_run(am);
+        drain_rings(am);
         ami_settle_losses(am);
     }
     reset_origin(am);

@@ -82,8 +82,8 @@ int ami_arm(am_t *am)
         take_wake_ups(am);
         am->sleep.roused = false;
     }
-    if (am->unexpected.names)
-        ami_names_generation(am, true);
+    if (am->attention & ATTEND_UNEXPECTED)
+        ami_names_are_due(am, true);
     FOR_EACH_TRANSPORT (am, transport)
         limit_ms = sooner(limit_ms, transport->ops.arm(transport));
     uint64_t header;

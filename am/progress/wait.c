@@ -114,22 +114,41 @@ static int fail_interrupted(const am_t *am)
     return ami_fail(am->progress.interruption.status, "%s", am->progress.interruption.text);
 }
 
+static int refuse_timeout(const char *call, int timeout_ms)
+{
+    return ami_fail(AM_ERR_ARG, "%s: a time-out of %d; -1 means for ever", call, timeout_ms);
+}
+
+static struct wait timed_wait(int timeout_ms, const char *for_what)
+{
+    return (struct wait){
+        .deadline_ns = timeout_ms < 0 ? 0 : now_ns() + (uint64_t)timeout_ms * NS_PER_MS,
+        .open_ended = timeout_ms < 0,
+        .for_what = for_what,
+    };
+}
+
+/* Only a wait that has no end of its own is interrupted. */
+static bool may_wait_on(const am_t *am, const struct wait *wait, unsigned interruptions)
+{
+    return wait->open_ended ? am->progress.interruptions == interruptions
+                            : !wait->started || now_ns() < wait->deadline_ns;
+}
+
 int am_wait(am_t *am, int timeout_ms)
 {
     ENTER_TO_WAIT(am);
     if (timeout_ms < -1)
-        return ami_fail(AM_ERR_ARG, "am_wait: a time-out of %d; -1 means for ever", timeout_ms);
-    struct wait wait = {.open_ended = timeout_ms < 0, .for_what = "a message", .for_events = true};
-    if (timeout_ms >= 0)
-        wait.deadline_ns = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+        return refuse_timeout(__func__, timeout_ms);
+    struct wait wait = timed_wait(timeout_ms, "a message");
+    wait.for_events = true;
     uint64_t reported = am->reported;
     size_t deaths = am->liveness.deaths_polled;
     unsigned interruptions = am->progress.interruptions;
     do
         ami_wait_step(am, &wait);
     while (am->events == reported && am->liveness.death_count == deaths &&
-           (timeout_ms < 0 ? am->progress.interruptions == interruptions
-                           : now_ns() < wait.deadline_ns));
+           may_wait_on(am, &wait, interruptions));
     am->reported = reported; /* whatever other threads or the hook have taken since */
     /* Each thread that was waiting hears of a death, since any may be waiting for that rank. */
     bool told_another = am->liveness.deaths_polled > deaths;
@@ -142,15 +161,21 @@ int am_wait(am_t *am, int timeout_ms)
     return result;
 }
 
-int am_counter_wait(am_t *am, am_counter_t *counter)
+static bool is_news_to(const am_t *am, const am_counter_t *counter, size_t deaths)
 {
-    ENTER_TO_WAIT(am);
+    return am->liveness.death_count > deaths && ami_counts_own_work(counter);
+}
+
+static int wait_for_counter(am_t *am, const char *call, am_counter_t *counter, int timeout_ms)
+{
+    ENTER_AS(am, call, ATTEND_RESERVED | ATTEND_POLLING);
     if (!counter)
-        return ami_fail(AM_ERR_ARG, "am_counter_wait: counter is NULL");
-    struct wait wait = {.open_ended = true,
-                        .for_what = ami_counts_own_work(counter)
-                                        ? "work that it counted with am_counter_add"
-                                        : "the counter's operations"};
+        return ami_fail(AM_ERR_ARG, "%s: counter is NULL", call);
+    if (timeout_ms < -1)
+        return refuse_timeout(call, timeout_ms);
+    struct wait wait = timed_wait(timeout_ms, ami_counts_own_work(counter)
+                                                  ? "work that it counted with am_counter_add"
+                                                  : "the counter's operations");
     struct counter_waiter waiter;
     ami_counter_watch(am, counter, &waiter);
     /*
@@ -159,17 +184,30 @@ int am_counter_wait(am_t *am, am_counter_t *counter)
      */
     size_t deaths = am->threads ? ami_counter_deaths(counter) : am->liveness.deaths_awaited;
     unsigned interruptions = am->progress.interruptions;
-    while (!waiter.dropped && am->progress.interruptions == interruptions &&
-           !(am->liveness.death_count > deaths && ami_counts_own_work(counter)))
+    while (!waiter.dropped && !is_news_to(am, counter, deaths) &&
+           may_wait_on(am, &wait, interruptions))
         ami_wait_step(am, &wait);
     ami_wait_end(am, &wait);
     int status = ami_counter_unwatch(am, &waiter);
     if (waiter.dropped)
         return status;
-    if (am->progress.interruptions != interruptions)
-        return fail_interrupted(am);
-    ami_counter_set_deaths(counter, deaths + 1);
-    return ami_report_death_to_waiter(am, deaths);
+    if (is_news_to(am, counter, deaths)) {
+        ami_counter_set_deaths(counter, deaths + 1);
+        return ami_report_death_to_waiter(am, deaths);
+    }
+    return wait.open_ended ? fail_interrupted(am)
+                           : ami_fail(AM_AGAIN, "%s: the counter is still at %zu after %d ms", call,
+                                      counter->pending, timeout_ms);
+}
+
+int am_counter_wait(am_t *am, am_counter_t *counter)
+{
+    return wait_for_counter(am, __func__, counter, -1);
+}
+
+int am_counter_wait_for(am_t *am, am_counter_t *counter, int timeout_ms)
+{
+    return wait_for_counter(am, __func__, counter, timeout_ms);
 }
 
 int am_set_wait_hook(am_t *am, am_wait_hook_t *hook, void *user)

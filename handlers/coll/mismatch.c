@@ -98,7 +98,8 @@ static void reminder_arrive(am_t *am, const struct fragment *fragment)
 static bool is_blocked(const am_t *am)
 {
     return am->progress.in_open_ended_wait && !am->threads && !am->progress.wait_hook &&
-           !am->unexpected.names && !am->operations.count && !ami_deferred_is_due(am) &&
+           !(am->attention & ATTEND_UNEXPECTED) && !am->operations.count &&
+           !ami_deferred_is_due(am) &&
            !(am->attention & (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS));
 }
 

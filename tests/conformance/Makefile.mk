@@ -18,6 +18,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/habits.h tests/conformance/habits.c \
 	tests/conformance/stream.h tests/conformance/stream.c tests/conformance/cases/cases.h \
 	tests/conformance/cases/atomics.c \
+	tests/conformance/cases/bounded.c \
 	tests/conformance/cases/buffers.c \
 	tests/conformance/cases/collectives.c \
 	tests/conformance/cases/events.c \

@@ -8,6 +8,11 @@ Test(conformance, alone_without_a_launcher)
     CONFORMS(.arguments = LIST("portable"));
 }
 
+Test(conformance, registering_costs_no_more_with_many_held_names)
+{
+    CONFORMS(.arguments = LIST("many_names"));
+}
+
 Test(conformance, shm_on_1_rank)
 {
     CONFORMS(.ranks = 1, .arguments = LIST("core"), .env = SHM);

@@ -125,7 +125,15 @@ static int send_in_place(struct stream *stream, int rank, uint64_t key, size_t s
     return am_commit(stream->am, size);
 }
 
-static int send_copied(struct stream *stream, int rank, uint64_t key, size_t size, bool notify,
+static int send_in_parts(am_t *am, int rank, am_id_t id, unsigned char *data, size_t size,
+                         uint64_t key, unsigned flags)
+{
+    size_t first = mix(key) % (size + 1);
+    struct iovec parts[] = {{data, first}, {NULL, 0}, {data + first, size - first}};
+    return am_sendv(am, rank, id, parts, size ? 3 : (int)(key % 2), flags);
+}
+
+static int send_copied(struct stream *stream, int rank, uint64_t key, size_t size, enum call call,
                        unsigned flags)
 {
     static const char bulk[LANDING_SIZE];
@@ -136,9 +144,14 @@ static int send_copied(struct stream *stream, int rank, uint64_t key, size_t siz
     fill(data, size, key);
     am_id_t id = stream->ids[handler_of(key)];
     size_t bulk_size = 1 + (key >> 8) % (key % 16 ? 100 : LANDING_SIZE);
-    int status = notify ? am_put_notify(stream->am, stream->segment.of[rank], 0, bulk, bulk_size,
-                                        id, data, size, flags, NULL)
-                        : am_send(stream->am, rank, id, data, size, flags);
+    int status;
+    if (call == BY_PUT_NOTIFY)
+        status = am_put_notify(stream->am, stream->segment.of[rank], 0, bulk, bulk_size, id, data,
+                               size, flags, NULL);
+    else if (call == BY_SENDV)
+        status = send_in_parts(stream->am, rank, id, data, size, key, flags);
+    else
+        status = am_send(stream->am, rank, id, data, size, flags);
     fill(data, size, ~key);
     free(block);
     return status;
@@ -158,7 +171,7 @@ int stream_send(struct stream *stream, int rank, enum call call, unsigned flags)
     else if (call == BY_SEND_ZC || call == BY_REGISTERED_ZC)
         status = send_lent(stream, rank, key, size, call == BY_REGISTERED_ZC, flags);
     else
-        status = send_copied(stream, rank, key, size, call == BY_PUT_NOTIFY, flags);
+        status = send_copied(stream, rank, key, size, call, flags);
     if (flags & AM_TRY)
         EQUAL(stream->arrived, arrived);
     if (status == AM_AGAIN && flags & AM_TRY)

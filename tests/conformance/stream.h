@@ -7,7 +7,7 @@
 
 #include "tests/conformance/check.h"
 
-enum call { BY_SEND, BY_RESERVE, BY_SEND_ZC, BY_REGISTERED_ZC, BY_PUT_NOTIFY, CALLS };
+enum call { BY_SEND, BY_RESERVE, BY_SEND_ZC, BY_REGISTERED_ZC, BY_PUT_NOTIFY, BY_SENDV, CALLS };
 
 struct stream;
 typedef size_t stream_size_t(uint64_t number, uint64_t random);

@@ -9,7 +9,8 @@ extern const struct test_case order_cases[], huge_cases[], buffer_cases[], handl
     pressure_cases[], budget_cases[], name_cases[], progress_cases[], phase_cases[], fatal_cases[],
     patience_cases[], minute_cases[], guest_cases[], staged_cases[];
 
-extern const struct test_case waking_cases[], slow_fatal_cases[];
+extern const struct test_case waking_cases[], slow_fatal_cases[], bounded_cases[],
+    many_name_cases[];
 
 /* The rest of the API. */
 extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[], strided_cases[],

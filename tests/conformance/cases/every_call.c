@@ -84,6 +84,7 @@ static void waiting_calls_fail(am_t *am, struct good *good, int status)
     FAILS(am_wait(am, 0), status);
     FAILS(am_flush(am), status);
     FAILS(am_counter_wait(am, &good->counter), status);
+    FAILS(am_counter_wait_for(am, &good->counter, 0), status);
     FAILS(am_barrier(am), status);
     FAILS(am_quiesce(am), status);
     FAILS(am_arm(am, &fd), status);
@@ -109,9 +110,11 @@ static void acting_calls_fail(am_t *am, struct good *good, int status)
         FAILS(am_send(am, 0, good->id, good->in, 8, flags), status);
         FAILS(am_send_zc(am, 0, good->id, good->in, 8, flags, done), status);
         FAILS(am_reserve(am, 0, good->id, 8, flags, &pointer), status);
+        FAILS(am_sendv(am, 0, good->id, &(struct iovec){good->in, 8}, 1, flags), status);
     }
     FAILS(am_msg_keep(am, &(am_msg_t){.count = 1}, &pointer), status);
     FAILS(am_counter_add(am, done, 1), status);
+    FAILS(am_counter_test(am, done), status);
     FAILS(am_quiesce_start(am, NULL, done), status);
     FAILS(am_set_wait_hook(am, NULL, NULL), status);
     FAILS(am_mem_alloc(am, 8, &pointer, &mem), status);
@@ -297,6 +300,13 @@ static void missing_results_and_bad_indices_are_refused(am_t *am)
     FAILS(am_counter_add(am, NULL, 1), AM_ERR_ARG);
     FAILS(am_counter_add(am, &good.counter, LONG_MIN), AM_ERR_ARG);
     FAILS(am_counter_wait(am, NULL), AM_ERR_ARG);
+    FAILS(am_counter_wait_for(am, &good.counter, -2), AM_ERR_ARG);
+    FAILS(am_counter_test(am, NULL), AM_ERR_ARG);
+    struct iovec parts[] = {{good.in, 8}, {good.in, SIZE_MAX - 7}, {NULL, 1}};
+    FAILS(am_sendv(am, 0, good.id, NULL, 1, 0), AM_ERR_ARG);
+    FAILS(am_sendv(am, 0, good.id, parts, -1, 0), AM_ERR_ARG);
+    FAILS(am_sendv(am, 0, good.id, parts, 2, 0), AM_ERR_ARG);
+    FAILS(am_sendv(am, 0, good.id, parts + 2, 1, 0), AM_ERR_ARG);
     FAILS(am_quiesce_start(am, NULL, NULL), AM_ERR_ARG);
     FAILS(am_quiesce_start(am, &good.counter, &good.counter), AM_ERR_ARG);
     FAILS(am_mem_alloc(am, 8, NULL, &mem), AM_ERR_ARG);
