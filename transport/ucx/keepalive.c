@@ -1,5 +1,6 @@
 #include "transport/ucx/keepalive.h"
 
+#include "base/common.h"
 #include "base/error.h"
 
 #include <am/am.h>
@@ -53,7 +54,8 @@ static void add_fork_handlers(void)
 static int open_socket(const union ip_address *ip)
 {
     int fd = socket(ip->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || fd + SPARE_DESCRIPTORS < getdtablesize())
+    size_t limit = (size_t)getdtablesize();
+    if (fd < 0 || (size_t)fd + smaller(8 + limit / 8, SPARE_DESCRIPTORS) < limit)
         return fd;
     close(fd);
     errno = EMFILE;
