@@ -21,15 +21,13 @@
 enum reach { REACH_SELF, REACH_HOST, REACH_ANY, REACHES };
 
 enum capability {
-    /*
-     * A published packet has arrived, the peer maps what allocate returns, and its death is noticed
-     * whether the link is in use or not.
-     */
+    /* A published packet has arrived, and the peer's death is noticed even if the link is idle. */
     LINK_SHARED_MEMORY = 1 << 0,
-    LINK_PASSIVE_RMA = 1 << 1,     /* puts and gets finish without the target's calls */
-    LINK_SYNCHRONOUS_RMA = 1 << 2, /* they finish inside start */
-    LINK_STRIDED_RMA = 1 << 8,     /* such a start also takes a transfer that repeats */
-    LINK_ANY_ADDRESS = 1 << 3,     /* a get may reach memory that the peer never registered */
+    LINK_MAPS_ALLOCATIONS = 1 << 9, /* the peer can map what allocate returns */
+    LINK_PASSIVE_RMA = 1 << 1,      /* puts and gets finish without the target's calls */
+    LINK_SYNCHRONOUS_RMA = 1 << 2,  /* they finish inside start */
+    LINK_STRIDED_RMA = 1 << 8,      /* such a start also takes a transfer that repeats */
+    LINK_ANY_ADDRESS = 1 << 3,      /* a get may reach memory that the peer never registered */
     /* start takes 8-byte atomics, also to one's own rank. They are not atomic against a CPU's. */
     LINK_DEVICE_ATOMICS = 1 << 4,
 };
@@ -266,7 +264,7 @@ static inline int ring_acquire(struct link *link, size_t least, void **buffer, s
 static inline struct link_caps ring_caps(size_t ring_size, unsigned flags)
 {
     return (struct link_caps){ami_ring_packet_max(ring_size), (size_t)16 << 10,
-                              LINK_SHARED_MEMORY | flags};
+                              LINK_SHARED_MEMORY | LINK_MAPS_ALLOCATIONS | flags};
 }
 
 #endif

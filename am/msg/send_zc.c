@@ -30,7 +30,8 @@ static int offer(am_t *am, struct peer *peer, am_id_t id, const char *data, size
         desc.size = mem->key_size;
     }
     operation->offered = (struct span){data, size};
-    bool mapped = peer->link.rank == am->rank || (mem && mem->allocation.size);
+    bool mapped = peer->link.rank == am->rank ||
+                  (mem && mem->allocation.size && link_can(&peer->link, LINK_MAPS_ALLOCATIONS));
     operation->needs_calls =
         is_over_network(peer) ? !link_can(&peer->link, LINK_PASSIVE_RMA) : !mapped;
     return ami_request(am, operation, &desc, 0);

@@ -270,6 +270,36 @@ static void count_tracers_named(am_t *am)
     EQUAL(tracers_named, refused);
 }
 
+static void check_filled(am_t *am, const am_msg_t *msg, void *user)
+{
+    CHECK(msg->size == MIB && is_filled(msg->data, MIB, 1));
+    count_message(am, msg, user);
+}
+
+/* The argument's rank is not dumpable. */
+static void flush_and_stay_away(am_t *am)
+{
+    CHECK(options.arguments[0] && getenv("PMI_RANK"));
+    if (strcmp(getenv("PMI_RANK"), options.arguments[0]) == 0)
+        CHECK(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0);
+    am = join_job(NULL);
+    long arrived = 0;
+    am_id_t id = serve(am, "large", check_filled, &arrived);
+    struct segment segment;
+    segment_open(am, &segment, MIB, ALLOCATED);
+    fill(segment.base, MIB, 1);
+    if (am_rank(am) == 1) {
+        OK(am_send_zc(am, 0, id, segment.base, MIB, 0, NULL));
+        OK(am_flush(am));
+        await_mark("arrived", NULL);
+    } else {
+        WAIT_UNTIL(am, arrived);
+        leave_mark("arrived");
+    }
+    segment_close(am, &segment);
+    OK(am_finalize(am));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -280,6 +310,7 @@ int main(int argc, char **argv)
         CASE(share_with_all_and_use_neighbours),
         CASE(large_memory_is_in_huge_pages, .settings = "ring_size=2M"),
         CASE(count_tracers_named, .traits = OWN_INIT),
+        CASE(flush_and_stay_away, .traits = OWN_INIT),
         END_OF_CASES,
     };
     (void)argc;

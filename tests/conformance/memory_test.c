@@ -1,5 +1,6 @@
 /* Regions and remotes against the system's limits. memory.c has the ranks' checks. */
 #include "tests/conformance/launch.h"
+#include "tests/support/namespaces.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,7 @@ Test(memory, sharing_opens_no_link)
 {
     need_ucx_transport();
     assert_status(
-        RUN(.argv = LIST("prlimit", "--nofile=96", RANKS, "share_with_all_and_use_neighbours"),
+        RUN(.argv = LIST("prlimit", "--nofile=64", RANKS, "share_with_all_and_use_neighbours"),
             .ranks = 32, .env = LIST(LOOPBACK_TCP_SETTINGS, "AM_CONNECT_LIMIT=4")),
         0);
 }
@@ -74,6 +75,37 @@ Test(memory, a_tracer_is_named_only_if_the_kernel_refuses_to_copy)
 {
     assert_status(RUN(.argv = LIST(RANKS, "count_tracers_named", "0"), .ranks = 3, .env = SHM), 0);
     assert_status(RUN(.argv = LIST(RANKS, "count_tracers_named", "1"), .ranks = 3, .env = SHM), 0);
+}
+
+/* The kernel lets none of them open, map or copy another's memory. */
+Test(memory, ranks_in_user_namespaces_of_their_own_share_rings)
+{
+    need_containers();
+    CONFORMS(.ranks = 3, .env = SHM,
+             .launcher = LIST(built("amrun"), "-n", "3", "unshare", "--map-root-user"),
+             .arguments = LIST("--scale", "10", "put_and_get_between_all_kinds_of_memory",
+                               "notification_follows_its_bytes",
+                               "random_shapes_move_their_blocks_and_nothing_else",
+                               "a_peers_stale_key_is_refused", "atomics"));
+}
+
+static void flushes_beside(const char *script, const char *undumpable_rank)
+{
+    assert_status(
+        RUN(.argv = LIST("unshare", "--map-user=1", "--map-group=1", built("amrun"), "-n", "2",
+                         "sh", "-c", script, "sh", RANKS, "flush_and_stay_away", undumpable_rank),
+            .env = SHM, .directory = in_temp("")),
+        0);
+    cr_assert(unlink(in_temp("arrived")) == 0);
+}
+
+Test(memory, what_is_flushed_arrives_though_one_rank_hides_its_memory)
+{
+    need_containers();
+    flushes_beside("test $PMI_RANK = 0 && exec unshare --map-root-user \"$@\"; exec \"$@\"", "-1");
+    flushes_beside("test $PMI_RANK = 1 && exec unshare --map-root-user \"$@\"; exec \"$@\"", "-1");
+    flushes_beside("exec \"$@\"", "0");
+    flushes_beside("exec \"$@\"", "1");
 }
 
 Test(memory, permissions_are_found_without_the_query_of_newer_kernels)

@@ -42,15 +42,14 @@ int ami_shm_cma_probe(struct shm *shm)
     const struct neighbour *next = &shm->neighbours[(shm->index + 1) % shm->count];
     if (!env->settings->cma)
         return AM_OK;
-    struct span address;
-    int status = env->locate(env->core, next->link->rank, &address);
-    if (status != AM_OK || address.size != sizeof(struct shared_file))
+    const struct shm_address *address;
+    int status = ami_shm_locate(next, &address);
+    if (status != AM_OK || !ami_shm_is_open_to(address, &shm->address))
         return status;
     char byte;
-    pid_t pid = ((const struct shared_file *)address.data)->pid;
     struct transfer probe = read_of_byte(&byte, 0);
     /* The kernel checks the permission before the address. */
-    if (copy_once(pid, &probe, 0) < 0 && errno == EPERM)
+    if (copy_once(address->segment.pid, &probe, 0) < 0 && errno == EPERM)
         atomic_store(&next->mailbox->cma_refused, true);
     return AM_OK;
 }
@@ -59,12 +58,16 @@ int ami_shm_cma_probe(struct shm *shm)
  * Under Yama, naming the launcher admits its other children. A process can name only one tracer and
  * cannot ask which, so a permission that already works, such as MPI's, must be left alone.
  */
-void ami_shm_cma_permit(struct shm *shm)
+void ami_shm_settle_access(struct shm *shm)
 {
-    if (!shm->cma_settled && shm->transport.env->settings->cma &&
-        atomic_load(&shm->mailbox->cma_refused) && getppid() > 1)
+    if (shm->settled)
+        return;
+    shm->settled = true;
+    if (atomic_load(&shm->neighbours[0].mailbox->has_hidden_ranks))
+        shm->transport.caps.flags &= ~(unsigned)(LINK_ANY_ADDRESS | LINK_MAPS_ALLOCATIONS);
+    if (shm->transport.env->settings->cma && atomic_load(&shm->mailbox->cma_refused) &&
+        getppid() > 1)
         prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
-    shm->cma_settled = true;
 }
 
 static int copy_across(struct neighbour *neighbour, const struct transfer *transfer)

@@ -7,18 +7,12 @@
 
 #include "base/clock.h"
 
-#include <string.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
-
-#include <sys/un.h>
-#include <unistd.h>
 
 #define STORES_LIKELY_LANDED_NS 1500
 #define STORES_LANDED_MS 1
 #define LIVENESS_SLEEP_MS 100
 #define DATAGRAMS_PER_DRAIN 64
-#define SOCKET_NAME_SIZE 6 /* what autobind gives: a zero and five hexadecimal digits */
 
 bool ami_shm_watch(const struct shm *shm, int fd, struct neighbour *neighbour)
 {
@@ -36,9 +30,7 @@ int ami_shm_doorbell_open(struct shm *shm)
         getsockname(shm->socket_fd, (struct sockaddr *)&name, &size) != 0 ||
         !ami_shm_watch(shm, shm->socket_fd, NULL))
         return ami_fail_errno("shm: creating the wake-up socket");
-    memcpy(shm->mailbox->socket_name, name.sun_path, SOCKET_NAME_SIZE);
-    shm->transport.env->rings->bell = &shm->mailbox->bell;
-
+    memcpy(shm->address.socket_name, name.sun_path, SOCKET_NAME_SIZE);
     return AM_OK;
 }
 
@@ -55,11 +47,10 @@ static void ring_bell(const struct neighbour *neighbour)
     atomic_store(&mailbox->bell, 1);
     if (!atomic_load(&mailbox->sleeping) || !atomic_exchange(&mailbox->sleeping, 0))
         return;
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
-    memcpy(name.sun_path, mailbox->socket_name, SOCKET_NAME_SIZE);
+    struct sockaddr_un name;
+    socklen_t size = socket_address(mailbox->socket_name, &name);
     /* If this fails, the neighbour is dead, or awake, or its sleep runs out. */
-    sendto(neighbour->shm->socket_fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name,
-           sizeof name.sun_family + SOCKET_NAME_SIZE);
+    sendto(neighbour->shm->socket_fd, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&name, size);
 }
 
 void ami_shm_alert_reader(struct ring_writer *writer)

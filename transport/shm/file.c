@@ -81,8 +81,7 @@ int ami_shm_file_open(const struct shared_file *file, int rank, int *fd)
                         file->pid);
     errno = error;
     if (errno == EACCES || errno == EPERM)
-        return ami_fail(AM_ERR_CONFIG,
-                        "shm: cannot open %s: %m; ranks must run as one user and be dumpable",
+        return ami_fail(AM_ERR_CONFIG, "shm: cannot open %s: %m; a security module may forbid it",
                         path);
     return ami_fail_errno("shm: opening a peer's memory");
 }

@@ -58,7 +58,7 @@ int ami_shm_register_memory(struct transport *transport, const struct region *re
         if (status != AM_OK)
             return status;
     }
-    ami_shm_cma_permit(shm);
+    ami_shm_settle_access(shm);
     _Atomic uint64_t *guard = &shm->guard_blocks[index / GUARDS_IN_BLOCK][index % GUARDS_IN_BLOCK];
     atomic_store(guard, region->number);
     *registration = guard;

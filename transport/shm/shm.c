@@ -38,13 +38,15 @@ static int shm_open_transport(struct transport *transport)
     struct shm *shm = (struct shm *)transport;
 
     shm->segment_fd = shm->guards_fd = shm->socket_fd = -1;
-    transport->address = (struct span){&shm->segment, sizeof shm->segment};
-
+    transport->address = (struct span){&shm->address, sizeof shm->address};
+    ami_shm_find_credentials(&shm->address);
     snprintf(transport->detail, sizeof transport->detail, "rings in memfd memory");
     transport->fd = epoll_create1(EPOLL_CLOEXEC);
     if (transport->fd < 0)
         return ami_fail_errno("shm: epoll_create1");
-    return ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->segment);
+    int status = ami_shm_doorbell_open(shm);
+    return status < 0 ? status
+                      : ami_shm_file_create("libam-rings", &shm->segment_fd, &shm->address.segment);
 }
 
 static int list_neighbours(struct shm *shm, size_t count)
@@ -86,24 +88,13 @@ static uint64_t ring_offset(const struct shm *shm, size_t reader, size_t writer)
            (reader * shm->count + writer) * shm->ring_size;
 }
 
-static int open_first_ranks_segment(struct shm *shm)
-{
-    int first = shm->neighbours[0].link->rank;
-    struct span address;
-    int status = shm->transport.env->locate(shm->transport.env->core, first, &address);
-    if (status == AM_OK && address.size != sizeof(struct shared_file))
-        return ami_fail(AM_ERR_CONFIG, "shm: rank %d sent a malformed address", first);
-    close_if_open(&shm->segment_fd);
-    return status < 0 ? status : ami_shm_file_open(address.data, first, &shm->segment_fd);
-}
-
 static int map_segment(struct shm *shm)
 {
     size_t bits_size = round_up(shm->count, 64) / 64 * sizeof *shm->mailbox->bits;
     size_t mailbox_size = round_up(sizeof(struct mailbox) + bits_size, 2 * (size_t)RING_LINE);
     size_t inbound_size = shm->count * shm->ring_size;
     shm->mailboxes_size = round_up(shm->count * mailbox_size, (size_t)getpagesize());
-    int status = shm->index > 0 ? open_first_ranks_segment(shm) : AM_OK;
+    int status = shm->index > 0 ? ami_shm_fetch_segment(shm) : ami_shm_hand_out_segment(shm);
     if (status == AM_OK)
         status = ami_shm_file_reserve(shm->segment_fd, 0, shm->mailboxes_size);
     /* The last page too: a limit on file sizes should fail here, not at some later send. */
@@ -141,9 +132,12 @@ static int shm_join(struct transport *transport, int link_count)
     status = map_segment(shm);
     if (status == AM_OK)
         status = ami_shm_file_create("libam-guards", &shm->guards_fd, &shm->mailbox->heap);
-    if (status == AM_OK)
-        status = ami_shm_doorbell_open(shm);
-    return status == AM_OK ? ami_shm_cma_probe(shm) : status;
+    if (status != AM_OK)
+        return status;
+    memcpy(shm->mailbox->socket_name, shm->address.socket_name, SOCKET_NAME_SIZE);
+    transport->env->rings->bell = &shm->mailbox->bell;
+    atomic_store(&shm->mailbox->has_hidden_ranks, shm->has_hidden_ranks);
+    return ami_shm_cma_probe(shm);
 }
 
 static int shm_connect(struct link *link)
@@ -152,7 +146,7 @@ static int shm_connect(struct link *link)
     size_t reader = (size_t)((struct neighbour *)link->context - shm->neighbours);
     uint64_t offset = ring_offset(shm, reader, shm->index);
     void *memory;
-    ami_shm_cma_permit(shm);
+    ami_shm_settle_access(shm);
     int status = ami_map_pages(shm->segment_fd, offset, shm->ring_size, &memory);
     if (status != AM_OK)
         return status;

@@ -1,6 +1,6 @@
 /*
  * Shared memory between the ranks of a host. One memfd, made by the first of them, holds a mailbox
- * per rank and a ring per pair. Peers open it through /proc, which admits only the same user.
+ * per rank and a ring per pair. handover.c says how the others get it.
  */
 #ifndef TRANSPORT_SHM_SHM_H
 #define TRANSPORT_SHM_SHM_H
@@ -8,12 +8,24 @@
 #include "base/pages.h"
 #include "transport/transport.h"
 
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
+
+#define SOCKET_NAME_SIZE 6 /* what autobind gives: a zero and five hexadecimal digits */
 
 /* A memfd as another process finds it. The inode tells it from a later use of the numbers. */
 struct shared_file {
     int32_t pid, fd;
     uint64_t inode;
+};
+
+struct shm_address {
+    struct shared_file segment; /* only the first rank's is used */
+    uint64_t user_namespace;
+    uint32_t user, dumpable;
+    char socket_name[8]; /* abstract, as the kernel chose it */
 };
 
 struct mailbox {
@@ -22,9 +34,10 @@ struct mailbox {
     _Atomic uint32_t presence;
     /* The host's, in the first mailbox. */
     _Atomic uint64_t searched_ns; /* when a rank last looked for the dead in /proc */
+    _Atomic uint32_t has_hidden_ranks;
     /* The owner writes these two in join, and others read them once all have joined. */
     struct shared_file heap;
-    char socket_name[8];          /* abstract, as the kernel chose it */
+    char socket_name[8];
     _Atomic uint32_t cma_refused; /* to a neighbour that tried it in join */
     /* The neighbour's region that the owner is having the kernel copy: see cma.c. */
     _Alignas(RING_LINE) _Atomic uint64_t copying;
@@ -68,13 +81,14 @@ struct place {
 struct shm {
     struct transport transport;
 
-    struct shared_file segment; /* the address; only the first rank's is looked up */
+    struct shm_address address;
     int segment_fd, guards_fd, socket_fd;
     struct heap heap;
     _Atomic uint64_t **guard_blocks;
     size_t guard_block_count;
-    void *views; /* a tree of what this rank has mapped of its neighbours' files */
-    bool cma_settled;
+    void *views;           /* a tree of what this rank has mapped of its neighbours' files */
+    bool has_hidden_ranks; /* they cannot map or copy each other's memory */
+    bool settled;
 
     struct neighbour *neighbours; /* this rank included, at index */
     size_t count, index;
@@ -93,6 +107,13 @@ static inline void close_if_open(int *fd)
     *fd = -1;
 }
 
+static inline socklen_t socket_address(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, name, SOCKET_NAME_SIZE);
+    return sizeof address->sun_family + SOCKET_NAME_SIZE;
+}
+
 static inline int fail_released(const struct neighbour *owner)
 {
     return ami_fail(AM_ERR_ARG, "the key is stale; rank %d has released its memory",
@@ -107,6 +128,15 @@ bool ami_shm_file_vanished(const struct shared_file *file);
 int ami_shm_file_reserve(int fd, uint64_t offset, size_t size);
 /* The same for a range that is mapped at base, in huge pages where they fit and can be had. */
 int ami_shm_file_populate(int fd, uint64_t offset, size_t size, char *base);
+
+/* handover.c */
+void ami_shm_find_credentials(struct shm_address *address);
+/* Whether the kernel lets each open the other's files. */
+bool ami_shm_is_open_to(const struct shm_address *one, const struct shm_address *other);
+int ami_shm_locate(const struct neighbour *neighbour, const struct shm_address **address);
+/* In join: the first rank calls one, and the others call the other. */
+int ami_shm_hand_out_segment(struct shm *shm);
+int ami_shm_fetch_segment(struct shm *shm);
 
 /* liveness.c */
 void ami_shm_tick(struct transport *transport, uint64_t now);
@@ -133,8 +163,8 @@ void ami_shm_heap_close(struct shm *shm);
 /* cma.c */
 /* In join: finds out whether the next rank's process lets this one copy, and tells it. */
 int ami_shm_cma_probe(struct shm *shm);
-/* After join, and before a neighbour can learn an address: lets neighbours copy, if need be. */
-void ami_shm_cma_permit(struct shm *shm);
+/* Before a neighbour can learn an address: acts on what the ranks have found out in join. */
+void ami_shm_settle_access(struct shm *shm);
 bool ami_shm_cma_works(struct neighbour *neighbour, uint64_t address);
 /* Returns as start does. The guard is the region's, or NULL for memory that is not registered. */
 int ami_shm_cma_copy(struct neighbour *neighbour, const _Atomic uint64_t *guard,
