@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -48,9 +49,16 @@ int report_print(json_t *results, bool as_json)
     return EXIT_RUN_FAILED;
 }
 
+/* The raw terminal that amrun puts before a file is no screen. */
+static bool errors_reach_a_screen(void)
+{
+    struct termios modes;
+    return tcgetattr(STDERR_FILENO, &modes) == 0 && modes.c_oflag & OPOST;
+}
+
 void report_progress(const char *format, ...)
 {
-    if (!isatty(STDERR_FILENO))
+    if (!errors_reach_a_screen())
         return;
     va_list arguments;
     va_start(arguments, format);
@@ -61,7 +69,7 @@ void report_progress(const char *format, ...)
 
 void report_progress_end(void)
 {
-    if (isatty(STDERR_FILENO))
+    if (errors_reach_a_screen())
         fputs(ERASE_LINE, stderr);
 }
 

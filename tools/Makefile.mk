@@ -9,7 +9,8 @@ amrun_SOURCES = \
 	tools/amrun/options.c tools/amrun/options.h \
 	tools/amrun/output.c tools/amrun/output.h \
 	tools/amrun/server.c tools/amrun/server.h \
-	tools/amrun/spawn.c tools/amrun/spawn.h
+	tools/amrun/spawn.c tools/amrun/spawn.h \
+	tools/amrun/terminal.c tools/amrun/terminal.h
 amrun_CPPFLAGS = $(COMMAND_CPPFLAGS) $(HWLOC_CFLAGS)
 amrun_LDADD = cli/libcli.la $(HWLOC_LIBS)
 

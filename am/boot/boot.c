@@ -1,6 +1,7 @@
 /* Chooses the launcher, and keeps its connection for the life of the process. */
 #include "am/boot/boot.h"
 
+#include "am/boot/ancestry.h"
 #include "am/boot/launcher.h"
 #include "am/boot/pmi_wire.h"
 
@@ -59,6 +60,33 @@ static const struct launcher *detect_launcher(void)
     return getenv("PMI_FD") ? &ami_pmi1 : NULL;
 }
 
+static bool is_only_rank(void)
+{
+    const char *rank = getenv(getenv("PMI_FD") ? "PMI_RANK" : "PMIX_RANK");
+    return pmi_parse_int(rank, -1) == 0 && check_really_alone() == AM_OK;
+}
+
+enum { JOIN, RUN_ALONE };
+
+/* A program that a rank started, as by system(), must not take that rank's place. */
+static int decide_whether_to_join(const struct launcher *launcher)
+{
+    if (atomic_load_explicit(&connection.owner, memory_order_relaxed))
+        return JOIN;
+    pid_t ancestor = ami_find_parallel_ancestor();
+    if (!ancestor)
+        return JOIN;
+    if (launcher->is_taken() || is_only_rank())
+        return RUN_ALONE;
+    if (getenv("LD_PRELOAD")) /* a profiler brings MPI into every shell */
+        return JOIN;
+    return ami_fail(AM_ERR_CONFIG,
+                    "this program was started by process %d, which uses libam or MPI and so is the "
+                    "launcher's rank; start it with 'amrun -n 1' to run it alone, or by exec to "
+                    "make it the rank",
+                    (int)ancestor);
+}
+
 static int join_launcher(const struct launcher *launcher, struct boot *boot)
 {
     pid_t owner = 0, self = getpid();
@@ -91,13 +119,14 @@ int ami_boot_open(const struct caller_boot *caller, size_t timeout_s, struct boo
 {
     static const struct caller_boot alone = {0, 1, allgather_alone, NULL};
     const struct launcher *launcher = caller->allgather ? NULL : detect_launcher();
-    if (launcher) {
+    int decision = launcher ? decide_whether_to_join(launcher) : RUN_ALONE;
+    if (decision != RUN_ALONE) {
         *boot = (struct boot){.timeout_s = timeout_s, .by_launcher = true};
-        return join_launcher(launcher, boot);
+        return decision == JOIN ? join_launcher(launcher, boot) : decision;
     }
     caller = caller->allgather ? caller : &alone;
     *boot = (struct boot){caller->rank, caller->size, .caller = *caller};
-    return caller == &alone ? check_really_alone() : AM_OK;
+    return caller == &alone && !launcher ? check_really_alone() : AM_OK;
 }
 
 unsigned ami_launcher_next_round(void)
@@ -123,9 +152,29 @@ int ami_launcher_get(int rank, unsigned key, void *value, size_t size)
     return status;
 }
 
+bool ami_launcher_has_small_job(void)
+{
+    pthread_mutex_lock(&connection.lock);
+    bool small = connection.size <= connection.launcher->small_job;
+    pthread_mutex_unlock(&connection.lock);
+    return small;
+}
+
+static void report_users(void)
+{
+    if (atomic_load_explicit(&connection.owner, memory_order_relaxed) != getpid())
+        return;
+    pthread_mutex_lock(&connection.lock);
+    if (connection.launcher && connection.launcher->set_needed)
+        connection.launcher->set_needed(
+            atomic_load_explicit(&connection.users, memory_order_relaxed) > 0);
+    pthread_mutex_unlock(&connection.lock);
+}
+
 void ami_boot_count_users(int change)
 {
     atomic_fetch_add_explicit(&connection.users, change, memory_order_relaxed);
+    report_users();
 }
 
 /* A process that exits with a live am_t stays silent, so that its launcher ends the job. */

@@ -1,7 +1,7 @@
 /*
- * Every process posts a card: its status, and its note or the start of it. Under a launcher, the
- * first process alone reads all the cards and posts the verdict, so the job's requests grow only
- * as its size does. With an allgather, each process has the cards and judges for itself.
+ * Every process posts a card: its status, and its note or the start of it. In a small job, or with
+ * an allgather, each reads all the cards and judges for itself. In a large one the first process
+ * alone does, and posts the verdict, so that the job's requests grow only as its size does.
  */
 #include "am/boot/boot.h"
 #include "am/boot/launcher.h"
@@ -83,8 +83,11 @@ static int exchange_by_launcher(struct boot *boot, const struct card *card, cons
         status = ami_launcher_put(key_of(boot, KEY_CARD), card, sizeof *card, &boot->timeout_s);
     if (status < 0)
         return status;
-    if (boot->rank == 0)
+    bool all_judge = ami_launcher_has_small_job();
+    if (all_judge || boot->rank == 0)
         *verdict = judge(boot);
+    if (all_judge)
+        return AM_OK;
     status = ami_launcher_put(key_of(boot, KEY_VERDICT), verdict,
                               boot->rank == 0 ? sizeof *verdict : 0, &boot->timeout_s);
     if (status < 0 || boot->rank == 0)

@@ -8,13 +8,19 @@
 #include <stdbool.h>
 
 struct launcher {
+    /* Before connect: whether another process has surely joined as this rank. */
+    bool (*is_taken)(void);
     int (*connect)(int *rank, int *size);
     /* A process puts each key once. All can get the value after the next fence. */
     int (*put)(unsigned key, const void *value, size_t size);
     /* Waits for every process, for at most timeout_s unless that is 0. */
     int (*fence)(size_t timeout_s);
     int (*get)(int rank, unsigned key, void *value, size_t size);
+    /* Optional: says whether the job would suffer if this process exited now. */
+    void (*set_needed)(bool needed);
     void (*finalize)(void);
+    /* Up to this many processes, it costs less for each to get every value than to fence again. */
+    int small_job;
 };
 
 extern const struct launcher ami_pmi1;
@@ -26,6 +32,7 @@ bool ami_pmi1_is_offered(void);
 /* Puts the value unless its size is 0, and if fence_s is given, fences with that time-out. */
 int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s);
 int ami_launcher_get(int rank, unsigned key, void *value, size_t size);
+bool ami_launcher_has_small_job(void);
 /* Counts up through the life of the process, since a launcher takes each key only once. */
 unsigned ami_launcher_next_round(void);
 

@@ -29,6 +29,7 @@ static struct {
     size_t timeout_s; /* for each answer; 0 is for ever */
     uint64_t deadline_ns;
     int rank;
+    bool takes_needed;
     size_t chunk_size;
     char store[PMI_NAME_MAX + 1];
     char reply[PMI_LINE_MAX];
@@ -147,6 +148,14 @@ __attribute__((format(printf, 2, 3))) static int request(const char *reply, cons
     return status < 0 ? status : receive_reply(reply);
 }
 
+/* If this is lost, the "finalize" at exit makes up for it. */
+static void pmi1_set_needed(bool needed)
+{
+    const char *line = needed ? "cmd=needed value=1\n" : "cmd=needed value=0\n";
+    if (pmi.takes_needed && socket_inode(pmi.fd) == pmi.inode)
+        send(pmi.fd, line, strlen(line), MSG_NOSIGNAL);
+}
+
 static int greet(void)
 {
     int status = request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
@@ -162,7 +171,15 @@ static int greet(void)
     status = request("my_kvsname", "cmd=get_my_kvsname\n");
     if (status == AM_OK && !pmi_field(pmi.reply, "kvsname", pmi.store, sizeof pmi.store))
         return lose_connection("it gave no usable kvsname");
+    pmi.takes_needed = status == AM_OK && pmi_int_field(pmi.reply, "needed", 0);
+    pmi1_set_needed(false);
     return status;
+}
+
+/* A process that joins keeps the descriptor from the programs that it starts. */
+static bool pmi1_is_taken(void)
+{
+    return !ami_pmi1_is_offered();
 }
 
 static int pmi1_connect(int *rank, int *size)
@@ -261,4 +278,13 @@ static void pmi1_finalize(void)
     request("finalize_ack", "cmd=finalize\n");
 }
 
-const struct launcher ami_pmi1 = {pmi1_connect, pmi1_put, pmi1_fence, pmi1_get, pmi1_finalize};
+const struct launcher ami_pmi1 = {
+    .is_taken = pmi1_is_taken,
+    .connect = pmi1_connect,
+    .put = pmi1_put,
+    .fence = pmi1_fence,
+    .get = pmi1_get,
+    .set_needed = pmi1_set_needed,
+    .finalize = pmi1_finalize,
+    .small_job = 8, /* each get is a round trip to the launcher */
+};

@@ -1,6 +1,8 @@
 /*
  * PMI-1's lines, "cmd=NAME key=value ...\n", as both the library and amrun read them.
- * When a rank has gone, amrun answers a barrier with "rc=-1 gone=RANK".
+ * When a rank has gone, amrun answers a barrier with "rc=-1 gone=RANK". Its kvsname comes with
+ * "needed=1": it takes "cmd=needed value=0|1", which says whether the process has a live am_t and
+ * has no answer. So amrun knows who finalized, even of programs that end with _exit or exec.
  */
 #ifndef AM_BOOT_PMI_WIRE_H
 #define AM_BOOT_PMI_WIRE_H

@@ -13,7 +13,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
+#include <unistd.h>
 
 #define PMIX_CALLS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
 #define DECLARE(name) __typeof__(PMIx_##name) *(name);
@@ -67,6 +70,47 @@ static pmix_status_t learn_job_size(int *size)
     return PMIX_SUCCESS;
 }
 
+/* A namespace's name is unique only for its server, so the server's addresses count too. */
+static uint64_t hash_identity(void)
+{
+    static const char *const parts[] = {"PMIX_RANK=", "PMIX_NAMESPACE=", "PMIX_SERVER_URI"};
+    uint64_t sum = 0;
+    for (char **variable = environ; *variable; variable++) {
+        uint64_t hash = 0xcbf29ce484222325U; /* FNV-1a */
+        for (const char *at = *variable; *at; at++)
+            hash = (hash ^ (unsigned char)*at) * 0x100000001b3U;
+        for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+            sum += strncmp(*variable, parts[i], strlen(parts[i])) == 0 ? hash : 0;
+    }
+    return sum;
+}
+
+/*
+ * A server admits any number of processes as one rank, and then waits for ever in a fence. So the
+ * first binds an abstract name for the rank. Returns that socket, or -1 and EADDRINUSE to others.
+ */
+static int claim_rank(void)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "libam-rank-%016llx",
+             (unsigned long long)hash_identity());
+    int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (claim < 0 || bind(claim, (const struct sockaddr *)&name, sizeof name) == 0)
+        return claim;
+    int cause = errno;
+    close(claim);
+    errno = cause;
+    return -1;
+}
+
+static bool pmix_is_taken(void)
+{
+    int claim = claim_rank();
+    if (claim >= 0)
+        close(claim);
+    return claim < 0 && errno == EADDRINUSE;
+}
+
 static int pmix_connect(int *rank, int *size)
 {
     /* PMIx counts a failed start as a start, and would report success the next time. */
@@ -75,6 +119,11 @@ static int pmix_connect(int *rank, int *size)
     if (status < 0)
         return ami_fail(status, "started by a PMIx launcher, but %s, or use 'srun --mpi=pmi2'",
                         am_last_error());
+    static int claim = -1; /* kept for the life of the process */
+    if (claim < 0 && (claim = claim_rank()) < 0 && errno == EADDRINUSE)
+        return ami_fail(AM_ERR_CONFIG,
+                        "another process has joined as this rank, and this one only inherited its "
+                        "PMIX_RANK; start it with 'amrun -n 1' to run it alone");
     if (result == PMIX_SUCCESS)
         result = init_with_signals_blocked();
     if (result == PMIX_SUCCESS)
@@ -166,4 +215,12 @@ static void pmix_finalize(void)
         pmix.Finalize(NULL, 0);
 }
 
-const struct launcher ami_pmix = {pmix_connect, pmix_put, pmix_fence, pmix_get, pmix_finalize};
+const struct launcher ami_pmix = {
+    .is_taken = pmix_is_taken,
+    .connect = pmix_connect,
+    .put = pmix_put,
+    .fence = pmix_fence,
+    .get = pmix_get,
+    .finalize = pmix_finalize,
+    .small_job = 64, /* a fence leaves every value on this host */
+};

@@ -12,4 +12,9 @@ static int refuse(int *rank, int *size)
         "mpiexec.hydra, amrun or am_init_mpi");
 }
 
-const struct launcher ami_pmix = {.connect = refuse};
+static bool never(void)
+{
+    return false;
+}
+
+const struct launcher ami_pmix = {.is_taken = never, .connect = refuse};

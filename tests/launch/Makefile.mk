@@ -10,8 +10,12 @@ EXTRA_DIST += tests/launch/cluster.sh tests/launch/slurm.sh tests/launch/with_mp
 check_PROGRAMS += tests/launch/joiner tests/launch/gatherer tests/launch/gatherer_without_pmix
 tests_launch_joiner_LDADD = libam.la
 
+check_PROGRAMS += tests/launch/plugin_host
+tests_launch_plugin_host_LDADD = -ldl
+
 # Programs that call below the public API compile what they need of the library.
-GATHERER_FILES = tests/launch/gatherer.c am/boot/boot.c am/boot/exchange.c am/boot/pmi1.c \
+GATHERER_FILES = tests/launch/gatherer.c am/boot/ancestry.c \
+	am/boot/boot.c am/boot/exchange.c am/boot/pmi1.c \
 	base/error.c
 tests_launch_gatherer_without_pmix_SOURCES = $(GATHERER_FILES) am/boot/pmix_absent.c
 tests_launch_gatherer_without_pmix_CPPFLAGS = $(AM_CPPFLAGS)

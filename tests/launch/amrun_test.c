@@ -69,6 +69,30 @@ Test(amrun, keeps_the_order_of_merged_streams)
     cr_assert_str_eq(outcome.out, "a\nb\nc\n");
 }
 
+Test(amrun, keeps_the_lines_that_a_rank_printed_before_it_crashed)
+{
+    const char *const *jobs = LIST("-n 1 \"$1\" crash | cat", "-n 2 \"$1\" crash 2>&1 | cat",
+                                   "-n 2 \"$1\" crash >log; cat log");
+    for (; *jobs; jobs++) {
+        struct outcome outcome =
+            RUN(.argv = LIST("sh", "-c", text("\"$0\" %s", *jobs), built("amrun"), joiner()),
+                .directory = in_temp(""));
+        assert_contains(outcome.out, "last words of 0\n");
+    }
+}
+
+Test(amrun, passes_every_byte_unchanged_and_no_escapes_of_its_own)
+{
+    const char *sum = RUN(.shell = text("cksum <'%s'", built("amrun"))).out;
+    cr_assert_str_eq(in_shell("\"$0\" -n 1 cat \"$0\" | cksum").out, sum);
+    cr_assert_str_eq(in_shell("\"$0\" -n 1 --no-terminal gzip -c \"$0\" | gunzip | cksum").out,
+                     sum);
+    cr_assert_str_eq(in_shell("TERM=xterm \"$0\" -n 1 printenv TERM").out, "dumb\n");
+    struct outcome log = in_shell(text("\"$0\" -n 2 '%s' --scale 6 2>&1", built("am-bfs")));
+    assert_status(log, 0);
+    cr_assert(!strpbrk(log.out, "\r\033"), "%s", log.out);
+}
+
 Test(amrun, shows_a_prompt_before_its_line_ends)
 {
     struct process job = START(.shell = "printf 'Size? '; exec sleep 100", .ranks = 2);
@@ -81,6 +105,8 @@ Test(amrun, shows_a_prompt_before_its_line_ends)
 Test(amrun, ends_when_its_reader_leaves_or_its_disk_is_full)
 {
     assert_status(in_shell("\"$0\" -n 2 yes | head -n 1"), 128 + SIGPIPE);
+    assert_status(in_shell("\"$0\" -n 1 sh -c 'while :; do echo y; done' | head -n 1"),
+                  128 + SIGPIPE);
     struct outcome full = in_shell("\"$0\" -n 2 echo hello >/dev/full");
     assert_status(full, 1);
     assert_contains(full.err, "No space left");
@@ -233,6 +259,9 @@ Test(amrun, serves_plain_pmi)
 
     outcome = speak_pmi(2, "test $PMI_RANK = 0 || exit 0; ask cmd=barrier_in");
     cr_assert_str_eq(outcome.out, "cmd=barrier_out rc=-1 gone=1\n");
+
+    assert_status(speak_pmi(2, "ask cmd=init; ask cmd=barrier_in"), 1);
+    assert_status(speak_pmi(2, "ask cmd=init; ask cmd=barrier_in; ask cmd=finalize"), 0);
 
     outcome = speak_pmi(2, "test $PMI_RANK = 0 || ask 'cmd=abort exitcode=9'; exec sleep 100");
     assert_status(outcome, 9);

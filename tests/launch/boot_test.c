@@ -47,6 +47,26 @@ static void check_desertion_ends_job(const char *launcher)
     assert_contains(outcome.out, "joined as 1 of 3");
 }
 
+Test(boot, amrun_ends_a_job_whose_rank_did_not_finalize)
+{
+    struct outcome outcome = RUN(.argv = LIST(joiner(), "desert"), .ranks = 3, .limit = 20);
+    assert_status(outcome, 1);
+    cr_assert_str_eq(outcome.err, "amrun: rank 1 exited with status 0 without calling am_finalize "
+                                  "or MPI_Finalize\n");
+    for (int ranks = 1; ranks <= 2; ranks++) {
+        outcome = RUN(.argv = LIST(joiner(), "desert-second-time"), .ranks = ranks,
+                      .keep_going = ranks == 2);
+        assert_status(outcome, 1);
+        assert_contains(outcome.err, "without calling am_finalize");
+    }
+}
+
+Test(boot, amrun_blames_no_rank_that_finalized_or_failed_to_start)
+{
+    assert_joined(RUN(.argv = LIST(joiner(), "skip-destructors"), .ranks = 2), 2, 3);
+    assert_status(RUN(.shell = text("AM_TRANSPORT=usx '%s' || true", joiner()), .ranks = 2), 0);
+}
+
 Test(boot, hydra_ends_a_job_whose_rank_did_not_finalize)
 {
     need_program(HYDRA);
@@ -58,6 +78,74 @@ Test(boot, open_mpi_ends_a_job_whose_rank_did_not_finalize)
     need_program("mpirun.openmpi");
     need_pmix();
     check_desertion_ends_job(MPIRUN);
+}
+
+static struct outcome with_helper(const char *launcher, const char *way, const char *helper)
+{
+    struct outcome outcome = RUN(.shell = text("%s -n 2 '%s' %s", launcher, joiner(), way),
+                                 .env = LIST(text("HELPER=%s", helper)), .limit = 20);
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "joined as 1 of 2\n");
+    return outcome;
+}
+
+static void check_helpers(const char *launcher)
+{
+    const char *helper = text("'%s' thrice", joiner());
+    const char *out = with_helper(launcher, "help-after-joining", helper).out;
+    cr_assert_eq(occurrences(out, "joined as 0 of 1\n"), 3, "%s", out);
+    out = with_helper(launcher, "help-before-joining", helper).out;
+    cr_assert_eq(occurrences(out, "start it with 'amrun -n 1'"), 2, "%s", out);
+    /* This one has lost its ancestors by the time that it starts. */
+    const char *orphan = text("sh -c '(while kill -0 $$; do sleep 0.01; done 2>&-; exec \"$0\") &' "
+                              "'%s' | cat",
+                              joiner());
+    assert_contains(with_helper(launcher, "help-after-joining", orphan).out,
+                    text("status %d: ", AM_ERR_CONFIG));
+    const char *nested = text("'%s' -n 2 '%s'", built("amrun"), joiner());
+    assert_joined(with_helper(launcher, "help-after-joining", nested), 2, 2);
+    assert_joined(with_helper(launcher, "join-in-child", ""), 2, 1);
+}
+
+Test(boot, a_program_that_a_rank_starts_is_no_rank_under_amrun)
+{
+    check_helpers(text("'%s'", built("amrun")));
+}
+
+Test(boot, a_program_that_a_rank_starts_is_no_rank_under_hydra)
+{
+    need_program(HYDRA);
+    check_helpers(HYDRA);
+}
+
+Test(boot, a_program_that_a_rank_starts_is_no_rank_under_open_mpi)
+{
+    need_program("mpirun.openmpi");
+    need_pmix();
+    check_helpers(MPIRUN);
+}
+
+Test(boot, a_thread_may_unload_the_library_and_end)
+{
+    assert_joined(RUN(.argv = LIST(built("tests/launch/plugin_host"), built(".libs/libam.so"))), 1,
+                  2);
+}
+
+Test(boot, joins_again_after_the_library_was_unloaded)
+{
+    need_program(HYDRA);
+    assert_joined(launch(HYDRA, built("tests/launch/plugin_host"),
+                         text("'%s' main-thread", built(".libs/libam.so"))),
+                  3, 2);
+}
+
+Test(boot, a_small_job_on_one_host_fences_at_most_four_times)
+{
+    need_program(HYDRA);
+    struct outcome outcome = launch(HYDRA " -verbose", joiner(), "");
+    assert_status(outcome, 0);
+    int arrivals = occurrences(outcome.out, "): barrier_in");
+    cr_assert(arrivals > 0 && arrivals <= 3 * 4, "3 ranks came to %d fences in all", arrivals);
 }
 
 Test(boot, the_inner_launcher_wins)
@@ -205,13 +293,16 @@ Test(boot, refuses_a_rank_of_another_version)
     assert_contains(outcome.out, "load the same library on every host");
 }
 
+/* In the larger job, the first rank judges for all. */
 static void check_every_rank_hears(const char *setting, const char *explanation)
 {
     const char *script = text("test $PMI_RANK = 1 && export %s; exec \"$0\"", setting);
-    struct outcome outcome =
-        RUN(.argv = LIST("sh", "-c", script, joiner()), .ranks = 3, .keep_going = true);
-    assert_not_joined(outcome, AM_ERR_CONFIG, explanation);
-    cr_assert_eq(occurrences(outcome.out, explanation), 3, "%s", outcome.out);
+    for (int ranks = 3; ranks <= 12; ranks += 9) {
+        struct outcome outcome =
+            RUN(.argv = LIST("sh", "-c", script, joiner()), .ranks = ranks, .keep_going = true);
+        assert_not_joined(outcome, AM_ERR_CONFIG, explanation);
+        cr_assert_eq(occurrences(outcome.out, explanation), ranks, "%s", outcome.out);
+    }
 }
 
 Test(boot, every_rank_hears_of_one_ranks_settings)

@@ -2,6 +2,7 @@
 #include <am/am.h>
 #include <err.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -105,6 +106,60 @@ static void desert(void)
         pause();
 }
 
+static void desert_second_time(void)
+{
+    once();
+    join(NULL);
+}
+
+static void skip_destructors(void)
+{
+    thrice();
+    _exit(0);
+}
+
+static void crash(void)
+{
+    printf("before joining\n");
+    am_t *am = join(NULL);
+    printf("last words of %d\n", am_rank(am));
+    check(am_barrier(am));
+    raise(SIGKILL);
+}
+
+static void run_helper(void)
+{
+    const char *command = getenv("HELPER");
+    EXPECT(command);
+    printf("helper: %d\n", WEXITSTATUS(system(command))); // NOLINT(cert-env33-c)
+    fflush(stdout);
+}
+
+/* Only one rank runs it, so a helper that took that rank's place would wait for the others. */
+static void help_after_joining(void)
+{
+    am_t *am = join(NULL);
+    if (am_rank(am) == 0)
+        run_helper();
+    check(am_finalize(am));
+}
+
+static void help_before_joining(void)
+{
+    run_helper();
+    once();
+}
+
+static void join_in_child(void)
+{
+    pid_t child = fork();
+    int status;
+    if (child == 0)
+        once();
+    else
+        EXPECT(waitpid(child, &status, 0) == child && status == 0);
+}
+
 static int gather_alone(const void *mine, void *all, size_t size, void *result)
 {
     memmove(all, mine, size);
@@ -181,6 +236,12 @@ int main(int argc, char **argv)
                 {"reuse-descriptor", reuse_descriptor},
                 {"lose-launcher", lose_launcher},
                 {"desert", desert},
+                {"desert-second-time", desert_second_time},
+                {"skip-destructors", skip_destructors},
+                {"crash", crash},
+                {"help-after-joining", help_after_joining},
+                {"help-before-joining", help_before_joining},
+                {"join-in-child", join_in_child},
                 {"own-allgather", own_allgather},
                 {"failing-allgather", failing_allgather},
                 {"other-version", other_version},

@@ -19,7 +19,8 @@ static struct outcome launch(const char *launcher, int ranks, const char *progra
 {
     /* Shared memory is all that MPI needs here, and it starts faster without a search for more. */
     return RUN(.shell = text("%s -n %d '%s' %s", launcher, ranks, program, way),
-               .env = LIST("OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "UCX_TLS=self,sm"));
+               .env = LIST("OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "UCX_TLS=self,sm",
+                           text("HELPER=%s", joiner())));
 }
 
 static void check_inside(const char *launcher, const char *program)
@@ -30,6 +31,9 @@ static void check_inside(const char *launcher, const char *program)
     assert_status(refusal, 0);
     assert_contains(refusal.out, "plenty");
     assert_contains(refusal.out, "another rank could not start");
+    struct outcome helped = launch(launcher, 2, program, "helper");
+    assert_status(helped, 0);
+    assert_contains(helped.out, "start it with 'amrun -n 1'");
 }
 
 Test(mpi, alternates_with_open_mpi)
@@ -51,4 +55,5 @@ Test(mpi, amrun_serves_an_mpich_program)
 {
     const char *program = compile("mpicc.mpich", "c");
     assert_joined(launch(text("'%s'", built("amrun")), 3, program, "communicators"), 3, 1);
+    assert_joined(launch(text("'%s'", built("amrun")), 2, program, "mpi-first"), 2, 1);
 }

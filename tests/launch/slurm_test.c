@@ -28,6 +28,15 @@ static void check_plugin(const char *plugin)
                   3, 5);
 }
 
+Test(slurm, a_program_that_a_task_starts_runs_alone)
+{
+    need_pmix();
+    struct outcome outcome = on_cluster("for plugin in pmi2 pmix; do HELPER=$JOINER srun "
+                                        "--mpi=$plugin -n 2 \"$JOINER\" help-after-joining; done");
+    assert_status(outcome, 0);
+    cr_assert_eq(occurrences(outcome.out, "joined as 0 of 1\n"), 2, "%s", outcome.out);
+}
+
 Test(slurm, joins_through_pmi2)
 {
     check_plugin("pmi2");

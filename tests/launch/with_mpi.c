@@ -95,6 +95,23 @@ static void share_the_launcher(void)
     MPI_Finalize();
 }
 
+static void finalize_mpi_first(void)
+{
+    am_t *am;
+    EXPECT(am_init(&am, NULL) == AM_OK);
+    MPI_Finalize();
+    finish(am);
+}
+
+static void run_helper(void)
+{
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 0)
+        EXPECT(system(getenv("HELPER")) != -1); // NOLINT(cert-env33-c)
+    MPI_Finalize();
+}
+
 static void use_progress_thread(void)
 {
     am_config_t *config;
@@ -131,6 +148,10 @@ int main(int argc, char **argv)
         share_the_launcher();
     else if (strcmp(way, "progress-thread") == 0)
         use_progress_thread();
+    else if (strcmp(way, "mpi-first") == 0)
+        finalize_mpi_first();
+    else if (strcmp(way, "helper") == 0)
+        run_helper();
     else if (strcmp(way, "bad-setting") == 0)
         start_with_one_bad_setting();
     else

@@ -21,7 +21,8 @@ enum {
     SETTLE_MS = 500,
     LINGER_MS = 1000, /* for a rank's own children, such as a filter on its output */
     DRAIN_CHECK_MS = 100,
-    SIGNAL_STATUS_BASE = 128
+    SIGNAL_STATUS_BASE = 128,
+    NOBODY = -1
 };
 
 /* Each phase but the first ends at job.deadline_ns. */
@@ -42,6 +43,7 @@ static struct {
     int interruption; /* the signal that asked amrun to end */
     int status;
     bool blames_signal;
+    int deserter;      /* the first rank that exited with 0 without finalizing, or NOBODY */
     char verdict[160]; /* printed last, below the ranks' own explanations */
 } job;
 
@@ -66,6 +68,8 @@ static void begin_ending(void)
 
 static void blame(int rank, int status, bool by_signal, const char *how)
 {
+    if (job.deserter != NOBODY && job.phase > SETTLING)
+        return; /* we ended it ourselves */
     if (job.options->keep_going && job.phase == RUNNING)
         warnx("rank %d %s", rank, how);
     /* A rank that is killed can be noticed by its peers, who then fail, before we hear of it. */
@@ -90,6 +94,25 @@ static void note_abort(int rank, int status)
         enter(SETTLING, 0);
 }
 
+static void name_deserter(int rank)
+{
+    warnx("rank %d exited with status 0 without calling am_finalize or MPI_Finalize", rank);
+}
+
+/* Its peers could wait for it for ever. If one of them fails, the job gets that one's status. */
+static void note_desertion(int rank)
+{
+    bool keep_going = job.options->keep_going;
+    if (job.phase > SETTLING || (job.blames_signal && !keep_going))
+        return;
+    if (job.deserter == NOBODY)
+        job.deserter = rank;
+    if (keep_going)
+        name_deserter(rank);
+    else if (job.phase == RUNNING)
+        enter(SETTLING, SETTLE_MS);
+}
+
 static void note_end(int rank, int wait_status)
 {
     bool by_signal = WIFSIGNALED(wait_status);
@@ -97,6 +120,7 @@ static void note_end(int rank, int wait_status)
     job.ranks[rank] = (struct rank){.status = status};
     job.running--;
     server_rank_gone(rank);
+    output_set_writer(rank, 0);
     char how[96];
     if (by_signal)
         snprintf(how, sizeof how, "was killed by signal %d (%s)%s", WTERMSIG(wait_status),
@@ -105,6 +129,8 @@ static void note_end(int rank, int wait_status)
         snprintf(how, sizeof how, "exited with status %d", status);
     if (status != 0)
         blame(rank, status, by_signal, how);
+    else if (server_awaits_finalize(rank))
+        note_desertion(rank);
 }
 
 static bool reap(pid_t which)
@@ -156,7 +182,7 @@ static void pass_deadline(void)
         signal_ranks(SIGTERM);
         begin_ending();
     } else if (job.phase == ENDING) {
-        if (job.status == 0) {
+        if (job.status == 0 && job.interruption) {
             job.status = SIGNAL_STATUS_BASE + job.interruption;
             snprintf(job.verdict, sizeof job.verdict,
                      "killed the ranks that still ran %g s after signal %d (%s); see --grace",
@@ -208,9 +234,11 @@ static void drain_output(void)
 
 static int conclude(void)
 {
+    if (job.deserter != NOBODY && !job.options->keep_going)
+        name_deserter(job.deserter);
     if (job.verdict[0])
         warnx("%s", job.verdict);
-    if (output_was_lost())
+    if (output_was_lost() || (job.status == 0 && job.deserter != NOBODY))
         job.status = EXIT_RUN_FAILED;
     if (!job.options->json)
         return job.status;
@@ -229,6 +257,7 @@ int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, 
     must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
     job.options = options;
     job.lifeline = lifeline;
+    job.deserter = NOBODY;
     job.ranks = must_allocate((size_t)options->ranks, sizeof *job.ranks);
 
     sigset_t child;

@@ -20,12 +20,14 @@ static const char help[] =
     "  --bind none        do not bind\n"
     "  --map FILE         order the ranks on the cores as 'am-tune --place' chose; implies -n\n"
     "  --grace SECONDS    time between asking ranks to end and killing them (default 3)\n"
+    "  --no-terminal      give ranks a pipe for output that is redirected; a crash may lose lines\n"
     "  --dry-run          print the processors that each rank would get, and start nothing\n"
     "  --json             print that as JSON; after a run, print each rank's status\n"
     "  --help, --version\n"
     "\n"
     "Exit status: that of the first rank to fail, or 128 plus the signal that ended it;\n"
-    "2 for bad usage or a program that cannot be run; 1 if amrun itself fails.\n";
+    "2 for bad usage or a program that cannot be run; 1 if a rank exits with 0\n"
+    "without finalizing, or if amrun itself fails.\n";
 
 static enum bind_policy parse_bind(const char *text)
 {
@@ -60,6 +62,7 @@ struct options options_parse(int argc, char **argv)
         {"bind", .text = &bind},
         {"map", .text = &map},
         {"grace", .seconds = &options.grace_seconds, .most = GRACE_MAX_SECONDS},
+        {"no-terminal", .flag = &options.no_terminal},
         {"dry-run", .flag = &options.dry_run},
         {"json", .flag = &options.json},
         {0},

@@ -10,7 +10,7 @@ struct options {
     int ranks;
     enum bind_policy bind;
     double grace_seconds;
-    bool keep_going, dry_run, json;
+    bool keep_going, no_terminal, dry_run, json;
     char **command;
 };
 

@@ -1,16 +1,22 @@
 /*
- * Passes the ranks' output on in whole lines. A terminal, or the stream of a lone rank, is simply
- * inherited: nothing then cuts its lines, and the program can tell what it is writing to.
+ * Passes the ranks' output on in whole lines. If amrun writes to a terminal, ranks simply inherit
+ * it. Otherwise each gets a pseudo-terminal for its standard output, and a pipe for its errors.
  */
 #ifndef TOOLS_AMRUN_OUTPUT_H
 #define TOOLS_AMRUN_OUTPUT_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* Returns how many descriptors each rank will cost. */
-int output_prepare(int ranks);
-/* What the next rank gets as standard output and error. The caller closes both. */
-void output_open(int streams[2]);
+int output_prepare(int ranks, bool may_use_terminals);
+/*
+ * What a rank gets as standard output and error. The caller closes both. Returns whether the first
+ * is a pseudo-terminal.
+ */
+bool output_open(int rank, int streams[2]);
+/* The rank's process, or 0 once it has ended. */
+void output_set_writer(int rank, pid_t process);
 /* Copies on a thread of its own, so that a slow reader delays neither signals nor start-up. */
 void output_start(void);
 /* Once no writer is left. False if a reader still has not taken everything after the time. */

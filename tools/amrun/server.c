@@ -3,6 +3,7 @@
 #include "am/boot/pmi_wire.h"
 #include "tools/amrun/must.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -17,6 +18,9 @@ struct client {
     char request[PMI_LINE_MAX];
     size_t request_length;
     bool in_barrier;
+    bool needed;
+    bool
+        is_plain; /* it sent "init" and never "needed", so is needed from a barrier to "finalize" */
     char reply[PMI_LINE_MAX];
     const char *unsent; /* the rest of reply, or NULL */
 };
@@ -121,23 +125,29 @@ static void serve_request(struct client *client, const char *line)
     } else if (pmi_is_command(line, "put")) {
         serve_put(client, line);
     } else if (pmi_is_command(line, "barrier_in")) {
+        client->needed |= client->is_plain;
         client->in_barrier = true;
         server.waiting++;
         check_barrier();
+    } else if (pmi_is_command(line, "needed")) {
+        client->is_plain = false;
+        client->needed = pmi_int_field(line, "value", 0);
     } else if (pmi_is_command(line, "init")) {
+        client->is_plain = true;
         reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
               pmi_int_field(line, "pmi_version", 1) == 1 ? 0 : -1);
     } else if (pmi_is_command(line, "get_maxes")) {
         reply(client, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n", PMI_NAME_MAX,
               PMI_KEY_MAX, PMI_VALUE_MAX);
     } else if (pmi_is_command(line, "get_my_kvsname")) {
-        reply(client, "cmd=my_kvsname kvsname=amrun-%d\n", (int)getpid());
+        reply(client, "cmd=my_kvsname kvsname=amrun-%d needed=1\n", (int)getpid());
     } else if (pmi_is_command(line, "get_appnum")) {
         reply(client, "cmd=appnum appnum=0\n");
     } else if (pmi_is_command(line, "get_universe_size")) {
         reply(client, "cmd=universe_size size=%d\n", server.ranks);
     } else if (pmi_is_command(line, "finalize")) {
         /* The rank has not gone: a script may run another program on the same connection. */
+        client->needed = false;
         reply(client, "cmd=finalize_ack\n");
     } else if (pmi_is_command(line, "abort")) {
         server.on_abort(rank_of(client), pmi_int_field(line, "exitcode", EXIT_RUN_FAILED));
@@ -203,7 +213,17 @@ void server_serve(void)
 
 void server_rank_gone(int rank)
 {
-    disconnect(&server.clients[rank]);
+    struct client *client = &server.clients[rank];
+    /* Its last words may still be on their way. */
+    while (client->fd >= 0 && !client->unsent && !client->in_barrier &&
+           poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, 0) > 0)
+        read_request(client);
+    disconnect(client);
+}
+
+bool server_awaits_finalize(int rank)
+{
+    return server.clients[rank].needed;
 }
 
 int server_connect(int rank)

@@ -2,6 +2,8 @@
 #ifndef TOOLS_AMRUN_SERVER_H
 #define TOOLS_AMRUN_SERVER_H
 
+#include <stdbool.h>
+
 /* Called when a rank sends "abort", as MPI_Abort does. */
 typedef void server_abort_t(int rank, int status);
 
@@ -12,6 +14,8 @@ int server_connect(int rank);
 void server_serve(void);
 /* Fails the barrier in progress, and all later ones. */
 void server_rank_gone(int rank);
+/* Whether the rank joined the job and did not leave it properly. After server_rank_gone. */
+bool server_awaits_finalize(int rank);
 /* After server_connect for every rank. */
 void server_close(void);
 

@@ -67,7 +67,7 @@ void spawn_prepare(const struct options *options, const sigset_t *signal_mask)
     launch.signal_mask = *signal_mask;
     launch.no_input = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
     launch.pmi_fd = launch.no_input; /* which a rank no longer needs by then */
-    make_room_for(options->ranks, 1 + output_prepare(options->ranks));
+    make_room_for(options->ranks, 1 + output_prepare(options->ranks, !options->no_terminal));
     forget_outer_launcher();
     set_number("PMI_FD", launch.pmi_fd);
     set_number("PMI_SIZE", options->ranks);
@@ -105,7 +105,7 @@ pid_t spawn_rank(int rank)
 {
     int streams[2];
     int report[2] = {-1, -1};
-    output_open(streams);
+    bool on_pseudo_terminal = output_open(rank, streams);
     int connection = server_connect(rank);
     if (rank == 0)
         must(pipe2(report, O_CLOEXEC), "open a pipe");
@@ -114,12 +114,15 @@ pid_t spawn_rank(int rank)
     if (pid < 0)
         err(EXIT_RUN_FAILED, "cannot start rank %d (see 'ulimit -u')", rank);
     if (pid == 0) {
+        if (on_pseudo_terminal) /* so that no colours or cursor movements reach the file */
+            must(setenv("TERM", "dumb", 1), "set a rank's environment");
         become_rank(rank, keeper, connection, streams);
         int failure = errno;
         if (rank > 0 || write(report[1], &failure, sizeof failure) < 0)
             warn("cannot run %s", launch.command[0]);
         _exit(EXIT_BAD_INPUT);
     }
+    output_set_writer(rank, pid);
     close(connection);
     close(streams[0]);
     close(streams[1]);
