@@ -77,12 +77,20 @@ typedef struct am_counter { /* starts zeroed, or as AM_COUNTER_INIT */
 #define AM_DIRECT_CALL
 #endif
 
+#ifdef __GNUC__
+#define AM_NORETURN __attribute__((noreturn))
+#else
+#define AM_NORETURN
+#endif
+
 /* ---- The calls that most programs need ---- */
 
 /* Joins the job. A program started without a launcher is rank 0 of 1. */
 int am_init(am_t **am, const am_config_t *config);
 /* Quiesces, then frees am and all that belongs to it, also after a failure. */
 int am_finalize(am_t *am);
+/* Ends the whole job with this exit status, through the launcher. am may be NULL. */
+AM_NORETURN void am_abort(am_t *am, int status);
 int am_rank(const am_t *am);
 int am_size(const am_t *am);
 /* Any thread may register, at any time. A NULL handler unregisters. id may be NULL. */

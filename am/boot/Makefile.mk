@@ -1,6 +1,7 @@
 aminclude_HEADERS += am/am_mpi.h
 
 libam_la_SOURCES += \
+	am/boot/abort.c \
 	am/boot/ancestry.c am/boot/ancestry.h \
 	am/boot/boot.c am/boot/boot.h \
 	am/boot/exchange.c \

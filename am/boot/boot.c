@@ -87,6 +87,15 @@ static int decide_whether_to_join(const struct launcher *launcher)
                     (int)ancestor);
 }
 
+const struct launcher *ami_own_launcher(void)
+{
+    const struct launcher *launcher = detect_launcher();
+    pid_t owner = atomic_load_explicit(&connection.owner, memory_order_relaxed);
+    if (owner)
+        return owner == getpid() ? launcher : NULL;
+    return launcher && decide_whether_to_join(launcher) == JOIN ? launcher : NULL;
+}
+
 static int join_launcher(const struct launcher *launcher, struct boot *boot)
 {
     pid_t owner = 0, self = getpid();

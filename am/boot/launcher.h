@@ -19,6 +19,8 @@ struct launcher {
     /* Optional: says whether the job would suffer if this process exited now. */
     void (*set_needed)(bool needed);
     void (*finalize)(void);
+    /* Asks it to end the job; also without connect, as beside MPI. False if it cannot be asked. */
+    bool (*abort)(int status);
     /* Up to this many processes, it costs less for each to get every value than to fence again. */
     int small_job;
 };
@@ -29,6 +31,8 @@ extern const struct launcher ami_pmix;
 /* Whether PMI_FD names an open socket. */
 bool ami_pmi1_is_offered(void);
 
+/* The launcher that has this process for a rank, whether it has connected or not; or NULL. */
+const struct launcher *ami_own_launcher(void);
 /* Puts the value unless its size is 0, and if fence_s is given, fences with that time-out. */
 int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s);
 int ami_launcher_get(int rank, unsigned key, void *value, size_t size);

@@ -278,6 +278,17 @@ static void pmi1_finalize(void)
     request("finalize_ack", "cmd=finalize\n");
 }
 
+/* It has no answer. Another thread may be in a request, so this touches none of that state. */
+static bool pmi1_abort(int status)
+{
+    int fd = pmi_parse_int(getenv("PMI_FD"), -1);
+    ino_t inode = socket_inode(fd);
+    char line[64];
+    int length = snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", status);
+    return inode && (!pmi.inode || inode == pmi.inode) &&
+           send(fd, line, (size_t)length, MSG_NOSIGNAL) == length;
+}
+
 const struct launcher ami_pmi1 = {
     .is_taken = pmi1_is_taken,
     .connect = pmi1_connect,
@@ -286,5 +297,6 @@ const struct launcher ami_pmi1 = {
     .get = pmi1_get,
     .set_needed = pmi1_set_needed,
     .finalize = pmi1_finalize,
+    .abort = pmi1_abort,
     .small_job = 8, /* each get is a round trip to the launcher */
 };

@@ -18,7 +18,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PMIX_CALLS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
+#define PMIX_CALLS(X)                                                                              \
+    X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
 #define DECLARE(name) __typeof__(PMIx_##name) *(name);
 #define RESOLVE(name) {"PMIx_" #name, &pmix.name},
 
@@ -215,6 +216,13 @@ static void pmix_finalize(void)
         pmix.Finalize(NULL, 0);
 }
 
+/* PMIx counts its starts, so another does no harm to MPI's or to ours. */
+static bool pmix_abort(int status)
+{
+    return load_pmix() == AM_OK && init_with_signals_blocked() == PMIX_SUCCESS &&
+           pmix.Abort(status, "am_abort was called", NULL, 0) == PMIX_SUCCESS;
+}
+
 const struct launcher ami_pmix = {
     .is_taken = pmix_is_taken,
     .connect = pmix_connect,
@@ -222,5 +230,6 @@ const struct launcher ami_pmix = {
     .fence = pmix_fence,
     .get = pmix_get,
     .finalize = pmix_finalize,
+    .abort = pmix_abort,
     .small_job = 64, /* a fence leaves every value on this host */
 };

@@ -1,4 +1,5 @@
 tests_suite_SOURCES += \
+	tests/launch/abort_test.c \
 	tests/launch/amrun_test.c \
 	tests/launch/boot_test.c \
 	tests/launch/info_test.c \

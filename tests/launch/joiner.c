@@ -127,6 +127,34 @@ static void crash(void)
     raise(SIGKILL);
 }
 
+static void abort_now(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)msg, (void)user;
+    const char *status = getenv("STATUS");
+    EXPECT(status);
+    printf("an unfinished line");
+    am_abort(am, (int)strtol(status, NULL, 10));
+}
+
+/* The last rank aborts in a handler. The others never call the library again. */
+static void abort_job(void)
+{
+    am_t *am = join(NULL);
+    am_id_t id;
+    check(am_register(am, "abort", abort_now, NULL, &id));
+    if (am_rank(am) == am_size(am) - 1) {
+        check(am_send(am, am_rank(am), id, NULL, 0, 0));
+        check(am_wait(am, -1));
+    }
+    for (;;)
+        pause();
+}
+
+static void abort_unjoined(void)
+{
+    abort_now(NULL, NULL, NULL);
+}
+
 static void run_helper(void)
 {
     const char *command = getenv("HELPER");
@@ -239,6 +267,8 @@ int main(int argc, char **argv)
                 {"desert-second-time", desert_second_time},
                 {"skip-destructors", skip_destructors},
                 {"crash", crash},
+                {"abort", abort_job},
+                {"abort-unjoined", abort_unjoined},
                 {"help-after-joining", help_after_joining},
                 {"help-before-joining", help_before_joining},
                 {"join-in-child", join_in_child},

@@ -31,6 +31,7 @@ static void check_inside(const char *launcher, const char *program)
     assert_status(refusal, 0);
     assert_contains(refusal.out, "plenty");
     assert_contains(refusal.out, "another rank could not start");
+    assert_status(launch(launcher, 2, program, "abort"), 7);
     struct outcome helped = launch(launcher, 2, program, "helper");
     assert_status(helped, 0);
     assert_contains(helped.out, "start it with 'amrun -n 1'");

@@ -37,6 +37,17 @@ Test(slurm, a_program_that_a_task_starts_runs_alone)
     cr_assert_eq(occurrences(outcome.out, "joined as 0 of 1\n"), 2, "%s", outcome.out);
 }
 
+Test(slurm, am_abort_ends_the_step)
+{
+    need_pmix();
+    struct outcome outcome =
+        on_cluster("for plugin in pmi2 pmix; do STATUS=7 srun --mpi=$plugin -n 3 \"$JOINER\" abort "
+                   "|| echo \" $plugin failed with $?\"; done");
+    cr_assert_eq(occurrences(outcome.out, "an unfinished line"), 2, "%s", outcome.out);
+    assert_contains(outcome.out, "pmi2 failed with");
+    assert_contains(outcome.out, "pmix failed with 7\n");
+}
+
 Test(slurm, joins_through_pmi2)
 {
     check_plugin("pmi2");

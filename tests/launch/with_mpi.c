@@ -112,6 +112,15 @@ static void run_helper(void)
     MPI_Finalize();
 }
 
+static void abort_job(void)
+{
+    am_t *am;
+    EXPECT(am_init_mpi(&am, MPI_COMM_WORLD, NULL) == AM_OK);
+    if (am_rank(am) == 1)
+        am_abort(am, 7);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void use_progress_thread(void)
 {
     am_config_t *config;
@@ -150,6 +159,8 @@ int main(int argc, char **argv)
         use_progress_thread();
     else if (strcmp(way, "mpi-first") == 0)
         finalize_mpi_first();
+    else if (strcmp(way, "abort") == 0)
+        abort_job();
     else if (strcmp(way, "helper") == 0)
         run_helper();
     else if (strcmp(way, "bad-setting") == 0)

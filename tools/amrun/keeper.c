@@ -19,7 +19,8 @@
 enum {
     /* Ranks often fail together, and the one that explains why need not be the first. */
     SETTLE_MS = 500,
-    LINGER_MS = 1000, /* for a rank's own children, such as a filter on its output */
+    ABORT_SETTLE_MS = 20, /* to hear of a crash that the aborting rank was quicker to notice */
+    LINGER_MS = 1000,     /* for a rank's own children, such as a filter on its output */
     DRAIN_CHECK_MS = 100,
     SIGNAL_STATUS_BASE = 128,
     NOBODY = -1
@@ -42,7 +43,7 @@ static struct {
     uint64_t deadline_ns;
     int interruption; /* the signal that asked amrun to end */
     int status;
-    bool blames_signal;
+    bool blames_signal, aborted;
     int deserter;      /* the first rank that exited with 0 without finalizing, or NOBODY */
     char verdict[160]; /* printed last, below the ranks' own explanations */
 } job;
@@ -68,14 +69,14 @@ static void begin_ending(void)
 
 static void blame(int rank, int status, bool by_signal, const char *how)
 {
-    if (job.deserter != NOBODY && job.phase > SETTLING)
+    if ((job.aborted || job.deserter != NOBODY) && job.phase > SETTLING)
         return; /* we ended it ourselves */
     if (job.options->keep_going && job.phase == RUNNING)
         warnx("rank %d %s", rank, how);
     /* A rank that is killed can be noticed by its peers, who then fail, before we hear of it. */
     bool likelier_cause =
         by_signal && !job.blames_signal && job.phase <= SETTLING && now_ns() < job.deadline_ns;
-    if (job.status != 0 && !likelier_cause)
+    if ((job.status != 0 || job.aborted) && !likelier_cause)
         return;
     job.status = status;
     job.blames_signal = by_signal;
@@ -89,9 +90,11 @@ static void note_abort(int rank, int status)
 {
     char how[64];
     snprintf(how, sizeof how, "aborted the job with status %d", status);
-    blame(rank, status & 0xff ? status & 0xff : EXIT_RUN_FAILED, false, how);
-    if (job.phase <= SETTLING)
-        enter(SETTLING, 0);
+    if (status != 0)
+        blame(rank, status & 0xff ? status & 0xff : EXIT_RUN_FAILED, false, how);
+    if (job.phase <= SETTLING && !job.aborted)
+        enter(SETTLING, ABORT_SETTLE_MS);
+    job.aborted = true;
 }
 
 static void name_deserter(int rank)
@@ -103,7 +106,7 @@ static void name_deserter(int rank)
 static void note_desertion(int rank)
 {
     bool keep_going = job.options->keep_going;
-    if (job.phase > SETTLING || (job.blames_signal && !keep_going))
+    if (job.phase > SETTLING || job.aborted || (job.blames_signal && !keep_going))
         return;
     if (job.deserter == NOBODY)
         job.deserter = rank;

@@ -19,8 +19,7 @@ struct client {
     size_t request_length;
     bool in_barrier;
     bool needed;
-    bool
-        is_plain; /* it sent "init" and never "needed", so is needed from a barrier to "finalize" */
+    bool is_plain; /* it never sent "needed", so it is needed from a barrier to "finalize" */
     char reply[PMI_LINE_MAX];
     const char *unsent; /* the rest of reply, or NULL */
 };

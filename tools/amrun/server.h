@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Called when a rank sends "abort", as MPI_Abort does. */
+/* Called when a rank sends "abort", as am_abort and MPI_Abort do. */
 typedef void server_abort_t(int rank, int status);
 
 /* Returns a descriptor that is readable when server_serve has work. */
