@@ -7,6 +7,7 @@ bench_libsystem_la_LIBTOOLFLAGS = --tag=disable-shared
 bench_libdriver_la_SOURCES = \
 	bench/driver/bare.c bench/driver/bare.h \
 	bench/driver/bench.h \
+	bench/driver/callers.c \
 	bench/driver/hpcc.c \
 	bench/driver/main.c \
 	bench/driver/measure.c bench/driver/measure.h \
@@ -21,12 +22,14 @@ DRIVER_LIBS = bench/libdriver.la bench/libsystem.la
 
 bin_PROGRAMS += am-bench
 am_bench_SOURCES = bench/libam/backend.c bench/libam/channel.h bench/libam/collectives.c \
-	bench/libam/costs.c bench/libam/hpcc.c bench/libam/messages.c bench/libam/one_sided.c
+	bench/libam/costs.c bench/libam/hpcc.c bench/libam/messages.c bench/libam/one_sided.c \
+	bench/libam/threads.c
 am_bench_CPPFLAGS = $(COMMAND_CPPFLAGS)
 am_bench_LDADD = $(DRIVER_LIBS) libam.la
 
-TWIN_FILES = bench/mpi/backend.c bench/mpi/channel.h bench/mpi/collectives.c bench/mpi/hpcc.c \
-	bench/mpi/messages.c bench/mpi/one_sided.c bench/mpi/requests.c
+TWIN_FILES = bench/mpi/backend.c bench/mpi/batches.c bench/mpi/channel.h bench/mpi/collectives.c \
+	bench/mpi/hpcc.c bench/mpi/messages.c bench/mpi/one_sided.c bench/mpi/requests.c \
+	bench/mpi/threads.c
 if TWIN_OPENMPI
 bin_PROGRAMS += am-bench-openmpi
 am_bench_openmpi_SOURCES = $(TWIN_FILES)
@@ -77,8 +80,8 @@ bench_pdgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
 bench_pdgemm_LDADD = bench/libsystem.la $(SCALAPACK_LIBS) $(OPENBLAS_LIBS) $(TWIN_OPENMPI_LIBS)
 endif
 
-EXTRA_DIST += bench/compare.py bench/comparison bench/placement.sh bench/slow-link.sh \
-	bench/tuning.sh
+EXTRA_DIST += bench/compare.py bench/comparison bench/long_wire.py bench/placement.sh \
+	bench/slow-link.sh bench/tuning.sh
 CLEANFILES += bench-results.json bench-results.html
 
 # make bench BENCH_FLAGS=--help

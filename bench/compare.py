@@ -16,8 +16,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from comparison import collect, machine, manual, measures as m, page, table
-from comparison.judge import Judge
+from comparison.judge import Judge, Verdict
 from comparison.launch import SOURCE, Launcher
+from comparison.processes import adopt_orphans
 from comparison.results import BadInput, Results, load
 
 EXIT_RUN_FAILED, EXIT_BAD_INPUT = 1, 2
@@ -53,10 +54,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="show the groups and their measures")
     add("--quick", action="store_true", help="the headline measures, in a few seconds")
     add("--rounds", type=positive, default=5, metavar="N", help="turns each program takes (5)")
-    add("--seconds", type=positive, default=450, metavar="N",
-        help="the run's length, unless its first round takes over three quarters of that (450)")
+    add("--seconds", type=positive, default=500, metavar="N",
+        help="the run's length, unless its first round takes over three quarters of that (500)")
     add("--samples", type=positive, default=3, metavar="N", help="samples in each turn (3)")
     add("--sample-us", type=positive, default=3000, metavar="N", help="a sample's length (3000)")
+    add("--patience", type=positive, default=10, metavar="N", help="seconds after which a short "
+        "program counts as hung; longer ones get more in proportion (10)")
     add("--output", type=Path, metavar="FILE", help="save the samples as JSON, and a page of plots "
         f"beside them (default: {DEFAULT_OUTPUT}, for a run of everything)")
     add("--render", type=Path, metavar="FILE", help="report on saved samples, running nothing")
@@ -107,7 +110,8 @@ def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
     results.machine["Sampling"] = (f"--rounds {arguments.rounds} --samples {arguments.samples} "
                                    f"--sample-us {arguments.sample_us}")
     launcher = Launcher(arguments.build.resolve(), find_peers(arguments), results,
-                        arguments.samples, arguments.sample_us)
+                        arguments.samples, arguments.sample_us, arguments.patience)
+    adopt_orphans()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start = time.monotonic()
     try:
@@ -123,6 +127,12 @@ def run(arguments: argparse.Namespace, measures: list[m.Measure]) -> Results:
     return results
 
 
+def as_json(verdict: Verdict) -> dict[str, object]:
+    return {"libam": verdict.ours and asdict(verdict.ours),
+            "peer": verdict.theirs and asdict(verdict.theirs), "score": verdict.score,
+            "met": verdict.met(), "unpaired": verdict.unpaired, "ping_ns": verdict.ping}
+
+
 def print_table(judge: Judge, arguments: argparse.Namespace) -> None:
     if not arguments.json:
         print(table.for_terminal(judge, arguments.every_size))
@@ -130,13 +140,11 @@ def print_table(judge: Judge, arguments: argparse.Namespace) -> None:
             print(f"Left out: {reason}")
         return
     print(json.dumps({
-        verdict.measure.name: {
-            "libam": verdict.ours and asdict(verdict.ours),
-            "peer": verdict.theirs and asdict(verdict.theirs),
-            "score": verdict.score, "at_least": verdict.measure.at_least,
-            "at_most": verdict.measure.at_most, "met": verdict.met(),
-            "unpaired": verdict.unpaired, "ping_ns": verdict.ping}
-        for group in table.verdicts_by_group(judge).values() for verdict in group}, indent=2))
+        measure.name: {
+            **as_json(judge.verdict(measure)),
+            "at_least": measure.at_least, "at_most": measure.at_most,
+            **{name: as_json(verdict) for name, verdict in judge.by_placement(measure).items()}}
+        for measure in map(m.MEASURES.__getitem__, judge.results.measures)}, indent=2))
 
 
 def write_page(judge: Judge, samples: Path) -> None:

@@ -3,12 +3,13 @@ from __future__ import annotations
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from . import applications, callgrind, measures as m, micro, tracing
-from .judge import Judge
-from .launch import Failed, Launcher, Missing
+from . import applications, callgrind, measures as m, micro, tracing, wire
+from .judge import Judge, Regime, placement_of
+from .launch import Failed, Hung, Launcher, Missing
 from .measures import Measure, Side
 from .results import Series
 
@@ -16,6 +17,8 @@ Source = Callable[[Launcher, str, str, list[Side]], Iterator[Series]]
 LEAST_SHARE_LEFT = 0.25  # of the time, for what follows the first round however long that took
 SHARE_FOR_GAPS = 0.4  # of what is left, for contenders that have not yet met in one regime
 GAP_PASSES_PER_ROUND = 4
+PAUSE_S = 0.2  # idle cores are the ones that a hypervisor moves
+HANGS_TO_GIVE_UP = 2
 # In their group's batch, these would keep the other tests' peers apart in time.
 LONG_TESTS = {"random-access": "HPCC", "bare-random-access": "HPCC", "ptrans": "HPCC"}
 
@@ -24,6 +27,7 @@ SOURCES: dict[str, tuple[Source, int]] = {
     m.CALLGRIND: (callgrind.run_callgrind, 1),
     m.TRACED: (tracing.run_traced, sys.maxsize),
     m.EIGHT_RANKS: (micro.run_suite, 1),
+    m.LONG_WIRE: (wire.run_crossings, 1),
     m.BFS: (applications.run_search, 1),
     m.MULTIPLY: (applications.run_multiply, 2),
     m.SOLVER: (applications.run_solver, sys.maxsize),
@@ -46,8 +50,9 @@ class Launch:
 class Batch:
     """Measures whose programs take their turns back to back, so that their samples are alike."""
 
-    def __init__(self, name: str, measures: list[Measure]) -> None:
+    def __init__(self, name: str, measures: list[Measure], hangs: Counter[Launch]) -> None:
         self.name = name
+        self.hangs = hangs  # shared by all batches, so that each need not find out for itself
         self.measures = measures
         self.launches = launches_for([side for measure in measures for side in measure.sides()])
         self.turns = 0
@@ -74,11 +79,13 @@ class Batch:
 
     def run(self, launcher: Launcher, launches: dict[Launch, list[Side]], title: str) -> None:
         for launch, sides in launches.items():
+            if self.hangs[launch] >= HANGS_TO_GIVE_UP:
+                self.abandoned.add(launch)
             if launch in self.abandoned:
                 continue
             show_progress(f"{title}: {self.name}, {launch.program}, {launch.setting}")
             start = time.monotonic()
-            if not sample(launcher, launch, sides):
+            if not sample(launcher, launch, sides, self.hangs):
                 self.abandoned.add(launch)
             self.seconds[launch] = max(self.seconds.get(launch, 0), time.monotonic() - start)
 
@@ -97,10 +104,13 @@ def plan(measures: list[Measure]) -> list[Batch]:
     batches: dict[str, list[Measure]] = {}
     group_of = {measure.name: name for name, group in m.GROUPS.items() for measure in group}
     for measure in measures:
-        test = measure.ours.test
-        name = f"{test} by size" if measure.sizes else LONG_TESTS.get(test, group_of[measure.name])
+        test, group = measure.ours.test, group_of[measure.name]
+        name = LONG_TESTS.get(test, group)
+        if measure.sizes:
+            name = f"{test} by size" if measure.ours.setting == m.ONE_HOST else measure.name
         batches.setdefault(name, []).append(measure)
-    return [Batch(*item) for item in batches.items()]
+    hangs: Counter[Launch] = Counter()
+    return [Batch(name, members, hangs) for name, members in batches.items()]
 
 
 def show_progress(text: str) -> None:
@@ -108,7 +118,7 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def sample(launcher: Launcher, launch: Launch, sides: list[Side]) -> bool:
+def sample(launcher: Launcher, launch: Launch, sides: list[Side], hangs: Counter[Launch]) -> bool:
     results = launcher.results
     try:
         for series in launch.source()[0](launcher, launch.program, launch.setting, sides):
@@ -119,38 +129,52 @@ def sample(launcher: Launcher, launch: Launch, sides: list[Side]) -> bool:
             results.missing.append(str(reason))
     except Failed as reason:
         results.failures.append(str(reason))
+        hangs[launch] += isinstance(reason, Hung)
     except (LookupError, TypeError, ValueError) as error:
         results.failures.append(f"{launch.program} ({launch.setting}) printed something "
                                 f"unexpected: {error!r}")
     return False
 
 
-def fill_gaps(launcher: Launcher, batch: Batch, deadline: float) -> bool:
-    """Samples what the present regime lacks, for measures that are whole in none. False if done."""
-    judge = Judge(launcher.results)
-    unsettled = [measure for measure in batch.measures if not judge.is_settled(measure)]
-    if not unsettled or time.monotonic() > deadline:
-        return False
-    regime = judge.regime_like(micro.ping_now(launcher))
+def lacking(judge: Judge, batch: Batch, regime: Regime | None) -> dict[Launch, list[Side]]:
+    """What the regime lacks, for the measures that are whole in none that the judge knows."""
     launches = launches_for([
         Side(gap.test, gap.size, gap.method, gap.setting, (gap.program,))
-        for measure in unsettled for gap in judge.gaps(measure, regime)])
-    if not batch.fits(launches, deadline):
-        return False
-    batch.run(launcher, launches, "Filling gaps")
-    return bool(launches.keys() - batch.abandoned)
+        for measure in batch.measures if not judge.is_settled(measure)
+        for gap in judge.gaps(measure, regime)])
+    return {launch: sides for launch, sides in launches.items() if launch not in batch.abandoned}
 
 
-def fill_all_gaps(launcher: Launcher, batches: list[Batch], passes: int, deadline: float) -> None:
-    """Shares the time rather than the passes, so that a long batch cannot starve the short ones."""
+def fill_gaps(launcher: Launcher, batches: list[Batch], rounds: int, deadline: float) -> None:
+    """Samples what the cores' present placement lacks, until each that has occurred is whole.
+
+    The batch that has had the least time goes next, so that a long one cannot starve the others.
+    """
     spent = {batch: [batch.estimate(batch.launches)] for batch in batches}
-    while spent:
-        batch = min(spent, key=lambda each: sum(spent[each]))
-        start = time.monotonic()
-        if len(spent[batch]) <= passes and fill_gaps(launcher, batch, deadline):
-            spent[batch].append(time.monotonic() - start)
+    pauses = rounds * len(batches)
+    while time.monotonic() < deadline:
+        placements = Judge(launcher.results).placements()
+        waiting = (batch for batch in sorted(batches, key=lambda each: sum(spent[each]))
+                   if len(spent[batch]) <= GAP_PASSES_PER_ROUND * rounds)
+        unsettled = [batch for batch in waiting if any(
+            (launches := lacking(judge, batch, judge.regimes[0])) and batch.fits(launches, deadline)
+            for judge in placements.values())]
+        if not unsettled:
+            return
+        ping = micro.ping_now(launcher)
+        judge = placements.get(placement_of(ping))
+        for batch in unsettled:
+            launches = lacking(judge, batch, judge.regime_like(ping)) if judge else {}
+            if launches and batch.fits(launches, deadline):
+                start = time.monotonic()
+                batch.run(launcher, launches, "Filling gaps")
+                spent[batch].append(time.monotonic() - start)
+                break
         else:
-            del spent[batch]
+            if not pauses:
+                return
+            pauses -= 1
+            time.sleep(PAUSE_S)
 
 
 def take_later_turns(launcher: Launcher, batches: list[Batch], rounds: int,
@@ -175,7 +199,7 @@ def collect(launcher: Launcher, measures: list[Measure], rounds: int, seconds: i
     deadline = time.monotonic() + left
     take_later_turns(launcher, batches, rounds, deadline - SHARE_FOR_GAPS * left)
     try:
-        fill_all_gaps(launcher, batches, GAP_PASSES_PER_ROUND * rounds, deadline)
+        fill_gaps(launcher, batches, rounds, deadline)
     except Failed as reason:
         launcher.results.failures.append(str(reason))
     take_later_turns(launcher, batches, rounds, deadline)

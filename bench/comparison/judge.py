@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import math
 import statistics
 from dataclasses import dataclass, replace
@@ -10,8 +11,14 @@ from .measures import Basis, Measure, Side
 from .results import HIGHER_IS_BETTER, Results, Series
 
 REGIME_WIDTH = 1.5  # pings within this factor of each other are alike
+DISTANT_PING_NS = 150  # cores that share a cache ping well under this, and others well over
+NEAR, DISTANT = "near", "distant"
 FEWEST_SAMPLES = 2  # for a figure
 ENOUGH_SAMPLES = 3  # for a figure that needs no more
+
+
+def placement_of(ping: float) -> str:
+    return NEAR if ping < DISTANT_PING_NS else DISTANT
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,13 @@ def figure_of(series: Series, regime: Regime | None) -> Figure | None:
                   quartiles[0], quartiles[2], len(values))
 
 
+def score_of(basis: Basis, ours: Figure, theirs: Figure) -> float:
+    mine, other = max(ours.speed(), 1e-12), max(theirs.speed(), 1e-12)
+    if basis is Basis.EXTRA:
+        return 1e3 / mine - 1e3 / other  # the rates are in millions a second
+    return mine / other if basis is Basis.SPEED else other / mine
+
+
 class Judge:
     def __init__(self, results: Results, ping: float | None = None) -> None:
         self.results = results
@@ -91,6 +105,17 @@ class Judge:
             if ping is None or 1 / REGIME_WIDTH <= regime.ping / ping <= REGIME_WIDTH]
         if ping is None and not self.regimes:
             self.regimes = [None]
+
+    def placements(self) -> dict[str, Judge]:
+        """For each placement of the cores that occurred, a judge that knows only its regimes."""
+        judges = {}
+        for placement in NEAR, DISTANT:
+            judge = copy.copy(self)
+            judge.regimes = [regime for regime in self.regimes
+                             if regime and placement_of(regime.ping) == placement]
+            if judge.regimes:
+                judges[placement] = judge
+        return judges
 
     def series_of(self, side: Side) -> list[Series]:
         keys = [(program, side.setting, side.test, side.size) for program in side.programs]
@@ -125,17 +150,19 @@ class Judge:
 
     def compare(self, measure: Measure, ours: Side, theirs: Side | None,
                 regimes: list[Regime | None]) -> Verdict:
+        if measure.basis is Basis.VALUE:
+            figure = self.best(ours, None)
+            return Verdict(measure, figure, self.best(theirs, None) if theirs else None,
+                           figure.median if figure else None)
         if theirs is None or not self.series_of(theirs):
-            alone = [*([] if measure.basis is Basis.VALUE else regimes), None]
-            figure = next(filter(None, (self.best(ours, regime) for regime in alone)), None)
-            return Verdict(measure, figure, score=figure.median if figure and not theirs else None)
+            figures = (self.best(ours, regime) for regime in [*regimes, None])
+            return Verdict(measure, next(filter(None, figures), None))
         pinged = all(series.pings for series in self.series_of(ours) + self.series_of(theirs))
         for regime in regimes if pinged else [None]:
             mine, other = self.best(ours, regime), self.best(theirs, regime)
             if mine and other:
-                speed = mine.speed() / max(other.speed(), 1e-12)
-                score = speed if measure.basis is Basis.SPEED else 1 / max(speed, 1e-12)
-                return Verdict(measure, mine, other, score, regime.ping if regime else None)
+                return Verdict(measure, mine, other, score_of(measure.basis, mine, other),
+                               regime.ping if regime else None)
         return Verdict(measure, unpaired=bool(self.series_of(ours)))
 
     def at_each_size(self, measure: Measure) -> list[Verdict]:
@@ -151,8 +178,18 @@ class Judge:
         if not measure.sizes:
             return self.compare(measure, measure.ours, measure.theirs, self.regimes_for(measure))
         verdicts = self.at_each_size(measure)
-        scored = [verdict for verdict in verdicts if verdict.score is not None] or verdicts[:1]
+        scored = [verdict for verdict in verdicts if verdict.score is not None]
         pick = min if measure.basis is Basis.SPEED else max
-        return replace(pick(scored, key=lambda verdict: verdict.score or 0),
-                       unpaired=any(verdict.unpaired for verdict in verdicts),
+        return replace(pick(scored or verdicts[:1], key=lambda verdict: verdict.score or 0),
+                       unpaired=0 < len(scored) < len(verdicts)
+                       or any(verdict.unpaired for verdict in verdicts),
                        misses=sum(verdict.met() is False for verdict in verdicts))
+
+    def by_placement(self, measure: Measure) -> dict[str, Verdict]:
+        """The placements in which the contenders met. Empty for a measure that has no pings."""
+        verdicts = {name: judge.verdict(measure) for name, judge in self.placements().items()}
+        return {name: verdict for name, verdict in verdicts.items() if verdict.ping}
+
+    def verdicts(self, measure: Measure) -> list[Verdict]:
+        """At least one: those of the placements, or else the only one."""
+        return list(self.by_placement(measure).values()) or [self.verdict(measure)]

@@ -6,7 +6,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -16,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from .measures import MPICH, OPEN_MPI
+from .processes import end_orphans, stop
 from .results import Results
 
 SOURCE = Path(__file__).resolve().parents[2]
-TIME_LIMIT_S = 150  # for one program, unless its samples are longer than usual
-USUAL_TURN_US = 9000
-GRACE_S = 3
+APPLICATION_LENGTH = 12
 
 
 class Missing(Exception):
@@ -32,10 +30,15 @@ class Failed(Exception):
     """A program failed, or printed something unexpected."""
 
 
+class Hung(Failed):
+    """A program did not end in its time."""
+
+
 @dataclass
 class Command:
     words: list[str]
     environment: dict[str, str] = field(default_factory=dict)
+    length: float = APPLICATION_LENGTH  # its time limit, as a multiple of a short program's
 
     def __str__(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
@@ -49,6 +52,8 @@ class Launcher:
     results: Results
     samples: int
     sample_us: int
+    patience: int  # a short program's time limit, in seconds
+    running: set[int] = field(default_factory=set)
 
     def built(self, name: str) -> str:
         """The program itself rather than libtool's wrapper, which is slow and hides it."""
@@ -86,10 +91,19 @@ class Launcher:
         except OSError as error:
             raise Failed(f"{command.words[0]}: {error.strerror}") from error
         with process:
+            self.running.add(process.pid)
             try:
                 yield process
             finally:
-                stop(process)
+                self.end(process)
+
+    def end(self, process: subprocess.Popen[str]) -> None:
+        stop(process)
+        self.running.discard(process.pid)
+        end_orphans(spared=self.running)
+
+    def limit_for(self, command: Command) -> float:
+        return min(self.patience * command.length, 86400)
 
     def record(self, command: Command) -> None:
         if str(command) not in self.results.commands:
@@ -98,12 +112,12 @@ class Launcher:
     def output(self, command: Command, recorded: bool = True) -> str:
         if recorded:
             self.record(command)
-        limit = min(TIME_LIMIT_S * max(1, self.samples * self.sample_us // USUAL_TURN_US), 86400)
+        limit = self.limit_for(command)
         with self.started(command) as process:
             try:
                 out, errors = process.communicate(timeout=limit)
             except subprocess.TimeoutExpired as error:
-                raise Failed(f"`{command}` took more than {limit} s") from error
+                raise Hung(f"`{command}` took more than {limit:.0f} s") from error
         if process.returncode:
             reason = "\n".join((errors or out).strip().splitlines()[:8])
             raise Failed(f"`{command}` ended with status {process.returncode}:\n{reason}")
@@ -113,7 +127,7 @@ class Launcher:
         """Runs a command only until so many lines of its standard error have had this start."""
         self.record(command)
         with self.started(command) as process:
-            timer = threading.Timer(TIME_LIMIT_S, stop, [process])
+            timer = threading.Timer(self.limit_for(command), self.end, [process])
             timer.start()
             try:
                 wanted = (line for line in process.stderr or [] if line.startswith(start))
@@ -131,17 +145,6 @@ class Launcher:
             return json.JSONDecoder().raw_decode(text, text.index("\n{") + 1)[0]
         except ValueError as error:
             raise Failed(f"`{command}` printed no JSON") from error
-
-
-def stop(process: subprocess.Popen[str]) -> None:
-    """Asks first, because a launcher must end its own ranks."""
-    for number in signal.SIGTERM, signal.SIGKILL:
-        if process.poll() is None:
-            os.killpg(process.pid, number)
-            try:
-                process.wait(GRACE_S)
-            except subprocess.TimeoutExpired:
-                continue
 
 
 def installed(name: str) -> str:

@@ -5,54 +5,111 @@ import re
 from pathlib import Path
 
 from . import plots, table
-from .causes import CAUSES, UNKNOWN_CAUSE
-from .judge import Judge, Verdict
-from .measures import MEASURES
-from .page import setup_rows
+from .causes import CAUSES
+from .judge import DISTANT, NEAR, Judge, Verdict
+from .measures import GROUPS, LIBAM, MEASURES, Basis, Measure
 from .results import BadInput
 
 FIGURES = re.compile(r"(<!-- figures: written by bench/compare.py --docs -->\n).*"
                      r"(<!-- end of figures -->)", re.DOTALL)
 README_SWEEPS = "sweep-latency", "sweep-bandwidth-read"
-HEADLINES = {
-    "latency": "8-byte latency",
-    "rate": "8-byte message rate",
-    "batched": "The same with `AM_BATCH`",
-    "notify": "1 MiB `am_put_notify`, beside messages",
-    "notify-window": "The same, beside `MPI_Put` on a shared window",
-    "barrier": "Barrier",
-    "bfs-top-down": "Graph500 BFS at scale 20, `--top-down`",
-    "multiply-pdgemm": "Multiply at 4096",
+HEADLINES = ["latency", "rate", "batched-both", "notify-window", "barrier", "tcp-latency",
+             "tcp-bandwidth"]
+HEADLINE_APPLICATIONS = ["bfs-top-down", "multiply-pdgemm"]
+# What the manual shows. Any other measure appears only if it misses its target.
+SECTIONS = {
+    "Within one host": [
+        "latency", "latency-ring", "rate", "rate-working", "batched", "batched-both", "packed",
+        "sweep-latency", "sweep-bandwidth", "notify-window", "sweep-put-bandwidth", "fetch-add",
+        "barrier", "allreduce", "sweep-alltoall", "shared", "calls-1", "calls-4", "calls-16"],
+    "Over TCP": ["tcp-latency", "tcp-rate", "tcp-batched", "tcp-bandwidth", "sweep-tcp",
+                 "ucx-tcp-bandwidth", "sweep-tcp-ucx"],
+    "Crossings of the wire": [measure.name for measure in GROUPS["wire"]],
+    "Costs and applications": [
+        "instructions", "longest-poll", "longest-try", "tracing", "flood", "idle", "bfs", "bfs-gap",
+        "bfs-top-down", "multiply-pdgemm", "hidden-multiply", "hidden-bfs", "place-halo"],
 }
 
 
+def peers_text(verdicts: list[Verdict]) -> str:
+    programs = (verdict.theirs.program for verdict in verdicts if verdict.theirs)
+    return " or ".join(dict.fromkeys(name.removeprefix("other ") for name in programs
+                                     if name != LIBAM))
+
+
+def cell(verdict: Verdict | None) -> str:
+    if not verdict or not verdict.ours:
+        return "not sampled"
+    figures = " / ".join(table.median_text(each) for each in (verdict.ours, verdict.theirs) if each)
+    if verdict.measure.sizes:
+        figures += f" at {table.size_text(verdict.ours.size)}"
+        figures += ", of those sampled" if verdict.unpaired else ""
+    score = table.score_text(verdict)
+    return f"**{score}** ({figures})" if score else figures
+
+
+def target_cell(verdicts: list[Verdict]) -> str:
+    missed = any(verdict.met() is False for verdict in verdicts)
+    return table.target_text(verdicts[0]) + (", missed" if missed else "")
+
+
+def figures_table(judge: Judge, names: list[str], with_targets: bool) -> list[str]:
+    """Near and distant cores get a column each, if any of the measures tells them apart."""
+    measures = [MEASURES[name] for name in names if name in judge.results.measures]
+    measures = [measure for measure in measures if judge.verdict(measure).ours]
+    placed = any(judge.by_placement(measure) for measure in measures)
+    rows = [["Measure", "Peer", *(["Near cores", "Distant cores"] if placed else ["libam / peer"]),
+             "Target"]]
+    for measure in measures:
+        verdicts, each = judge.verdicts(measure), judge.by_placement(measure)
+        cells = [each.get(NEAR), each.get(DISTANT)] if placed else [verdicts[0]]
+        rows.append([measure.title + (", at its worst size" if measure.sizes else ""),
+                     peers_text(verdicts), *map(cell, cells),
+                     target_cell(verdicts) if with_targets else ""])
+    return [table.markdown(rows)] if measures else []
+
+
 def headline_figures(judge: Judge) -> list[str]:
-    rows = [["Measure", "libam", "Peer", "Speed ratio"]]
-    for name, title in HEADLINES.items():
-        verdict = judge.verdict(MEASURES[name])
-        if verdict.ours and verdict.theirs and verdict.score:
-            rows.append([title, table.median_text(verdict.ours),
-                         f"{table.median_text(verdict.theirs)}, {verdict.theirs.program}",
-                         f"{verdict.score:.{1 if verdict.score < 10 else 0}f}x"])
-    return [table.markdown(rows)]
+    return [*figures_table(judge, HEADLINES, False), table.placements_text(judge),
+            *figures_table(judge, HEADLINE_APPLICATIONS, False)]
 
 
-def shortfalls(verdicts: list[Verdict]) -> list[str]:
-    rows = [[f"`{verdict.measure.name}`", verdict.measure.title,
-             CAUSES.get(verdict.measure.name, UNKNOWN_CAUSE)]
-            for verdict in verdicts if verdict.met() is False]
-    if not rows:
-        return []
-    return ["### Missed targets", table.markdown([["Name", "Measure", "Why"], *rows])]
+def shortfall(measure: Measure, missed: list[Verdict]) -> str:
+    worst = (min if measure.at_least else max)(missed, key=lambda verdict: verdict.score or 0)
+    figure = cell(worst) if measure.basis is Basis.VALUE else table.score_text(worst)
+    if measure.sizes:
+        figure += f" at worst, missing at {worst.misses} of {len(measure.sizes)} sizes"
+    return (f"- {measure.title}: {figure}, where the target is {table.target_text(worst)}. "
+            f"{CAUSES.get(measure.name, '')}").rstrip()
+
+
+def shortfalls(judge: Judge) -> list[str]:
+    """The missed targets that the tables do not show, and those whose cause is known."""
+    shown = {name for names in SECTIONS.values() for name in names} - CAUSES.keys()
+    lines = [shortfall(measure, missed) for name, measure in MEASURES.items()
+             if name in judge.results.measures and name not in shown
+             and (missed := [each for each in judge.verdicts(measure) if each.met() is False])]
+    return ["### Where libam falls short", "\n".join(lines)] if lines else []
+
+
+def setup_text(judge: Judge) -> str:
+    results = judge.results
+    facts = [f"{name}: {results.machine[name]}" for name in ("Processor", "CPUs", "System")
+             if name in results.machine]
+    lines = [f"Measured on {results.date}.", *(f"{fact}." for fact in facts),
+             f"Libraries: {'; '.join(results.versions.values())}.", table.placements_text(judge)]
+    if results.failures:
+        lines.append(f"{len(results.failures)} of the run's launches failed, so some rows may lack "
+                     "a contender.")
+    return "\n".join(filter(None, lines))
 
 
 def all_figures(judge: Judge) -> list[str]:
-    groups = table.verdicts_by_group(judge)
-    parts = [table.markdown(setup_rows(judge.results)), table.LEGEND]
-    for name, group in groups.items():
-        parts += [f"### {name.capitalize()}",
-                  table.markdown([table.HEADINGS, *map(table.row, group)])]
-    return parts + shortfalls([verdict for group in groups.values() for verdict in group])
+    parts = [setup_text(judge)]
+    for heading, names in SECTIONS.items():
+        if figures := figures_table(judge, names, True):
+            parts += [f"### {heading}", *figures]
+    return parts + shortfalls(judge)
 
 
 def with_figures(path: Path, parts: list[str]) -> str:

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,11 +16,18 @@ from .measures import Side
 from .results import Series
 
 TWINS = {m.OPEN_MPI: "am-bench-openmpi", m.MPICH: "am-bench-mpich"}
+DEVICES = {m.TWO_HOSTS: "eth0", m.LONG_WIRE: "wire"}
+WIRE_DELAY_MS = 20
 UCX_TRANSPORTS = {m.UCX_SHARED: "sm,self", m.UCX_TCP: "tcp,self"}
-# ucx_perftest's iterations, which last about a tenth of a second.
-PERFTEST_ITERATIONS = {("latency", m.UCX_SHARED): 400000, ("latency", m.UCX_TCP): 8000,
-                       ("bandwidth", m.UCX_SHARED): 1000, ("bandwidth", m.UCX_TCP): 300}
+# ucx_perftest runs for about a tenth of a second: the most messages, and the most bytes, in that.
+PERFTEST_WORK = {m.UCX_SHARED: (400000, 1000 * m.MIB), m.UCX_TCP: (8000, 300 * m.MIB)}
 PERFTEST_START_S = 5
+# A sample over TCP must fill and drain the sockets many times, and one with threads must span many
+# of the scheduler's turns.
+LONGER_SAMPLES = {m.UCX_TCP: 10, m.TWO_HOSTS: 10, m.CALLING_THREADS: 10}
+USUAL_METHODS = 3
+SAMPLE_OVERHEAD_US = 20000  # for filling and checking the buffers, and for the pings
+SHORT_PROGRAM_US = 2e6  # the samples that a short program's time limit leaves ample room for
 
 
 def hosts_script(launcher: Launcher) -> str:
@@ -47,12 +55,21 @@ def pair_and_bystander(launcher: Launcher, *words: str) -> list[str]:
     return launcher.ranks(3, *binder, *words, "--partner", "1")
 
 
+def two_hosts(hosts: str, setting: str) -> list[str]:
+    wire = [sys.executable, script("bench/long_wire.py"), str(WIRE_DELAY_MS)]
+    return [hosts, "up", "2", *(wire if setting == m.LONG_WIRE else [])]
+
+
 def libam_command(launcher: Launcher, setting: str) -> Command:
     bench = launcher.built("am-bench")
     if setting == m.THREADS:
         return Command([bench, "--threads", "2"])
-    if setting in (m.ONE_HOST, m.EIGHT_RANKS):
-        return Command(launcher.ranks(2 if setting == m.ONE_HOST else 8, bench))
+    if setting in (m.ONE_HOST, m.CALLING_THREADS, m.EIGHT_RANKS):
+        return Command(launcher.ranks(8 if setting == m.EIGHT_RANKS else 2, bench))
+    if setting == m.SHARED_MODE:
+        return Command(launcher.ranks(2, bench), {"AM_THREADS": "shared"})
+    if setting == m.PROGRESS_THREAD:
+        return Command(launcher.ranks(2, "--bind", "none", bench))
     if setting == m.THREE_RANKS:
         return Command(pair_and_bystander(launcher, bench))
     need_ucx(launcher)
@@ -60,26 +77,34 @@ def libam_command(launcher: Launcher, setting: str) -> Command:
         return Command(launcher.ranks(2, bench), {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo",
                                                   "UCX_TLS": UCX_TRANSPORTS[setting]})
     hosts = hosts_script(launcher)
-    if setting == m.TWO_HOSTS:
-        return Command([hosts, "up", "2", *launcher.ranks(2, hosts, "place", "1", bench)])
+    if setting in DEVICES:
+        return Command([*two_hosts(hosts, setting), *launcher.ranks(2, hosts, "place", "1", bench)],
+                       {"AM_UCX_DEVICES": DEVICES[setting]})
     return Command([hosts, "up", "2", *pair_and_bystander(launcher, hosts, "place", "2", bench)])
 
 
 def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
     start = launcher.mpi(program)
     twin = launcher.built(TWINS[program])
-    if setting == m.ONE_HOST:
+    if setting not in DEVICES:
         return Command([*start, twin])
+    device = DEVICES[setting]
     hosts = hosts_script(launcher)
     # The launcher believes that both ranks are local, so shared memory is ruled out by name.
     over_tcp = {
-        m.MPICH: {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
-        m.OPEN_MPI: {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self",
-                     "OMPI_MCA_btl_tcp_if_include": "eth0",
+        m.MPICH: {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": device},
+        m.OPEN_MPI: {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self", "OMPI_MCA_osc": "pt2pt",
+                     "OMPI_MCA_btl_tcp_if_include": device,
                      "PMIX_MCA_ptl_tcp_remote_connections": "1",
                      "PMIX_MCA_ptl_tcp_if_include": "switch"},
     }
-    return Command([hosts, "up", "2", *start, hosts, "place", "1", twin], over_tcp[program])
+    return Command([*two_hosts(hosts, setting), *start, hosts, "place", "1", twin],
+                   over_tcp[program])
+
+
+def bench_command(launcher: Launcher, program: str, setting: str) -> Command:
+    return (libam_command(launcher, setting) if program == m.LIBAM
+            else mpi_command(launcher, program, setting))
 
 
 def selections(sides: list[Side]) -> list[str]:
@@ -95,12 +120,15 @@ def selections(sides: list[Side]) -> list[str]:
 
 def run_suite(launcher: Launcher, program: str, setting: str,
               sides: list[Side]) -> Iterator[Series]:
-    command = (libam_command(launcher, setting) if program == m.LIBAM
-               else mpi_command(launcher, program, setting))
-    # A sample over TCP must be long enough to fill and drain the sockets many times.
-    stretch = 10 if setting in (m.UCX_TCP, m.TWO_HOSTS) else 1
-    command.words += ["--json", "--samples", str(launcher.samples),
-                      "--sample-us", str(launcher.sample_us * stretch), *selections(sides)]
+    command = bench_command(launcher, program, setting)
+    sample_us = launcher.sample_us * LONGER_SAMPLES.get(setting, 1)
+    command.words += ["--json", "--samples", str(launcher.samples), "--sample-us", str(sample_us),
+                      *selections(sides)]
+    if all(side.size <= 4 * m.MIB for side in sides) and setting != m.EIGHT_RANKS:
+        count = launcher.samples * sum(1 if side.method else USUAL_METHODS for side in sides)
+        command.length = 1 + count * (sample_us + SAMPLE_OVERHEAD_US) / SHORT_PROGRAM_US
+    if setting == m.CALLING_THREADS:
+        command.length *= 3  # threads that queue for a lock can run ten times slower than expected
     report = launcher.report(command)
     launcher.results.versions[program] = report["library"]
     for result in report["results"]:
@@ -113,7 +141,7 @@ def run_suite(launcher: Launcher, program: str, setting: str,
 def ping_now(launcher: Launcher) -> float:
     words = launcher.ranks(2, launcher.built("am-bench"), "--json", "--samples", "3",
                            "--sample-us", "200", "bare-latency")
-    return float(launcher.report(Command(words), recorded=False)["results"][0]["median"])
+    return float(launcher.report(Command(words, length=1), recorded=False)["results"][0]["median"])
 
 
 def free_port() -> str:
@@ -135,7 +163,8 @@ def await_listener(port: str) -> None:
 def perftest_value(launcher: Launcher, perftest: str, side: Side) -> float:
     environment = {"UCX_TLS": UCX_TRANSPORTS[side.setting], "UCX_NET_DEVICES": "lo"}
     cpus = [str(cpu) for cpu in sorted(os.sched_getaffinity(0))]
-    iterations = PERFTEST_ITERATIONS[side.test, side.setting]
+    most_messages, most_bytes = PERFTEST_WORK[side.setting]
+    iterations = min(most_messages, most_bytes // side.size)
     test = ["-t", "ucp_am_lat" if side.test == "latency" else "ucp_am_bw", "-s", str(side.size),
             "-n", str(iterations), "-w", str(iterations // 10), "-f", "-v"]
     launcher.record(Command([perftest, "127.0.0.1", *test], environment))
@@ -143,7 +172,8 @@ def perftest_value(launcher: Launcher, perftest: str, side: Side) -> float:
     server = Command([perftest, "-p", port, "-c", cpus[len(cpus) // 2]], environment)
     with launcher.started(server):
         await_listener(port)
-        client = Command([perftest, "127.0.0.1", "-p", port, "-c", cpus[0], *test], environment)
+        client = Command([perftest, "127.0.0.1", "-p", port, "-c", cpus[0], *test], environment,
+                         length=1)
         lines = [line.split(",") for line in launcher.output(client, recorded=False).splitlines()
                  if re.match(r" *(iterations|\d+),", line)]
     per_second = float(dict(zip(lines[0], lines[-1]))["overall_mr"])

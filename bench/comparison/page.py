@@ -39,9 +39,11 @@ def html_page(judge: Judge) -> str:
     groups = table.verdicts_by_group(judge)
     verdicts = [verdict for group in groups.values() for verdict in group]
     ratios = [verdict for verdict in verdicts
-              if verdict.theirs and not verdict.measure.sizes and verdict.score]
-    sweeps = [verdict.measure for verdict in verdicts
-              if verdict.measure.sizes and verdict.measure.basis is not Basis.STEP]
+              if verdict.measure.basis in (Basis.SPEED, Basis.TIME)
+              and not verdict.measure.sizes and verdict.score]
+    sweeps = list(dict.fromkeys(
+        verdict.measure for verdict in verdicts
+        if verdict.measure.sizes and verdict.measure.basis is not Basis.STEP))
     parts = ['<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
              '<meta name="viewport" content="width=device-width">',
              f"<title>libam benchmarks</title>\n<style>{STYLE}</style>",
@@ -52,7 +54,7 @@ def html_page(judge: Judge) -> str:
         parts += ["<h2>By size</h2>", "<p>Lines are medians, and bands reach the quartiles. Each "
                   "MPI point is that MPI's best method at that size.</p>"]
         parts += [plots.sweeps_svg(judge, sweeps[i:i + 2]) for i in range(0, len(sweeps), 2)]
-    parts += ["<h2>Figures</h2>", f"<p>{escape(table.LEGEND)}</p>"]
+    parts += ["<h2>Figures</h2>", f"<p>{escape(table.LEGEND)} {table.placements_text(judge)}</p>"]
     for name, group in groups.items():
         parts += [f"<h3>{name.capitalize()}</h3>",
                   html_table([table.HEADINGS, *map(table.row, group)])]

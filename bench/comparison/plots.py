@@ -7,8 +7,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from .judge import Figure, Judge, Regime, Verdict
-from .measures import LIBAM, MPICH, OPEN_MPI, Basis, Measure, Side
+from .judge import Figure, Judge, Regime, Verdict, placement_of
+from .measures import LIBAM, MPICH, OPEN_MPI, PERFTEST, Basis, Measure, Side
 from .results import BadInput
 from .table import number, size_text
 
@@ -45,11 +45,12 @@ def curve(judge: Judge, side: Side, sizes: tuple[int, ...], regime: Regime | Non
 
 def draw_sweep(axes: Any, judge: Judge, measure: Measure) -> None:
     ours = measure.ours
-    lines = [(f"{LIBAM}, {ours.method}", ours, BLUE, "o")]
+    lines = [(f"{LIBAM}, {ours.method or 'best method'}", ours, BLUE, "o")]
     if measure.also_plotted:
         lines.append((f"{LIBAM}, {measure.also_plotted}",
                       replace(ours, method=measure.also_plotted), SKY, "d"))
-    lines += [(OPEN_MPI, ours.by(OPEN_MPI), ORANGE, "s"), (MPICH, ours.by(MPICH), GREEN, "^")]
+    lines += [(OPEN_MPI, ours.by(OPEN_MPI), ORANGE, "s"), (MPICH, ours.by(MPICH), GREEN, "^"),
+              (PERFTEST, ours.by(PERFTEST), GREY, "v")]
     regime = next(iter(judge.regimes_for(measure)), None)  # one for the whole plot
     for label, side, colour, marker in lines:
         points = curve(judge, side, measure.sizes, regime)
@@ -98,7 +99,9 @@ def ratios_svg(verdicts: list[Verdict]) -> str:
             axes.plot(target, position, "k|", markersize=11, markeredgewidth=1.5)
         axes.annotate(f"{number(speed)}x", (max(speed, target or 1, 1), position), (5, 0),
                       textcoords="offset points", va="center")
-    axes.set_yticks(range(len(verdicts)), [verdict.measure.title for verdict in verdicts])
+    axes.set_yticks(range(len(verdicts)), [
+        verdict.measure.title + (f" ({placement_of(verdict.ping)})" if verdict.ping else "")
+        for verdict in verdicts])
     axes.set_ylim(len(verdicts) - 0.4, -0.6)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}x")

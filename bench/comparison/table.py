@@ -3,10 +3,10 @@ from __future__ import annotations
 
 import math
 
-from .judge import Figure, Judge, Verdict
+from .judge import DISTANT, DISTANT_PING_NS, NEAR, Figure, Judge, Verdict, placement_of
 from .measures import GROUPS, LIBAM, Basis
 
-HEADINGS = ["Measure", "libam", "Beside", "Ratio", "Target", "Result", "Ping"]
+HEADINGS = ["Measure", "libam", "Beside", "Ratio", "Target", "Result", "Cores, ping"]
 LEGEND = ("Figures are medians, with half the distance between the quartiles. A ratio above 1 is "
           "in libam's favour, unless it is one of times. A sweep shows its worst size.")
 
@@ -27,7 +27,7 @@ def median_text(figure: Figure) -> str:
     value, unit = figure.median, figure.unit
     if unit == "ns" and value >= 1e4:
         value, unit = (value / 1e6, "ms") if value >= 1e7 else (value / 1e3, "us")
-    return f"{number(value)} {unit}"
+    return f"{value:g}" if unit == "crossings" else f"{number(value)} {unit}"
 
 
 def figure_text(figure: Figure | None) -> str:
@@ -51,7 +51,7 @@ def peer_text(verdict: Verdict) -> str:
 
 def target_text(verdict: Verdict) -> str:
     measure = verdict.measure
-    suffix = "" if measure.basis is Basis.VALUE else "x"
+    suffix = {Basis.VALUE: "", Basis.EXTRA: " ns"}.get(measure.basis, "x")
     if measure.at_least is not None:
         return f"≥ {measure.at_least:g}{suffix}"
     return "" if measure.at_most is None else f"≤ {measure.at_most:g}{suffix}"
@@ -66,22 +66,48 @@ def result_text(verdict: Verdict) -> str:
     return f"{text} (some unpaired)".strip() if verdict.unpaired else text
 
 
+def score_text(verdict: Verdict) -> str:
+    measure = verdict.measure
+    if verdict.score is None or measure.basis is Basis.VALUE:
+        return ""
+    if measure.basis is Basis.EXTRA:
+        return f"{verdict.score:+.1f} ns"
+    places = 1 if verdict.score >= 10 else 2
+    # A near miss must not be rounded to its target.
+    if round(verdict.score, places) in (measure.at_least, measure.at_most):
+        places += 1
+    return f"{verdict.score:.{places}f}x" + ("" if measure.basis is Basis.SPEED else " time")
+
+
+def placements_text(judge: Judge) -> str:
+    """Says which placements the comparisons had, and names one that they lacked."""
+    pings: dict[str, list[float]] = {NEAR: [], DISTANT: []}
+    for verdicts in verdicts_by_group(judge).values():
+        for ping in filter(None, (verdict.ping for verdict in verdicts)):
+            pings[placement_of(ping)].append(ping)
+    sentences = []
+    for name, limit in (NEAR, "under"), (DISTANT, "at least"):
+        ends = [f"{pick(pings[name]):.0f}" for pick in (min, max) if pings[name]]
+        sentences.append(
+            f"Between {name} cores a cache line took {' to '.join(dict.fromkeys(ends))} ns." if ends
+            else f"Nothing was compared on {name} cores, where a cache line takes {limit} "
+                 f"{DISTANT_PING_NS} ns.")
+    return " ".join(sentences) if any(pings.values()) else ""
+
+
 def row(verdict: Verdict) -> list[str]:
     measure = verdict.measure
-    title, ratio = measure.title, ""
+    title = measure.title
     if measure.sizes and verdict.ours:
         title += f": {size_text(verdict.ours.size)}"
-    if verdict.score is not None and measure.basis is not Basis.VALUE:
-        # A near miss must not be rounded to its target.
-        places = 3 if round(verdict.score, 2) in (measure.at_least, measure.at_most) else 2
-        ratio = f"{verdict.score:.{places}f}x" + ("" if measure.basis is Basis.SPEED else " time")
-    return [title, figure_text(verdict.ours), peer_text(verdict), ratio, target_text(verdict),
-            result_text(verdict), f"{verdict.ping:.0f} ns" if verdict.ping else ""]
+    cores = f"{placement_of(verdict.ping)}, {verdict.ping:.0f} ns" if verdict.ping else ""
+    return [title, figure_text(verdict.ours), peer_text(verdict), score_text(verdict),
+            target_text(verdict), result_text(verdict), cores]
 
 
 def verdicts_by_group(judge: Judge) -> dict[str, list[Verdict]]:
-    groups = {name: [judge.verdict(measure) for measure in measures
-                     if measure.name in judge.results.measures]
+    groups = {name: [verdict for measure in measures if measure.name in judge.results.measures
+                     for verdict in judge.verdicts(measure)]
               for name, measures in GROUPS.items()}
     return {name: verdicts for name, verdicts in groups.items() if verdicts}
 
@@ -96,8 +122,9 @@ def for_terminal(judge: Judge, every_size: bool) -> str:
     for verdicts in verdicts_by_group(judge).values():
         for verdict in verdicts:
             expands = every_size and verdict.measure.sizes
-            rows += map(row, judge.at_each_size(verdict.measure) if expands else [verdict])
-    return aligned(rows)
+            placed = judge.placements()[placement_of(verdict.ping)] if verdict.ping else judge
+            rows += map(row, placed.at_each_size(verdict.measure) if expands else [verdict])
+    return "\n".join(filter(None, [aligned(rows), placements_text(judge)]))
 
 
 def markdown(rows: list[list[str]]) -> str:

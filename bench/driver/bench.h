@@ -16,6 +16,9 @@
 #define NO_PEER (-1)
 #define WINDOW 64 /* operations in flight in a stream, as in the OSU benchmarks */
 
+/* Who calls the library. It is fixed at start-up, so all the tests of a run must agree on it. */
+enum threading { ONE_THREAD, MANY_THREADS, PROGRESS_THREAD };
+
 struct job {
     int rank;
     int ranks;
@@ -42,6 +45,7 @@ struct trial {
     uint64_t iterations;     /* run since the buffers were filled */
     uint64_t sum;            /* of all that this rank read or fetched in them */
     uint64_t slices;         /* of computation, to do during each transfer */
+    double longest_call;     /* in seconds, of the calls that the method times */
     struct channel *channel; /* the back end's */
 };
 
@@ -60,12 +64,13 @@ struct workload {
     double (*operations)(const struct trial *trial);
 };
 
-extern const struct workload ping_pong, stream, batched_stream, notified_put, overlapped_send;
+extern const struct workload ping_pong, stream, batched_stream, packed_stream;
+extern const struct workload notified_put, overlapped_send, remote_calls;
 extern const struct workload remote_put, remote_get, fetch_add, compare_swap, strided_put;
 extern const struct workload barrier, broadcast, reduce, allreduce, allgather, alltoall;
 extern const struct workload ring_exchange, random_access, kept_updates, transpose;
 extern const struct workload bare_ping_pong, bare_stream, local_copy;
-extern const struct workload flood, idle_wait, counted_send;
+extern const struct workload flood, slow_flood, idle_wait, counted_send;
 
 enum unit { NANOSECONDS, MILLIONS_PER_SECOND, GIGABYTES_PER_SECOND, PERCENT, MEBIBYTES };
 
@@ -78,6 +83,10 @@ struct test {
     double (*measure)(struct trial *trial, uint64_t iterations);
     double quantile;
     enum unit unit;
+    enum threading threading;
+    int threads;   /* that make remote calls */
+    int burst;     /* iterations that are answered together */
+    bool works;    /* the sender does work of its own between sends */
     bool reads;    /* the receiver reads every byte */
     bool echoes;   /* each rank sends back what it has just received */
     bool two_way;  /* both ranks of the pair send */
@@ -105,7 +114,7 @@ extern const char backend_summary[];
 extern const struct method *const backend_methods[];
 
 /* Joins the job, runs rank_main for each of this process's ranks, and returns an exit status. */
-int backend_run(int threads, rank_main_t *rank_main, void *argument);
+int backend_run(int threads, enum threading threading, rank_main_t *rank_main, void *argument);
 const char *backend_library(void);
 const char *backend_route(const struct job *job, int rank);
 /* Collective. On return no rank needs a further call from this one, and memory is up to date. */

@@ -195,6 +195,11 @@ static int run_selection(struct run *run, const struct selection *selection)
     return status;
 }
 
+static enum threading threading_of(const struct options *options)
+{
+    return options->error[0] ? ONE_THREAD : options->selections[0].test->threading;
+}
+
 /* Why this job cannot run the test, or NULL. */
 static const char *obstacle(const struct run *run, const struct test *test)
 {
@@ -202,6 +207,8 @@ static const char *obstacle(const struct run *run, const struct test *test)
         return " needs two ranks or more; start it under a launcher, as in `amrun -n 2`";
     if (test->workload->needs_bare && !run->has_bare)
         return " needs rank 0 and its partner to share a host and /dev/shm";
+    if (test->threading != threading_of(run->options))
+        return " uses threads differently from the first test; give it a run of its own";
     return NULL;
 }
 
@@ -256,5 +263,5 @@ int main(int argc, char **argv)
 {
     static struct options options;
     options_parse(&options, argc, argv);
-    return backend_run((int)options.threads, rank_main, &options);
+    return backend_run((int)options.threads, threading_of(&options), rank_main, &options);
 }

@@ -66,6 +66,25 @@ double measure_quantile(struct trial *trial, uint64_t iterations)
     return in_unit(trial, job_max(trial->job, trial->leads ? seconds : 0), 1);
 }
 
+/* Rank 0's own time, once a first burst has brought the ranks into step. */
+double measure_bursts(struct trial *trial, uint64_t iterations)
+{
+    uint64_t burst = (uint64_t)trial->test->burst;
+    backend_barrier(trial->job);
+    run_timed(trial, burst);
+    double seconds = 0;
+    for (uint64_t i = 0; i < iterations; i++)
+        seconds += run_timed(trial, burst);
+    return in_unit(trial, job_max(trial->job, trial->leads ? seconds : 0), iterations);
+}
+
+double measure_longest_call(struct trial *trial, uint64_t iterations)
+{
+    trial->longest_call = 0;
+    seconds_for(trial, iterations);
+    return 1e9 * job_max(trial->job, trial->longest_call);
+}
+
 static double seconds_to_compute(const struct trial *trial, uint64_t slices)
 {
     double start = seconds_now();

@@ -10,6 +10,8 @@ double seconds_for(struct trial *trial, uint64_t iterations);
 
 double measure_speed(struct trial *trial, uint64_t iterations);
 double measure_quantile(struct trial *trial, uint64_t iterations);
+double measure_bursts(struct trial *trial, uint64_t iterations);
+double measure_longest_call(struct trial *trial, uint64_t iterations);
 double measure_overlap(struct trial *trial, uint64_t iterations);
 double measure_peak_memory(struct trial *trial, uint64_t iterations);
 double measure_memory_growth(struct trial *trial, uint64_t iterations);

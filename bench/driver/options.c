@@ -14,7 +14,8 @@
 
 static const char usage[] =
     "Start it under any launcher, as in `amrun -n 2 am-bench latency:0-4M rate`.\n"
-    "With no TEST it runs them all. Tests of a pair use rank 0 and its partner.\n"
+    "With no TEST it runs all but those with threads, which need a run of their own.\n"
+    "Tests of a pair use rank 0 and its partner.\n"
     "\n"
     "  --list            show the tests, their methods and their default sizes\n"
     "  --sizes SIZES     for the tests that name none\n"

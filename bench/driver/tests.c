@@ -14,6 +14,9 @@
 #define RATE(size) .default_size = (size), .unit = MILLIONS_PER_SECOND
 #define BANDWIDTH(size) .default_size = (size), .unit = GIGABYTES_PER_SECOND
 #define QUANTILE(share) TIME(8), .measure = measure_quantile, .quantile = (share)
+#define BURSTS(count, size) TIME(size), .measure = measure_bursts, .burst = (count)
+#define CALLERS(count) &remote_calls, RATE(8), .threading = MANY_THREADS, .threads = (count)
+#define LONGEST_CALL &slow_flood, TIME(8), .measure = measure_longest_call
 
 const struct test tests[] = {
     {"latency", "half a round trip", &ping_pong, TIME(8)},
@@ -23,8 +26,14 @@ const struct test tests[] = {
     {"latency-p99", "its 99th percentile", &ping_pong, QUANTILE(0.99)},
     {"latency-p99.9", "its 99.9th percentile", &ping_pong, QUANTILE(0.999)},
     {"rate", "messages one way", &stream, RATE(8)},
+    {"rate-working", "the sender updates a table between sends", &stream, RATE(8), .works = true},
     {"rate-two-way", "messages both ways, summed", &stream, RATE(8), .two_way = true},
-    {"rate-batched", "messages with AM_BATCH, each read", &batched_stream, RATE(8), .reads = true},
+    {"rate-batched", "a call for each message, which joins a batch", &batched_stream, RATE(8),
+     .reads = true},
+    {"rate-batched-working", "the sender updates a table between sends", &batched_stream, RATE(8),
+     .reads = true, .works = true},
+    {"rate-packed", "words that the program's own loop packs", &packed_stream, RATE(8),
+     .reads = true},
     {"bandwidth", "into one buffer that nobody reads, as OSU does", &stream, BANDWIDTH(MIB)},
     {"bandwidth-read", "the receiver reads every byte", &stream, BANDWIDTH(MIB), .reads = true},
     {"bandwidth-two-way", "both ways, summed", &stream, BANDWIDTH(MIB), .two_way = true},
@@ -54,6 +63,20 @@ const struct test tests[] = {
      BANDWIDTH(RING_BANDWIDTH_SIZE), .shuffled = true},
     {"random-access", "RandomAccess; the size is a rank's table", &random_access, RATE(64 * MIB)},
     {"ptrans", "PTRANS; the size is a rank's part of a matrix", &transpose, BANDWIDTH(16000000)},
+    {"calls-1", "requests and replies, in a mode that allows threads", CALLERS(1)},
+    {"calls-2", "from 2 threads, each waiting for its own replies", CALLERS(2)},
+    {"calls-4", "from 4 threads", CALLERS(4)},
+    {"calls-8", "from 8 threads", CALLERS(8)},
+    {"calls-16", "from 16 threads", CALLERS(CALLERS_MAX)},
+    {"wire-sends", "16 sends and a reply; wire-* are for long_wire.py", &stream,
+     BURSTS(16, 128 * KIB)},
+    {"wire-send", "a send and a reply", &stream, BURSTS(1, MIB)},
+    {"wire-notify", "a notified put and a reply", &notified_put, BURSTS(1, MIB)},
+    {"wire-put", "a put, until it is visible", &remote_put, BURSTS(1, MIB)},
+    {"wire-get", "a get, until it has arrived", &remote_get, BURSTS(1, MIB)},
+    {"wire-allreduce", "a sum of doubles, to all", &allreduce, BURSTS(1, 256 * KIB)},
+    {"wire-alltoall", "the size goes to each rank", &alltoall, BURSTS(1, 128 * KIB)},
+    {"wire-broadcast", "a broadcast, from each root in turn", &broadcast, BURSTS(1, 256 * KIB)},
     {"bare-latency", "a ring of cache lines, with no library", &bare_ping_pong, TIME(8)},
     {"bare-rate", "the same ring's rate", &bare_stream, RATE(8), .reads = true},
     {"bare-random-access", "RandomAccess's work, with no update sent", &kept_updates,
@@ -63,6 +86,9 @@ const struct test tests[] = {
      .default_size = KIB, .unit = MEBIBYTES, .reads = true, .measure = measure_peak_memory},
     {"flood-growth", "what a flood ten times as long adds to that peak", &flood,
      .default_size = KIB, .unit = MEBIBYTES, .reads = true, .measure = measure_memory_growth},
+    {"longest-poll", "the longest am_poll under a flood of slow handlers", LONGEST_CALL},
+    {"longest-try", "the longest AM_TRY send while the progress thread runs them", LONGEST_CALL,
+     .threading = PROGRESS_THREAD},
     {"idle-cpu", "the share of a core that a rank uses, asleep on its descriptor", &idle_wait,
      .default_size = 8, .unit = PERCENT, .measure = measure_cpu_share},
     {"instructions", "sends and polls that never wait, for callgrind to count", &counted_send,

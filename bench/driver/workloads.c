@@ -3,6 +3,8 @@
 
 #include "bench/driver/support.h"
 
+_Thread_local volatile uint64_t work_table[WORK_TABLE_WORDS];
+
 /* ---- Sizes of the buffers ---- */
 
 static void plan_one_block(struct trial *trial)
@@ -90,6 +92,23 @@ static bool check_flood(const struct trial *trial)
     for (int rank = 1; trial->leads && rank < trial->job->ranks; rank++)
         each += pattern_sum(trial->size, pattern_key(trial, rank, 0));
     return trial->sum == trial->iterations * each;
+}
+
+/* Whether this rank's sum is that of so many of rank 0's messages in each iteration. */
+static bool has_summed(const struct trial *trial, int messages)
+{
+    uint64_t each = pattern_sum(trial->size, pattern_key(trial, 0, 0));
+    return trial->sum == trial->iterations * (uint64_t)messages * each;
+}
+
+static bool check_slow_flood(const struct trial *trial)
+{
+    return trial->leads || has_summed(trial, SLOW_MESSAGES);
+}
+
+static bool check_replies(const struct trial *trial)
+{
+    return !trial->leads || has_summed(trial, trial->test->threads);
 }
 
 static bool check_from_all(const struct trial *trial)
@@ -206,6 +225,11 @@ static double one_each_way(const struct trial *trial)
     return trial->test->two_way ? 2 : 1;
 }
 
+static double one_for_each_thread(const struct trial *trial)
+{
+    return trial->test->threads;
+}
+
 static double one_for_each_root(const struct trial *trial)
 {
     return trial->job->ranks;
@@ -221,6 +245,9 @@ static double one_for_each_root(const struct trial *trial)
 const struct workload ping_pong = {PAIR, .check = check_both_ends, .operations = two};
 const struct workload stream = {STREAM, .operations = one_each_way};
 const struct workload batched_stream = {STREAM};
+const struct workload packed_stream = {STREAM, .fixed_size = true};
+const struct workload remote_calls = {PAIR, .fixed_size = true, .check = check_replies,
+                                      .operations = one_for_each_thread};
 const struct workload notified_put = {STREAM};
 const struct workload overlapped_send = {STREAM};
 const struct workload remote_put = {PAIR, .check = check_receiver};
@@ -244,6 +271,8 @@ const struct workload local_copy = {.plan = plan_one_block, .fill = fill_blocks,
                                     .check = check_copy};
 const struct workload flood = {.single_pass = true, .plan = plan_one_block, .fill = fill_blocks,
                                .check = check_flood};
+const struct workload slow_flood = {PAIR, .fixed_size = true, .single_pass = true,
+                                    .check = check_slow_flood};
 const struct workload idle_wait = {PAIR, .fixed_size = true, .single_pass = true,
                                    .check = check_origin};
 const struct workload counted_send = {STREAM, .fixed_size = true, .needs_bare = true};

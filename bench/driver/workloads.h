@@ -16,6 +16,47 @@ static inline const char *reply_buffer(const struct trial *trial)
 /* A stream's receiver has this many buffers. One that reads nothing has one, as in OSU's tests. */
 size_t stream_slots(const struct trial *trial);
 
+/* The sender's own work: two stores to a table that stays in its cache, as a histogram makes. */
+enum { WORK_TABLE_WORDS = 256 };
+extern _Thread_local volatile uint64_t work_table[WORK_TABLE_WORDS];
+
+static inline void work_between_sends(uint64_t step)
+{
+    work_table[step % WORK_TABLE_WORDS] = step;
+    work_table[step * 37 % WORK_TABLE_WORDS] = step;
+}
+
+/* How a program packs and unpacks words when it batches them itself. */
+static inline void pack_words(uint64_t *words, size_t count, const char *from)
+{
+    for (size_t i = 0; i < count; i++)
+        words[i] = *(const volatile uint64_t *)(const void *)from;
+}
+
+static inline uint64_t unpack_words(const uint64_t *words, size_t count, char *into)
+{
+    volatile uint64_t *last = (void *)into;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word = words[i];
+        *last = word;
+        sum += word;
+    }
+    return sum;
+}
+
+/* ---- Remote calls: each of rank 0's threads sends the word in trial->out, and gets it back ----
+ */
+
+enum { CALLERS_MAX = 16 };
+
+/* Makes so many calls, one at a time, and returns the sum of the replies. */
+typedef uint64_t caller_t(struct trial *trial, int thread, uint64_t calls);
+/* Runs the test's threads to their end, and adds what they return to trial->sum. */
+void run_callers(struct trial *trial, caller_t *caller, uint64_t calls);
+
+enum { SLOW_MESSAGES = 2000 }; /* in a flood of slow handlers */
+
 static inline char *broadcast_buffer(const struct trial *trial, int root)
 {
     return root == trial->job->rank ? trial->out : trial->in + (size_t)root * trial->size;

@@ -11,8 +11,13 @@
 
 const char backend_summary[] = "Measures libam, and checks the data that it moves.";
 
-const struct method *const backend_methods[] = {
-    message_methods, one_sided_methods, collective_methods, hpcc_methods, cost_methods, NULL};
+const struct method *const backend_methods[] = {message_methods,
+                                                one_sided_methods,
+                                                collective_methods,
+                                                hpcc_methods,
+                                                cost_methods,
+                                                thread_methods,
+                                                NULL};
 
 static const char *const port_names[PORTS] = {"bench.data", "bench.reverse", "bench.signal"};
 
@@ -58,11 +63,11 @@ static void place_thread(pthread_attr_t *attributes, int index, int threads)
     pthread_attr_setaffinity_np(attributes, sizeof allowed, &allowed);
 }
 
-static int run_threads(int threads, struct endpoint model)
+static int run_threads(int threads, const am_config_t *config, struct endpoint model)
 {
     am_t *ams[threads];
     struct endpoint endpoints[threads];
-    must(am_init_endpoints(ams, threads, NULL));
+    must(am_init_endpoints(ams, threads, config));
     for (int i = 0; i < threads; i++) {
         endpoints[i] = model;
         endpoints[i].am = ams[i];
@@ -82,13 +87,21 @@ static int run_threads(int threads, struct endpoint model)
     return status;
 }
 
-int backend_run(int threads, rank_main_t *rank_main, void *argument)
+int backend_run(int threads, enum threading threading, rank_main_t *rank_main, void *argument)
 {
     struct endpoint endpoint = {.rank_main = rank_main, .argument = argument};
-    if (threads > 1)
-        return run_threads(threads, endpoint);
-    must(am_init(&endpoint.am, NULL));
-    run_endpoint(&endpoint);
+    am_config_t *config = NULL;
+    if (threading != ONE_THREAD) {
+        must(am_config_create(&config, NULL));
+        must(am_config_set(config, "threads", threading == MANY_THREADS ? "shared" : "progress"));
+    }
+    if (threads > 1) {
+        endpoint.status = run_threads(threads, config, endpoint);
+    } else {
+        must(am_init(&endpoint.am, config));
+        run_endpoint(&endpoint);
+    }
+    am_config_destroy(config);
     return endpoint.status;
 }
 

@@ -30,10 +30,11 @@ struct channel {
     am_mem_t *memory;
     am_remote_t **remotes; /* of trial->in, which trial->out follows at out_offset */
     size_t out_offset;
+    _Atomic long slow_handlers_due;
 };
 
 extern const struct method message_methods[], one_sided_methods[], collective_methods[],
-    hpcc_methods[], cost_methods[];
+    hpcc_methods[], cost_methods[], thread_methods[];
 
 static inline void must(int status)
 {
@@ -78,7 +79,7 @@ static inline void await_pending(struct channel *channel)
         must(am_counter_wait(channel->link.am, &channel->pending));
 }
 
-/* Sends as the method says: a copy, or by lending registered memory until await_pending. */
+/* Sends as the method says: a copy, or from registered memory until await_pending. */
 static inline void send_block(struct trial *trial, int rank, int port, const char *data)
 {
     struct channel *channel = trial->channel;

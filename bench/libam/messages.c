@@ -2,6 +2,8 @@
 #include "bench/driver/workloads.h"
 #include "bench/libam/channel.h"
 
+enum { PACKED_WORDS = 2000 }; /* about what AM_BATCH gathers */
+
 /* What a program that sends 8 bytes would write. */
 static void store_word(am_t *am, const am_msg_t *msg, void *user)
 {
@@ -38,15 +40,7 @@ static void store_and_read_run(am_t *am, const am_msg_t *msg, void *user)
 {
     struct port *port = user;
     if (msg->size == sizeof(uint64_t)) {
-        const uint64_t *words = msg->data;
-        volatile uint64_t *buffer = (void *)port->buffer;
-        uint64_t sum = 0;
-        for (size_t i = 0, count = msg->count; i < count; i++) {
-            uint64_t word = words[i];
-            *buffer = word;
-            sum += word;
-        }
-        port->trial->sum += sum;
+        port->trial->sum += unpack_words(msg->data, msg->count, port->buffer);
         port->arrived += msg->count;
         return;
     }
@@ -55,6 +49,15 @@ static void store_and_read_run(am_t *am, const am_msg_t *msg, void *user)
         one.data = (const char *)msg->data + i * ((msg->size + 7) & ~(size_t)7);
         store_and_read_bytes(am, &one, user);
     }
+}
+
+static void store_and_read_packed(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)am;
+    struct port *port = user;
+    size_t count = msg->size / sizeof(uint64_t);
+    port->trial->sum += unpack_words(msg->data, count, port->trial->in);
+    port->arrived += count;
 }
 
 static void listen_into(struct trial *trial, int port, char *buffer)
@@ -76,6 +79,11 @@ static void listen_for_runs(struct trial *trial)
 {
     trial->channel->ports[DATA].buffer = trial->in;
     port_listen(trial, DATA, store_and_read_run, AM_RUNS);
+}
+
+static void listen_for_packed(struct trial *trial)
+{
+    port_listen(trial, DATA, store_and_read_packed, 0);
 }
 
 static void listen_both_ways(struct trial *trial)
@@ -109,6 +117,10 @@ static void send_copies(const struct trial *trial, uint64_t count, unsigned flag
     int peer = trial->peer;
     const char *data = trial->out;
     size_t size = trial->size;
+    for (; trial->test->works && count; count--) {
+        work_between_sends(count);
+        must(am_send(am, peer, id, data, size, flags));
+    }
     for (; count; count--)
         must(am_send(am, peer, id, data, size, flags));
 }
@@ -116,6 +128,8 @@ static void send_copies(const struct trial *trial, uint64_t count, unsigned flag
 static void send_windows(struct trial *trial, uint64_t count)
 {
     for (uint64_t i = 1; i <= count; i++) {
+        if (trial->test->works)
+            work_between_sends(i);
         send_block(trial, trial->peer, DATA, trial->out);
         if (i % WINDOW == 0 || i == count)
             await_pending(trial->channel);
@@ -141,6 +155,22 @@ static void run_batched(struct trial *trial, uint64_t iterations)
         must(am_flush(trial->channel->link.am));
     } else {
         port_await(trial->channel, DATA, iterations);
+    }
+    signal_end(trial, !trial->leads);
+}
+
+static void run_packed(struct trial *trial, uint64_t iterations)
+{
+    am_t *am = trial->channel->link.am;
+    am_id_t id = trial->channel->ports[DATA].id;
+    if (!trial->leads)
+        port_await(trial->channel, DATA, iterations);
+    for (size_t count; trial->leads && (count = least(iterations, PACKED_WORDS));
+         iterations -= count) {
+        void *words;
+        must(am_reserve(am, trial->peer, id, count * sizeof(uint64_t), 0, &words));
+        pack_words(words, count, trial->out);
+        must(am_commit(am, count * sizeof(uint64_t)));
     }
     signal_end(trial, !trial->leads);
 }
@@ -183,6 +213,7 @@ const struct method message_methods[] = {
     {&stream, "registered", run_stream, listen_for_data, REGISTERED},
     {&batched_stream, "runs", run_batched, listen_for_runs, PRIVATE},
     {&batched_stream, "each", run_batched, listen_for_data, PRIVATE},
+    {&packed_stream, "reserve", run_packed, listen_for_packed, PRIVATE},
     {&overlapped_send, "borrowed", run_overlapped, listen_for_data, PRIVATE},
     {&overlapped_send, "registered", run_overlapped, listen_for_data, REGISTERED},
     {&ring_exchange, "send", run_ring, listen_both_ways, PRIVATE},

@@ -2,7 +2,9 @@
 #include "bench/mpi/channel.h"
 #include "cli/report.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /*
  * On one host, Open MPI 4.1 uses plain loads, stores and atomics only for a shared window; on any
@@ -16,10 +18,25 @@
 
 const char backend_summary[] = "Does am-bench's work in MPI, in each way that may be the fastest.";
 
-const struct method *const backend_methods[] = {message_methods, one_sided_methods,
-                                                collective_methods, hpcc_methods, NULL};
+const struct method *const backend_methods[] = {
+    message_methods, batch_methods, one_sided_methods, collective_methods, hpcc_methods,
+    thread_methods,  NULL};
 
-int backend_run(int threads, rank_main_t *rank_main, void *argument)
+/* The launcher takes network namespaces for one host, but their names tell them apart. */
+static int ranks_with_this_host_name(struct job *job)
+{
+    char mine[HOST_NAME_MAX + 1] = "";
+    char(*all)[sizeof mine] = allocate((size_t)job->ranks * sizeof mine);
+    gethostname(mine, sizeof mine - 1);
+    backend_allgather(job, mine, all, sizeof mine);
+    int count = 0;
+    for (int rank = 0; rank < job->ranks; rank++)
+        count += strcmp(all[rank], mine) == 0;
+    free(all);
+    return count;
+}
+
+int backend_run(int threads, enum threading threading, rank_main_t *rank_main, void *argument)
 {
     if (threads > 1) {
         complain("--threads is for libam only: an MPI rank is a process");
@@ -27,13 +44,14 @@ int backend_run(int threads, rank_main_t *rank_main, void *argument)
     }
     struct link link = {MPI_WIN_NULL};
     struct job job = {.link = &link};
-    MPI_Comm host;
-    MPI_Init(NULL, NULL);
+    int wanted = threading == ONE_THREAD ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    int provided;
+    MPI_Init_thread(NULL, NULL, wanted, &provided);
+    if (provided < wanted)
+        die("this MPI lacks MPI_THREAD_MULTIPLE");
     MPI_Comm_rank(WORLD, &job.rank);
     MPI_Comm_size(WORLD, &job.ranks);
-    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    MPI_Comm_size(host, &job.ranks_on_host);
-    MPI_Comm_free(&host);
+    job.ranks_on_host = ranks_with_this_host_name(&job);
     int status = rank_main(&job, argument);
     MPI_Barrier(WORLD);
     MPI_Finalize();

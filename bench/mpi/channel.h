@@ -25,7 +25,7 @@ struct channel {
 };
 
 extern const struct method message_methods[], one_sided_methods[], collective_methods[],
-    hpcc_methods[];
+    hpcc_methods[], batch_methods[], thread_methods[];
 
 /* Operations in flight. Without reading they share one buffer, as in OSU's tests. */
 int window_of(const struct trial *trial);

@@ -53,6 +53,8 @@ static void run_blocking_stream(struct trial *trial, uint64_t iterations)
             MPI_Sendrecv(trial->out, size, MPI_BYTE, trial->peer, DATA_TAG, trial->in, size,
                          MPI_BYTE, trial->peer, DATA_TAG, WORLD, MPI_STATUS_IGNORE);
         } else if (trial->leads) {
+            if (trial->test->works)
+                work_between_sends(iterations);
             send_data(trial, trial->out);
         } else {
             receive_data(trial);

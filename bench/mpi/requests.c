@@ -38,13 +38,19 @@ void post_receives(const struct trial *trial, int count)
 void post_sends(const struct trial *trial, int count)
 {
     MPI_Request *requests = trial->channel->sends;
+    bool works = trial->test->works;
     if (trial->method->prepare == create_persistent) {
+        for (int i = 0; works && i < count; i++)
+            work_between_sends((uint64_t)i);
         MPI_Startall(count, requests);
         return;
     }
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (works)
+            work_between_sends((uint64_t)i);
         MPI_Isend(trial->out, (int)trial->size, MPI_BYTE, trial->peer, DATA_TAG, WORLD,
                   &requests[i]);
+    }
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 

@@ -11,7 +11,8 @@
 #define PAIRS                                                                                      \
     "latency", "latency-echo", "rate", "rate-two-way", "bandwidth-read", "put-notify", "put",      \
         "get-bandwidth", "fetch-add", "compare-swap", "face-cells", "face-rows", "overlap",        \
-        "bare-latency", "bare-rate", "memcpy"
+        "bare-latency", "bare-rate", "memcpy", "rate-working", "rate-batched",                     \
+        "rate-batched-working", "rate-packed", "wire-sends", "wire-notify"
 
 TestSuite(bench, .timeout = 240);
 
@@ -44,9 +45,9 @@ Test(bench, moves_and_checks_awkward_sizes_on_two_and_three_ranks)
 {
     for (int ranks = 2; ranks <= 3; ranks++)
         assert_sampled(RUN(.argv = LIST(built("am-bench"), BRIEFLY, "--sizes", "0,8,13,70001",
-                                        PAIRS, COLLECTIVES, "rate-batched"),
+                                        PAIRS, COLLECTIVES),
                            .ranks = ranks),
-                       LIST(PAIRS, COLLECTIVES, "rate-batched"), 2);
+                       LIST(PAIRS, COLLECTIVES), 2);
 }
 
 Test(bench, runs_collectives_alone)
@@ -70,16 +71,29 @@ Test(bench, measures_tails_memory_and_sleep)
         LIST("latency-p50", "flood-growth", "idle-cpu"), 2);
 }
 
+Test(bench, measures_threads_and_slow_handlers)
+{
+    for (const char *const *name = LIST("calls-16", "longest-poll", "longest-try"); *name; name++)
+        assert_sampled(RUN(.argv = LIST(built("am-bench"), BRIEFLY, *name), .ranks = 2),
+                       LIST(*name), 2);
+    struct outcome mixed = RUN(.argv = LIST(built("am-bench"), "rate", "calls-2"), .ranks = 2);
+    assert_status(mixed, 2);
+    assert_contains(mixed.err, "calls-2 uses threads differently");
+}
+
 static void assert_twin_runs(const char *launcher, const char *twin)
 {
     need(*launcher, twin);
+    const char *const *env =
+        LIST("OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+             "OMPI_MCA_rmaps_base_oversubscribe=1", "UCX_TLS=sm,self", "UCX_LOG_FILE=stderr");
     assert_sampled(RUN(.argv = LIST(launcher, "-n", "2", built(twin), BRIEFLY, "--sizes",
                                     "0,13,70001", PAIRS, COLLECTIVES),
-                       .env = LIST("OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                                   "OMPI_MCA_rmaps_base_oversubscribe=1", "UCX_TLS=sm,self",
-                                   "UCX_LOG_FILE=stderr"),
-                       .limit = 200),
+                       .env = env, .limit = 200),
                    LIST(PAIRS, COLLECTIVES), 2);
+    assert_sampled(
+        RUN(.argv = LIST(launcher, "-n", "2", built(twin), BRIEFLY, "calls-4"), .env = env),
+        LIST("calls-4"), 2);
 }
 
 Test(bench, twin_does_the_same_work_in_open_mpi)
@@ -94,9 +108,9 @@ Test(bench, twin_does_the_same_work_in_mpich)
 
 Test(bench, fails_when_the_data_is_wrong)
 {
-    const char *const *trials =
-        LIST("latency/send:13", "bandwidth/send:70001", "rate-batched/runs", "ring-latency/send",
-             "put:64", "face-rows", "fetch-add", "allreduce", "random-access/batched:4K");
+    const char *const *trials = LIST("latency/send:13", "bandwidth/send:70001", "rate-batched/runs",
+                                     "ring-latency/send", "put:64", "face-rows", "fetch-add",
+                                     "allreduce", "random-access/batched:4K", "longest-poll");
     for (; *trials; trials++) {
         /* The one damaged batched message is neither the first nor the last of its sample. */
         struct outcome outcome = RUN(.argv = LIST(built("tests/bench/faulty-bench"), "--samples",

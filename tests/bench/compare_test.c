@@ -3,6 +3,8 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -64,13 +66,13 @@ Test(compare, takes_the_best_peer_and_method)
     const char *file = results_file(LIST(
         latency("libam", "send", 100, 70), latency("libam", "registered", 10, 70),
         latency("MPICH", "blocking", 300, 70), latency("MPICH", "persistent", 120, 72),
-        latency("Open MPI", "blocking", 200, 75), series("libam", "rate", "send", 8, 60, 70, 70),
+        latency("Open MPI", "blocking", 200, 75), series("libam", "rate", "send", 8, 120, 70, 70),
         series("MPICH", "rate", "posted", 8, 10, 70, 70),
         series("Open MPI", "rate", "posted", 8, 5, 70, 70)));
     struct outcome outcome = COMPARE("--render", file, "--json", "latency,Rate");
     assert_score(outcome, "latency", 1.2);
     cr_assert(json_is_false(field(outcome, "latency", "met")));
-    assert_score(outcome, "rate", 6);
+    assert_score(outcome, "rate", 12);
     cr_assert(json_is_true(field(outcome, "rate", "met")));
     assert_contains(COMPARE("--render", file, "latency").out, "MISSED");
 }
@@ -99,6 +101,27 @@ Test(compare, prefers_a_regime_without_gaps)
     const char *file = results_file(LIST(near, near, near, near, far, far, peer_far, peer_far,
                                          latency("MPICH", "blocking", 200, 70)));
     assert_score(COMPARE("--render", file, "--json", "latency"), "latency", 1.5);
+}
+
+static double placed_score(struct outcome outcome, const char *measure, const char *placement)
+{
+    return json_number_value(json_object_get(field(outcome, measure, placement), "score"));
+}
+
+Test(compare, reports_each_placement_and_names_one_that_did_not_occur)
+{
+    const char *ours = latency("libam", "send", 100, 70);
+    const char *theirs = latency("MPICH", "blocking", 200, 75);
+    const char *file = results_file(LIST(ours, theirs, latency("libam", "send", 400, 320),
+                                         latency("MPICH", "blocking", 500, 300)));
+    struct outcome outcome = COMPARE("--render", file, "--json", "latency");
+    cr_assert_float_eq(placed_score(outcome, "latency", "near"), 2, 1e-9);
+    cr_assert_float_eq(placed_score(outcome, "latency", "distant"), 1.25, 1e-9);
+    outcome = COMPARE("--render", file, "latency");
+    assert_contains(outcome.out, "met     near");
+    assert_contains(outcome.out, "MISSED  distant");
+    assert_contains(COMPARE("--render", results_file(LIST(ours, theirs)), "latency").out,
+                    "Nothing was compared on distant cores");
 }
 
 Test(compare, finds_the_worst_size_and_the_cliff)
@@ -139,12 +162,12 @@ Test(compare, writes_a_self_contained_page_and_the_manual)
     assert_contains(page, "2.00x");
     assert_contains(page, "a &lt;b&gt; &amp; c");
     cr_assert(!strstr(page, "<script") && !strstr(page, "src=") && !strstr(page, "href=\"http"));
-    assert_contains(read_file(manual),
-                    "| 8-byte latency | 100 ns ±0% | 200 ns ±0% MPICH blocking |");
+    const char *row = "| 8-byte latency | MPICH | **2.00x** (100 ns / 200 ns) | not sampled |";
+    assert_contains(read_file(manual), text("%s ≥ 1.3x |", row));
     assert_contains(read_file(manual), "## Method");
-    assert_contains(read_file(manual), "| `rate` | 8-byte message rate | No cause");
-    cr_assert(!strstr(read_file(manual), "| `latency` | 8-byte"));
-    assert_contains(read_file(readme), "| 8-byte latency | 100 ns | 200 ns, MPICH | 2.0x |");
+    assert_contains(read_file(manual), "(20.0 M/s / 10.0 M/s) | not sampled | ≥ 10x, missed |");
+    assert_contains(read_file(readme), row);
+    assert_contains(read_file(readme), "Nothing was compared on distant cores");
     assert_contains(read_file(in_temp("docs/performance.svg")), "</svg>");
 
     write_temp("README.md", "# libam\n");
@@ -192,6 +215,28 @@ Test(compare, reports_a_failing_peer_and_keeps_the_rest)
     assert_contains(outcome.err, "ended with status 1");
     assert_contains(outcome.out, "no peer");
     assert_contains(outcome.out, "Left out: Open MPI");
+}
+
+/* The launcher's rank is in a session of its own and holds the output open, as Hydra's would. */
+Test(compare, ends_a_hung_peer_and_its_ranks)
+{
+    need(*MPICH_LAUNCHER, "MPICH");
+    const char *launcher = write_temp(
+        "hangs", text("#!/bin/sh\nsetsid sleep 100 &\necho $! >'%s'\nwait\n", in_temp("rank")));
+    cr_assert_eq(chmod(launcher, 0700), 0);
+    struct outcome outcome = COMPARE("--rounds", "1", "--patience", "2", "--openmpi", "", "--mpich",
+                                     launcher, "barrier");
+    assert_status(outcome, 1);
+    assert_contains(outcome.err, "took more than 2 s");
+    cr_assert_eq(kill((pid_t)strtol(read_file(in_temp("rank")), NULL, 10), 0), -1);
+}
+
+/* A busy machine can only add to the count, and no operation is answered in less than two. */
+Test(compare, counts_crossings_of_a_long_wire)
+{
+    struct outcome outcome = COMPARE("--openmpi", "", "--mpich", "", "--json", "wire-get");
+    need(!json_is_null(field(outcome, "wire-get", "score")), "ucx, namespaces and /dev/net/tun");
+    cr_assert_geq(json_number_value(field(outcome, "wire-get", "score")), 2);
 }
 
 /* Callgrind counts rather than times, so load cannot fail this. */
