@@ -34,18 +34,18 @@ enum attention {
 /* What this rank keeps about another. It is made on first use: see peer_of. */
 struct peer {
     /* Where the cursor must stay below for the inlined send. NULL forces the general path. */
-    _Alignas(RING_LINE) char *fast_limit; /* am/msg */
-    struct link link;                     /* am/peer */
-    struct batch batch;                   /* am/msg */
-    struct pending_queue pending;         /* am/msg */
-    struct gauge backlog, operations;     /* am/msg */
-    struct deferred_queue deferred;       /* am/msg */
-    struct assembly assembly;             /* am/msg */
-    struct peer_phase phase;              /* am/msg */
-    struct list_places lists;             /* am/msg */
-    struct fetch fetch;                   /* handlers/rma */
-    struct connection connection;         /* am/peer */
-    bool told_goodbye, fenced;            /* handlers/job */
+    _Alignas(RING_LINE) char *fast_limit;      /* am/msg */
+    struct link link;                          /* am/peer */
+    struct batch batch;                        /* am/msg */
+    struct pending_queue pending;              /* am/msg */
+    struct gauge backlog, operations;          /* am/msg */
+    struct deferred_queue deferred;            /* am/msg */
+    struct assembly assembly;                  /* am/msg */
+    struct peer_phase phase;                   /* am/msg */
+    struct list_places lists;                  /* am/msg */
+    struct fetch fetch;                        /* handlers/rma */
+    struct connection connection;              /* am/peer */
+    bool told_goodbye, goodbye_spread, fenced; /* handlers/job */
 };
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one

@@ -223,7 +223,7 @@ int am_finalize(am_t *am)
     ami_observer_stop(am);
     if (am->settings.stats)
         ami_print_summary(am, quiesced);
-    ami_part(am, quiesced);
+    ami_shut_down(am, quiesced);
     destroy(am, false);
     ami_boot_count_users(-1);
     return ami_claim_failure(&failure);

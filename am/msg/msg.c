@@ -9,8 +9,7 @@ int ami_msg_create(am_t *am)
     am->origin = am->own_origin = (uint64_t)am->rank << PACKET_ORIGIN_SHIFT;
     am->msg.count = 1;
     am->flow.window_polls = UINT64_MAX;
-    am->phases.of_teams = calloc((size_t)am->size, sizeof *am->phases.of_teams);
-    return am->phases.of_teams ? ami_names_create(am) : ami_fail_errno("allocating the phases");
+    return ami_names_create(am);
 }
 
 void ami_msg_peer_gone(am_t *am, struct peer *peer)

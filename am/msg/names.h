@@ -56,6 +56,8 @@ void ami_unexpected_run(am_t *am);
 bool ami_unexpected_are_due(am_t *am);
 /* AM_ERR_HANDLER if messages are held, or were discarded since the last call. */
 int ami_unexpected_report(am_t *am);
+/* The same, but it does not count as that call. */
+int ami_unexpected_explain(am_t *am);
 void ami_unexpected_describe(am_t *am, FILE *out);
 void ami_unexpected_destroy(am_t *am);
 extern const struct protocol ami_name_query_protocol, ami_name_reply_protocol;

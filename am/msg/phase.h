@@ -6,7 +6,15 @@
 
 static inline uint64_t phase_with(const am_t *am, const struct peer *peer)
 {
-    return am->phases.of_job + am->phases.of_teams[peer->link.rank];
+    return am->phases.of_job + (am->phases.of_teams ? am->phases.of_teams[peer->link.rank] : 0);
+}
+
+/* Before this rank's first team. Returns false if memory is short. */
+static inline bool phases_allow_teams(am_t *am)
+{
+    if (!am->phases.of_teams)
+        am->phases.of_teams = calloc((size_t)am->size, sizeof *am->phases.of_teams);
+    return am->phases.of_teams;
 }
 
 /* Around the wait of a call that ends a phase. */

@@ -118,7 +118,7 @@ static struct label label(am_t *am, const struct name *name)
     return label;
 }
 
-int ami_unexpected_report(am_t *am)
+int ami_unexpected_explain(am_t *am)
 {
     const struct name *name =
         am->unexpected.discarded ? am->unexpected.discarded : LIST_FIRST(&am->unexpected.names);
@@ -131,8 +131,14 @@ int ami_unexpected_report(am_t *am)
                   am->unexpected.discarded
                       ? "some were discarded: register it sooner, or raise AM_HELD_LIMIT"
                       : "they are held until it calls am_register");
-    am->unexpected.discarded = NULL;
     return AM_ERR_HANDLER;
+}
+
+int ami_unexpected_report(am_t *am)
+{
+    int status = ami_unexpected_explain(am);
+    am->unexpected.discarded = NULL;
+    return status;
 }
 
 void ami_unexpected_describe(am_t *am, FILE *out)

@@ -88,6 +88,8 @@ void ami_settle_losses(am_t *am)
 
 void ami_suspect(am_t *am, struct peer *peer, int reporter)
 {
+    if (!am->liveness.first_suspect)
+        am->liveness.first_suspect = peer;
     peer->connection.suspected_by = reporter;
     peer->connection.suspected_ns = coarse_now_ns();
     if (is_over_network(peer))

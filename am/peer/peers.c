@@ -4,9 +4,10 @@
 
 const struct peer ami_silent_peer;
 
+/* The peers, and then the list of the dead. Both fill from the front, so the rest takes no page. */
 static size_t table_size(const am_t *am)
 {
-    return (size_t)am->size * sizeof(struct peer);
+    return (size_t)am->size * (sizeof(struct peer) + sizeof *am->liveness.dead);
 }
 
 int ami_peers_create(am_t *am)
@@ -19,8 +20,8 @@ int ami_peers_create(am_t *am)
     am->peer_table = (struct peer_table){table, table};
     am->rings.bell = &ami_silent_bell;
     am->peers = calloc((size_t)am->size, sizeof(struct peer *));
-    am->liveness.dead = calloc((size_t)am->size, sizeof *am->liveness.dead);
-    if (!am->peers || !am->liveness.dead)
+    am->liveness.dead = (int *)(am->peer_table.first + am->size);
+    if (!am->peers)
         return ami_fail_errno("allocating the table of peers");
     for (int rank = 0; rank < am->size; rank++)
         am->peers[rank] = (struct peer *)&ami_silent_peer;
@@ -61,5 +62,4 @@ void ami_peers_destroy(am_t *am)
     if (am->peer_table.first)
         munmap(am->peer_table.first, table_size(am));
     free(am->peers);
-    free(am->liveness.dead);
 }

@@ -49,8 +49,9 @@ struct liveness {
     int *dead;           /* in the order in which they were found */
     size_t death_count, deaths_polled, deaths_awaited;
     size_t gone_count;
-    bool leaving;  /* this rank is saying goodbye */
-    bool left_job; /* it gave up all its links */
+    const struct peer *first_suspect; /* to which another rank has lost its link, or NULL */
+    bool leaving;                     /* this rank is saying goodbye */
+    bool left_job;                    /* it gave up all its links */
 };
 
 #endif

@@ -6,9 +6,11 @@ libam_la_SOURCES += \
 	handlers/coll/blocks.h \
 	handlers/coll/broadcast.c \
 	handlers/coll/collective.c handlers/coll/collective.h \
+	handlers/coll/deadlock.c \
 	handlers/coll/describe.c \
 	handlers/coll/engine.c \
 	handlers/coll/gather.c \
+	handlers/coll/match.c handlers/coll/match.h \
 	handlers/coll/mismatch.c \
 	handlers/coll/operators.c \
 	handlers/coll/patterns.c handlers/coll/patterns.h \

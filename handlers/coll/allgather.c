@@ -21,7 +21,7 @@ static void add_allgather(struct collective *collective, const char *in, const s
         data = team->is_in_host_order ? data : collective->scratch + table_size;
         offsets[0] = 0;
         for (int member = 0; member < count; member++)
-            offsets[team->positions[member] + 1] = size_at(out, member);
+            offsets[ami_position_of(team, member) + 1] = size_at(out, member);
         for (int position = 0; position < count; position++)
             offsets[position + 1] += offsets[position];
     }
@@ -39,7 +39,7 @@ static void add_allgather(struct collective *collective, const char *in, const s
         ami_add_tree_broadcast(collective, local, 0, data, total);
     char *to = out->base;
     for (int member = 0; member < count && data != out->base; member++) {
-        const size_t *block = &offsets[team->positions[member]];
+        const size_t *block = &offsets[ami_position_of(team, member)];
         add_copy(collective, to, data + block[0], block[1] - block[0]);
         to += block[1] - block[0];
     }

@@ -40,13 +40,13 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
         am->liveness.death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
     if (unlikely(status < 0))
         return ami_fail(status, "%s: %s", name, am_last_error());
-    status = note_caller(team, (struct caller){signature, ++team->started, am->rank});
-    if (status == AM_OK && !all->spare && !(all->spare = calloc(1, sizeof *all->spare)))
-        status = ami_fail_short(am);
-    if (unlikely(status < 0)) {
-        ami_team_abort(am, team, status);
+    if (unlikely(!all->spare) && !(all->spare = calloc(1, sizeof *all->spare))) {
+        status = ami_team_abort(am, team, ami_fail_short(am));
         return ami_fail(status, "%s: %s", name, am_last_error());
     }
+    status = note_caller(team, (struct caller){signature, ++team->started, am->rank});
+    if (unlikely(status < 0))
+        ami_team_abort(am, team, status);
     struct collective *collective = *result = all->spare;
     all->spare = NULL;
     collective->team = team;
@@ -55,6 +55,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     collective->step_count = collective->fence = collective->begun = collective->retired = 0;
     collective->stalled_at = SIZE_MAX;
     collective->counter = NULL;
+    collective->halted = status < 0;
     if (unlikely(am->observer)) {
         collective->observed =
             (struct observed_collective){.call = name,
@@ -113,8 +114,11 @@ void ami_collective_start(am_t *am, struct collective *collective, struct failur
     if (outcome)
         outcome->status = RUNNING;
     TAILQ_INSERT_TAIL(&am->collectives->running, collective, siblings);
+    LIST_INSERT_HEAD(&team->running, collective, in_team);
 
-    if (unlikely(collective->short_of_memory))
+    if (unlikely(collective->halted))
+        tick_soon(am);
+    else if (unlikely(collective->short_of_memory))
         ami_team_abort(am, team, ami_fail_short(am));
     else
         ami_advance(am, collective);
@@ -124,15 +128,13 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
 {
     struct collectives *all = am->collectives;
     TAILQ_REMOVE(&all->running, collective, siblings);
+    LIST_REMOVE(collective, in_team);
     all->finished++;
     note_progress(am);
     if (unlikely(am->observer))
         ami_observe_collective_finish(am, &collective->observed);
-    if (unlikely(status < 0)) {
-        ami_withdraw(am, collective);
+    if (unlikely(status < 0))
         ami_set_error("%s: %s", ami_call_names[collective->head.signature.call], am_last_error());
-        phases_abandon(am);
-    }
     if (likely(collective->outcome && status == AM_OK)) {
         collective->outcome->status = AM_OK;
     } else if (collective->outcome) {
@@ -153,8 +155,7 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
 
 void ami_end_phase(am_t *am, const am_team_t *team)
 {
-    phase_end(am, team == &am->collectives->world ? NULL : team->members.ranks,
-              team->members.count);
+    phase_end(am, team->ranks, team->members.count);
 }
 
 /* Members wait for this rank's last packets, which some networks move only during its calls. */

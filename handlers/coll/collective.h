@@ -4,11 +4,12 @@
 
 #include "am/progress/progress.h"
 #include "am/trace/observe.h"
+#include "handlers/coll/match.h"
 #include "handlers/coll/team.h"
 
-#define RUNNING 1 /* the status of an outcome that is not known yet */
+#define PATIENCE_NS (TICK_MS * NS_PER_MS / 2) /* before a wait is looked into */
+#define RUNNING 1                             /* the status of an outcome that is not known yet */
 
-/* The packet's id has the collective's number in its upper half, and the step's tag below. */
 struct collective_head {
     uint64_t team;
     union signature signature;
@@ -16,22 +17,14 @@ struct collective_head {
 
 /* Goes round the job while its ranks wait. */
 struct token_head {
-    uint64_t in_flight; /* the sum of what each rank had sent, less what it had received */
-    uint64_t calm;      /* ranks in a row that did nothing since its last visit */
+    uint64_t in_flight;  /* the sum of what each rank had sent, less what it had received */
+    uint64_t idle_ranks; /* in a row, that did nothing since its last visit */
 };
 
 struct reduction {
     am_combine_t *combine;
     size_t element_size;
     void *user;
-};
-
-/* What pairs a packet with the step that waits for it. */
-struct match {
-    struct match *next;
-    uint64_t team, id;
-    int rank;
-    enum kind kind;
 };
 
 struct early_fragment {
@@ -54,7 +47,6 @@ struct step {
     char *into;
 
     struct collective *collective;
-    struct bucket *bucket;    /* while it is posted */
     struct operation *queued; /* while its message waits to leave */
     size_t combined;          /* bytes; the rest waits in staging until the step retires */
     char *staging;
@@ -68,6 +60,8 @@ struct collective {
     char *scratch;
     size_t scratch_size;
     bool short_of_memory;
+    bool halted;      /* it will fail, and has no steps under way */
+    unsigned fetches; /* that write to its buffers, and cannot be taken back */
 
     struct step *steps;
     size_t step_count, step_capacity, fence, begun, retired;
@@ -78,11 +72,13 @@ struct collective {
     struct failure *outcome; /* in place of a counter */
     struct observed_collective observed;
     TAILQ_ENTRY(collective) siblings;
+    LIST_ENTRY(collective) in_team;
 };
 
 struct collectives {
     am_team_t world;
     am_team_t waves; /* the same ranks, for the rounds of quiescence after the first */
+    void *teams_by_id, *teams_by_address; /* trees of those from am_team_split */
     uint32_t teams_made;
     struct reduction *defined;
     size_t defined_count;
@@ -90,22 +86,24 @@ struct collectives {
     TAILQ_HEAD(, collective) running;
     struct collective *spare;
     struct wait fresh_wait; /* to copy: clearing one would stall behind the stores of a send */
-    struct bucket {
-        struct match *posted, *early;
-    } * buckets;
-    size_t bucket_mask;
+    struct match_table posted, early;  /* steps that wait for a packet, and the reverse */
     uint64_t sent, received, finished; /* messages of steps, and collectives */
 
-    struct calm {
-        bool has_token, disturbed;
+    struct deadlock_detector {
+        bool has_token;
+        bool dirty; /* this rank has done something since the token's last visit */
         struct token_head token;
         uint64_t changes, since_ns, in_flight;
-    } calm;
+    } detector;
 
     struct quiescence {
+        /* Summed as 64-bit words. The halves cannot carry, since each is 0 or 1 on a rank. */
         struct wave_counts {
-            uint64_t sent, received, busy, waiting;
+            uint64_t sent, received;
+            uint32_t busy, waiting, finalizing, unused;
         } mine, sums, previous;
+        bool finalizes;
+        uint8_t *finalizers; /* a bit for each rank, during the wave that gathers them */
         struct failure wave, *outcome;
         am_counter_t *work, *done;
     } quiescence;
@@ -147,10 +145,12 @@ struct step *ami_find_posted(am_t *am, const struct fragment *fragment, enum kin
 /* abort.c: ends collectives that cannot finish. The error text says why. */
 /* Tells the members that no more of the team's collectives can match. Returns status. */
 int ami_team_abort(am_t *am, am_team_t *team, int status);
-void ami_tell_abort(am_t *am, int rank, uint64_t team, int status);
+void ami_tell_abort(am_t *am, int rank, uint64_t team, int status, const char *why);
+/* Returns whether the team has failed. If so, tells a member that may not know. */
+bool ami_tell_if_failed(am_t *am, am_team_t *team, int rank);
 void ami_collective_fail(am_t *am, struct collective *collective, int status);
 /* Why the team can start no collective, or AM_OK. */
-int ami_team_status(const am_t *am, const am_team_t *team);
+int ami_team_status(am_t *am, am_team_t *team);
 void ami_collectives_tick(am_t *am);
 bool ami_collectives_run(const am_t *am);
 
@@ -158,6 +158,11 @@ bool ami_collectives_run(const am_t *am);
 /* For am_finalize: fails if another rank has called something that this one never will. */
 int ami_report_unanswered(const am_t *am);
 void ami_watch_stalls(am_t *am);
+/* Sends the call's signature to the members that it waits for. */
+void ami_remind(am_t *am, const struct collective *collective, bool deadlocked);
+
+/* deadlock.c: at each tick. */
+void ami_pass_token(am_t *am, uint64_t now);
 
 /* describe.c. The first four set the error text, and return AM_ERR_STATE. */
 int ami_fail_mismatch(struct caller first, struct caller second) __attribute__((cold));

@@ -10,51 +10,22 @@
 
 #include <stdlib.h>
 
-#define BUCKETS_MIN 256
-
 static struct match match_of(const struct fragment *fragment, enum kind kind)
 {
     const struct collective_head *head = fragment->head;
     return (struct match){NULL, head->team, fragment->id, fragment->source, kind};
 }
 
-static struct bucket *bucket_of(const am_t *am, const struct match *key)
+static void unpost(am_t *am, struct step *step)
 {
-    /* Collectives in a row use buckets in a row, which are then in the cache. */
-    uint64_t hash = (key->id >> 32) + key->id * 37 + (uint64_t)key->rank * 5;
-    return &am->collectives->buckets[hash & am->collectives->bucket_mask];
-}
-
-/* The link to the oldest entry that is like key, or the one at the chain's end. */
-static struct match **find(struct match **at, const struct match *key)
-{
-    while (*at && ((*at)->id != key->id || (*at)->rank != key->rank || (*at)->team != key->team ||
-                   (*at)->kind != key->kind))
-        at = &(*at)->next;
-    return at;
-}
-
-static void append(struct match **at, struct match *entry)
-{
-    while (*at)
-        at = &(*at)->next;
-    entry->next = NULL;
-    *at = entry;
-}
-
-static void unpost(struct step *step)
-{
-    struct match **at = &step->bucket->posted;
-    while (*at != &step->match)
-        at = &(*at)->next;
-    *at = step->match.next;
+    match_remove(&am->collectives->posted, &step->match);
     step->state = STEP_DONE;
 }
 
 inline struct step *ami_find_posted(am_t *am, const struct fragment *fragment, enum kind kind)
 {
     struct match key = match_of(fragment, kind);
-    return (struct step *)*find(&bucket_of(am, &key)->posted, &key);
+    return (struct step *)*match_find(&am->collectives->posted, &key);
 }
 
 static void send_left(am_t *am, struct operation *operation, int status)
@@ -114,7 +85,7 @@ static int send(am_t *am, struct step *step)
 
 static bool grow(struct collective *collective)
 {
-    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 16;
+    size_t capacity = collective->step_capacity ? 2 * collective->step_capacity : 2;
     struct step *steps = realloc(collective->steps, capacity * sizeof *steps);
     collective->short_of_memory |= !steps;
     if (steps) {
@@ -130,7 +101,7 @@ void ami_add_step(struct collective *collective, enum action action, int rank, i
 {
     am_t *am = collective->team->am;
     uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
-    if (unlikely(collective->short_of_memory))
+    if (unlikely(collective->short_of_memory || collective->halted))
         return;
     if (collective->step_count == 0 && action == COPY) {
         memmove(into, from, size);
@@ -204,17 +175,16 @@ __attribute__((always_inline)) static inline int deliver(am_t *am, struct step *
         own->waits = true;
     }
     if (fragment_is_last(fragment) || step->action == SEND)
-        unpost(step);
+        unpost(am, step);
     return step->action == SEND ? send(am, step) : absorb(am, step, fragment);
 }
 
 __attribute__((noinline)) static int deliver_early_fragments(am_t *am, struct step *step)
 {
     int status = AM_OK;
-    for (struct match **at = &step->bucket->early;
-         status == AM_OK && step->state == STEP_POSTED && *(at = find(at, &step->match));) {
-        struct early_fragment *early = (struct early_fragment *)*at;
-        *at = early->match.next;
+    struct early_fragment *early;
+    while (status == AM_OK && step->state == STEP_POSTED &&
+           (early = (struct early_fragment *)match_take(&am->collectives->early, &step->match))) {
         status = deliver(am, step, &early->fragment);
         free(early);
     }
@@ -243,10 +213,10 @@ static inline int begin(am_t *am, struct step *step)
     step->match.kind = step->action == SEND ? KIND_READY : KIND_COLLECTIVE;
     step->state = STEP_POSTED;
     step->combined = 0;
-    step->bucket = bucket_of(am, &step->match);
-    append(&step->bucket->posted, &step->match);
+    match_add(&am->collectives->posted, &step->match);
     int status = unlikely(large) && step->action == RECEIVE ? say_ready(am, step) : AM_OK;
-    return status == AM_OK && step->bucket->early ? deliver_early_fragments(am, step) : status;
+    return status == AM_OK && am->collectives->early.count ? deliver_early_fragments(am, step)
+                                                           : status;
 }
 
 void ami_advance(am_t *am, struct collective *collective)
@@ -276,7 +246,7 @@ void ami_withdraw(am_t *am, struct collective *collective)
     for (size_t i = collective->retired; i < collective->begun; i++) {
         struct step *step = &collective->steps[i];
         if (step->state == STEP_POSTED)
-            unpost(step);
+            unpost(am, step);
         if (step->state == STEP_QUEUED) {
             step->queued->pending->cancelled = true;
             step->queued->context = NULL;
@@ -284,6 +254,7 @@ void ami_withdraw(am_t *am, struct collective *collective)
         }
         free(step->staging);
     }
+    collective->retired = collective->begun = collective->step_count;
 }
 
 /* The team is not known yet if this rank is still in the am_team_split that makes it. */
@@ -306,7 +277,7 @@ __attribute__((noinline)) static void keep_early(am_t *am, const struct fragment
     early->fragment = *fragment;
     early->fragment.head = &early->head;
     early->fragment.data = memcpy(early->data, fragment->data, fragment->size);
-    append(&bucket_of(am, &early->match)->early, &early->match);
+    match_add(&am->collectives->early, &early->match);
 }
 
 __attribute__((always_inline)) static inline void arrive(am_t *am, const struct fragment *fragment,
@@ -340,20 +311,16 @@ static void ready_arrive(am_t *am, const struct fragment *fragment)
 int ami_engine_create(am_t *am)
 {
     struct collectives *all = am->collectives;
-    size_t count = BUCKETS_MIN;
-    while (count < (size_t)am->size)
-        count *= 2;
-    all->bucket_mask = count - 1;
-    all->buckets = calloc(count, sizeof *all->buckets);
-    return all->buckets ? AM_OK : ami_fail_errno("allocating the table of collectives");
+    return ami_match_table_create(&all->posted) && ami_match_table_create(&all->early)
+               ? AM_OK
+               : ami_fail_errno("allocating the table of collectives");
 }
 
 void ami_engine_destroy(am_t *am)
 {
     struct collectives *all = am->collectives;
-    for (size_t i = 0; all->buckets && i <= all->bucket_mask; i++)
-        FREE_CHAIN(all->buckets[i].early, next);
-    free(all->buckets);
+    free(all->posted.buckets);
+    ami_match_table_destroy(&all->early);
     for (struct collective *left = TAILQ_FIRST(&all->running), *next; left; left = next) {
         next = TAILQ_NEXT(left, siblings);
         for (size_t i = left->retired; i < left->begun; i++)

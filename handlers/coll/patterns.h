@@ -51,7 +51,7 @@ struct parts {
 
 static inline size_t part_offset(const struct subgroup *group, const struct parts *parts, int index)
 {
-    size_t start = (size_t)group->starts[index], count = (size_t)group->count;
+    size_t start = (size_t)start_of(group, index), count = (size_t)group->count;
     if (!parts->units)
         return parts->offsets ? parts->offsets[start] : start * parts->unit_size;
     return ((size_t)index * (parts->units / count) + smaller((size_t)index, parts->units % count)) *

@@ -7,6 +7,7 @@
 
 #include "am/msg/names.h"
 #include "am/msg/operation.h"
+#include "am/peer/connection.h"
 
 #include <string.h>
 
@@ -27,7 +28,8 @@ static int start_wave(am_t *am, am_team_t *team, bool idle)
     if (status != AM_OK)
         return status;
     state->previous = state->sums;
-    state->mine = (struct wave_counts){am->sent, am->received, !idle, !state->done};
+    state->mine =
+        (struct wave_counts){am->sent, am->received, !idle, !state->done, state->finalizes, 0};
     ami_find_reduction(am, "am_quiesce", AM_UINT64, AM_SUM, &wave->reduction);
     ami_add_allreduce(wave, &state->mine, &state->sums, sizeof state->mine / sizeof(uint64_t));
     ami_collective_start(am, wave, &state->wave);
@@ -45,6 +47,8 @@ static void end(am_t *am, int status)
     struct quiescence *state = &am->collectives->quiescence;
     stop_attending(am, ATTEND_QUIESCE);
     note_progress(am);
+    free(state->finalizers);
+    state->finalizers = NULL;
     if (!state->done) {
         ami_keep_failure(state->outcome, status);
         return;
@@ -53,6 +57,41 @@ static void end(am_t *am, int status)
         ami_end_phase(am, &am->collectives->world);
     count_events(am, 1);
     ami_counter_lower(am, state->done, status < 0 ? status : report_own_failures(am));
+}
+
+/* A rank that finalizes says goodbye only on its links, so those that go on need a list. */
+static bool must_list_finalizers(const am_t *am)
+{
+    uint32_t count = am->collectives->quiescence.sums.finalizing;
+    return count && count < (uint32_t)am->size && network_of(am) &&
+           (size_t)am->size > am->settings.connect_limit;
+}
+
+static int list_finalizers(am_t *am)
+{
+    struct collectives *all = am->collectives;
+    struct quiescence *state = &all->quiescence;
+    size_t size = ((size_t)am->size + 7) / 8;
+    if (!(state->finalizers = calloc(size, 1)))
+        return ami_team_abort(am, &all->world, ami_fail_short(am));
+    state->finalizers[am->rank / 8] = (uint8_t)(state->finalizes << am->rank % 8);
+    struct collective *wave;
+    int status =
+        ami_collective_create(am, &all->waves, (union signature){.call = CALL_QUIESCE}, &wave);
+    if (status != AM_OK)
+        return status;
+    ami_find_reduction(am, "am_quiesce", AM_UINT8, AM_OR, &wave->reduction);
+    ami_add_allreduce(wave, state->finalizers, state->finalizers, size);
+    ami_collective_start(am, wave, &state->wave);
+    return AM_OK;
+}
+
+static void note_finalizers(am_t *am)
+{
+    const struct quiescence *state = &am->collectives->quiescence;
+    for (int rank = 0; rank < am->size && !state->finalizes; rank++)
+        if (state->finalizers[rank / 8] >> rank % 8 & 1)
+            ami_note_goodbye(am, peer_of(am, rank));
 }
 
 /* One wave a poll: a rank that is alone finishes each at once, and must still run its packets. */
@@ -65,9 +104,16 @@ void ami_quiesce_advance(am_t *am)
     int status = ami_claim_failure(&state->wave);
     bool quiet = !state->sums.busy && state->sums.sent == state->sums.received &&
                  memcmp(&state->sums, &state->previous, sizeof state->sums) == 0;
-    if (status == AM_OK && !quiet &&
-        (is_idle(am) || am->liveness.death_count || all->waves.broken.status))
-        status = start_wave(am, &all->waves, true); /* which fails in the last two cases */
+    if (status == AM_OK && state->finalizers) {
+        note_finalizers(am);
+    } else if (status == AM_OK && quiet && must_list_finalizers(am)) {
+        status = list_finalizers(am);
+        quiet = false;
+    } else if (status == AM_OK && !quiet &&
+               (is_idle(am) || am->liveness.death_count || all->waves.broken.status ||
+                all->waves.member_lost_ns)) { /* in the last three cases, the wave fails */
+        status = start_wave(am, &all->waves, is_idle(am));
+    }
     if (status < 0 || quiet)
         end(am, status);
 }
@@ -95,6 +141,7 @@ int ami_quiesce(am_t *am, bool *quiesced)
     struct failure outcome;
     outcome.status = RUNNING;
     am->collectives->quiescence.outcome = &outcome;
+    am->collectives->quiescence.finalizes = quiesced;
     int status = begin(am, NULL, NULL);
     if (status < 0)
         ami_keep_failure(&outcome, status);

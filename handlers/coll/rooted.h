@@ -12,9 +12,9 @@ struct root_index {
 static inline struct root_index find_root(const am_team_t *team, const struct hierarchy *hierarchy,
                                           int root)
 {
-    int position = team->positions[root], local = position - hierarchy->local.starts[0];
+    int position = ami_position_of(team, root), local = position - hierarchy->local.first;
     int global = position < hierarchy->global.count ? position : hierarchy->global.count - 1;
-    while (hierarchy->global.starts[global] > position)
+    while (start_of(&hierarchy->global, global) > position)
         global--;
     return (struct root_index){local >= 0 && local < hierarchy->local.count ? local : NOBODY,
                                global};

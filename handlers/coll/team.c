@@ -1,6 +1,9 @@
 /* Teams: making them, arranging them by host, and asking about them. */
 #include "handlers/coll/collective.h"
 
+#include "am/msg/phase.h"
+
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,59 +16,86 @@ struct split_entry {
 };
 
 /* Sorts the members by host, with hosts in the order of their first members. Counts the hosts. */
-static int sort_by_host(const am_t *am, const struct subgroup *members, int *by_host,
-                        int *positions, int *starts)
+static int sort_by_host(const am_t *am, am_team_t *team)
 {
-    int *slot_of_host = calloc((size_t)am->size, sizeof *slot_of_host); /* plus one */
-    if (!slot_of_host)
+    const struct subgroup *members = &team->members;
+    size_t count = (size_t)members->count;
+    int *positions = team->positions = malloc(count * sizeof(int));
+    int *by_host = team->by_host = malloc(count * sizeof(int));
+    int *starts = calloc(count + 1 + (size_t)am->size, sizeof(int)), hosts = 0;
+    if (!positions || !by_host || !starts) {
+        free(starts);
         return ami_fail_errno("arranging a team");
-    int hosts = 0;
+    }
+    int *slot_of_host = starts + count + 1; /* plus one */
     for (int i = 0; i < members->count; i++) {
-        int *slot = &slot_of_host[host_of(am, members->ranks[i])];
+        int *slot = &slot_of_host[host_of(am, rank_at(members, i))];
         *slot = *slot ? *slot : ++hosts;
         positions[i] = starts[*slot]++;
     }
     for (int host = 0; host < hosts; host++)
         starts[host + 1] += starts[host];
+    team->is_in_host_order = true;
     for (int i = 0; i < members->count; i++) {
-        positions[i] += starts[slot_of_host[host_of(am, members->ranks[i])] - 1];
-        by_host[positions[i]] = members->ranks[i];
+        positions[i] += starts[slot_of_host[host_of(am, rank_at(members, i))] - 1];
+        by_host[positions[i]] = rank_at(members, i);
+        team->is_in_host_order &= positions[i] == i;
     }
-    free(slot_of_host);
-    return hosts;
+    if ((team->host_starts = malloc(((size_t)hosts + 1) * sizeof(int))))
+        memcpy(team->host_starts, starts, ((size_t)hosts + 1) * sizeof(int));
+    free(starts);
+    return team->host_starts ? hosts : ami_fail_errno("arranging a team");
 }
 
-/* The members are the entries, in that order; without any, they are the job's ranks. */
-static int arrange(am_t *am, am_team_t *team, const struct split_entry *entries, int count)
+int ami_position_of(const am_team_t *team, int member)
 {
-    int *members = team->storage = calloc(5 * (size_t)count + 2, sizeof(int));
-    if (!members)
-        return ami_fail_errno("allocating a team");
-    int *by_host = members + count, *positions = by_host + count;
-    int *each = positions + count, *starts = each + count + 1, own = 0;
-    for (int i = 0; i < count; i++) {
-        members[i] = entries ? entries[i].rank : i;
-        own = members[i] == am->rank ? i : own;
-        each[i + 1] = i + 1;
+    if (team->is_in_host_order || team->positions)
+        return team->positions ? team->positions[member] : member;
+    /* The whole job: its hosts are numbered in this very order, and each one's ranks rise. */
+    const int *starts = &team->host_starts[host_of(team->am, member)];
+    int low = starts[0];
+    for (int high = starts[1] - 1; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (team->by_host[middle] < member)
+            low = middle + 1;
+        else
+            high = middle;
     }
+    return low;
+}
+
+static void drop(int **table)
+{
+    free(*table);
+    *table = NULL;
+}
+
+/* The members are team->ranks, or if that is NULL the job's ranks. This rank is the index-th. */
+static int arrange(am_t *am, am_team_t *team, int count, int index)
+{
     team->am = am;
-    team->members = (struct subgroup){members, each, count, own, 1};
-    team->positions = positions;
-    int hosts = sort_by_host(am, &team->members, by_host, positions, starts), host = 0;
+    team->members = (struct subgroup){team->ranks, NULL, 0, count, index, 1};
+    int hosts = sort_by_host(am, team);
     if (hosts < 0)
         return hosts;
-    team->is_in_host_order = memcmp(positions, each, (size_t)count * sizeof *each) == 0;
+    int position = team->positions[index], host = 0;
+    if (team->is_in_host_order || !team->ranks)
+        drop(&team->positions);
+    if (team->is_in_host_order)
+        drop(&team->by_host);
+    const int *by_host = team->is_in_host_order ? team->ranks : team->by_host;
+    const int *starts = team->host_starts;
     bool even = true;
     for (int other = 0; other < hosts; other++) {
         even &= starts[other + 1] - starts[other] == starts[1];
-        host = starts[other] <= positions[own] ? other : host;
+        host = starts[other] <= position ? other : host;
     }
-    int within = positions[own] - starts[host];
-    struct hierarchy flat = {{by_host, each + positions[own], 1, 0, 1},
-                             {by_host, each, count, positions[own], even ? starts[1] : 1}};
+    int within = position - starts[host];
+    struct hierarchy flat = {{by_host, NULL, position, 1, 0, 1},
+                             {by_host, NULL, 0, count, position, even ? starts[1] : 1}};
     struct hierarchy by_leaders = {
-        {by_host, each + starts[host], starts[host + 1] - starts[host], within, 1},
-        {by_host, starts, hosts, within ? NOBODY : host, 1}};
+        {by_host, NULL, starts[host], starts[host + 1] - starts[host], within, 1},
+        {by_host, starts, 0, hosts, within ? NOBODY : host, 1}};
     team->whole = hosts > 1 && am->settings.leaders ? by_leaders : flat;
     /* A butterfly keeps most of its traffic within hosts only if they have equally many ranks. */
     team->in_parts = even ? flat : team->whole;
@@ -79,18 +109,30 @@ int ami_collectives_create(am_t *am)
         return ami_fail_errno("allocating the world team");
     TAILQ_INIT(&all->running);
     all->fresh_wait.open_ended = true;
-    all->calm.has_token = am->rank == 0;
-    int status = arrange(am, &all->world, NULL, am->size);
+    all->detector.has_token = am->rank == 0;
+    int status = arrange(am, &all->world, am->size, am->rank);
     all->waves = all->world;
     all->waves.id = WAVES_ID;
-    all->world.next = &all->waves;
     return status < 0 ? status : ami_engine_create(am);
 }
 
-static void destroy_team(am_team_t *team)
+static void free_tables(am_team_t *team)
 {
-    free(team->storage);
+    free(team->ranks);
+    free(team->by_host);
+    free(team->positions);
+    free(team->host_starts);
+}
+
+static void destroy_team(void *team)
+{
+    free_tables(team);
     free(team);
+}
+
+static void keep_team(void *team)
+{
+    (void)team;
 }
 
 void ami_collectives_destroy(am_t *am)
@@ -99,21 +141,41 @@ void ami_collectives_destroy(am_t *am)
     if (!all)
         return;
     ami_engine_destroy(am);
-    for (am_team_t *team = all->waves.next, *next; team; team = next) {
-        next = team->next;
-        destroy_team(team);
-    }
-    free(all->world.storage);
+    tdestroy(all->teams_by_id, keep_team);
+    tdestroy(all->teams_by_address, destroy_team);
+    free_tables(&all->world);
+    free(all->quiescence.finalizers);
     free(all->defined);
     free(all);
 }
 
+/* A team begins with its id. */
+static int by_id(const void *first, const void *second)
+{
+    uint64_t a = *(const uint64_t *)first, b = *(const uint64_t *)second;
+    return (a > b) - (a < b);
+}
+
+/* It reads neither, since a caller's team may have been released. */
+static int by_address(const void *first, const void *second)
+{
+    return ((uintptr_t)first > (uintptr_t)second) - ((uintptr_t)first < (uintptr_t)second);
+}
+
 am_team_t *ami_team_find(const am_t *am, uint64_t id)
 {
-    am_team_t *team = &am->collectives->world;
-    while (team && team->id != id)
-        team = team->next;
-    return team;
+    struct collectives *all = am->collectives;
+    if (id <= WAVES_ID)
+        return id == WORLD_ID ? &all->world : &all->waves;
+    am_team_t *const *node = tfind(&id, &all->teams_by_id, by_id);
+    return node ? *node : NULL;
+}
+
+static void remove_team(struct collectives *all, am_team_t *team)
+{
+    tdelete(team, &all->teams_by_id, by_id);
+    tdelete(team, &all->teams_by_address, by_address);
+    destroy_team(team);
 }
 
 static int by_key(const void *first, const void *second)
@@ -128,24 +190,32 @@ static int form_team(am_t *am, const am_team_t *parent, struct split_entry *entr
 {
     int colour = entries[parent->members.index].colour, count = 0;
     for (int i = 0; i < parent->members.count; i++) {
-        entries[i].rank = parent->members.ranks[i];
+        entries[i].rank = rank_at(&parent->members, i);
         if (entries[i].colour == colour)
             entries[count++] = entries[i];
     }
     qsort(entries, (size_t)count, sizeof *entries, by_key);
-    am_team_t *team = calloc(1, sizeof *team);
+    am_team_t *team = phases_allow_teams(am) ? calloc(1, sizeof *team) : NULL;
     if (!team)
         return ami_fail_errno("am_team_split");
     /* Its first member has given this number to no other team. */
     team->id = (uint64_t)(entries[0].rank + 1) << 32 | entries[0].teams_made;
-    int status = arrange(am, team, entries, count);
-    if (status < 0) {
-        destroy_team(team);
-        return status;
+    struct collectives *all = am->collectives;
+    team->ranks = malloc((size_t)count * sizeof *team->ranks);
+    int index = 0;
+    for (int i = 0; team->ranks && i < count; i++) {
+        team->ranks[i] = entries[i].rank;
+        index = entries[i].rank == am->rank ? i : index;
     }
-    team->next = am->collectives->waves.next;
-    *result = am->collectives->waves.next = team;
-    return AM_OK;
+    int status = team->ranks && tsearch(team, &all->teams_by_id, by_id) &&
+                         tsearch(team, &all->teams_by_address, by_address)
+                     ? arrange(am, team, count, index)
+                     : ami_fail(AM_ERR_NOMEM, "am_team_split: rank %d ran out of memory", am->rank);
+    if (status < 0)
+        remove_team(all, team);
+    else
+        *result = team;
+    return status;
 }
 
 int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **team)
@@ -180,18 +250,11 @@ int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **
 int am_team_release(am_t *am, am_team_t *team)
 {
     ENTER(am);
-    am_team_t **at = &am->collectives->waves.next;
-    while (*at && *at != team)
-        at = &(*at)->next;
-    if (!*at)
+    if (!tfind(team, &am->collectives->teams_by_address, by_address))
         return ami_fail(AM_ERR_ARG, "am_team_release: not a team from this am_t's am_team_split");
-    const struct collective *running;
-    TAILQ_FOREACH (running, &am->collectives->running, siblings)
-        if (running->team == team)
-            return ami_fail(AM_ERR_STATE,
-                            "am_team_release: a collective on the team has not finished");
-    *at = team->next;
-    destroy_team(team);
+    if (!LIST_EMPTY(&team->running))
+        return ami_fail(AM_ERR_STATE, "am_team_release: a collective on the team has not finished");
+    remove_team(am->collectives, team);
     return AM_OK;
 }
 
@@ -220,5 +283,5 @@ int am_team_member(const am_t *am, const am_team_t *team, int index)
     const struct subgroup *members = members_of(am, team, __func__);
     if (members && (index < 0 || index >= members->count))
         return ami_fail(AM_ERR_ARG, "am_team_member: no member %d among %d", index, members->count);
-    return members ? members->ranks[index] : AM_ERR_ARG;
+    return members ? rank_at(members, index) : AM_ERR_ARG;
 }

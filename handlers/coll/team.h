@@ -47,8 +47,9 @@ struct caller {
 
 /* Members that take part in one stage of an algorithm. */
 struct subgroup {
-    const int *ranks;
-    const int *starts; /* participant i stands for the ranks from starts[i] to starts[i + 1] */
+    const int *ranks;  /* by position. NULL: each position is that rank */
+    const int *starts; /* see start_of */
+    int first;
     int count;
     int index;    /* of this rank, or NOBODY */
     int per_host; /* divides count: so many in a row share a host */
@@ -60,20 +61,21 @@ struct hierarchy {
 };
 
 struct am_team {
+    uint64_t id; /* first: see by_id */
     am_t *am;
-    uint64_t id;
     uint32_t started; /* collectives */
     unsigned unsynchronised;
 
     struct subgroup members;   /* in team order; the other groups are in host order */
-    const int *positions;      /* in host order, for each member */
     bool is_in_host_order;     /* so that the two orders are one */
     struct hierarchy whole;    /* for data that travels whole */
     struct hierarchy in_parts; /* for data that is split */
-    int *storage;
-    am_team_t *next;
+    /* What the groups point to. The job's own teams keep no table that can be done without. */
+    int *ranks, *by_host, *positions, *host_starts;
+    LIST_HEAD(, collective) running;
 
-    struct failure broken;               /* once its collectives can no longer match */
+    struct failure broken;   /* once its collectives can no longer match */
+    uint64_t member_lost_ns; /* when it heard that one member cannot reach another, or 0 */
     struct caller callers[CALLERS_KEPT]; /* the first heard of, for the latest numbers */
 };
 
@@ -83,11 +85,20 @@ static inline int wrap(const struct subgroup *group, int index)
     return index < 0 ? index + group->count : index < group->count ? index : index - group->count;
 }
 
-static inline int rank_at(const struct subgroup *group, int index)
+/* A participant stands for the positions from its own start to the next one's. */
+static inline int start_of(const struct subgroup *group, int index)
 {
-    return group->ranks[group->starts[wrap(group, index)]];
+    return group->starts ? group->starts[index] : group->first + index;
 }
 
+static inline int rank_at(const struct subgroup *group, int index)
+{
+    int position = start_of(group, wrap(group, index));
+    return group->ranks ? group->ranks[position] : position;
+}
+
+/* A member's place in host order. */
+int ami_position_of(const am_team_t *team, int member);
 int ami_collectives_create(am_t *am);
 void ami_collectives_destroy(am_t *am);
 am_team_t *ami_team_find(const am_t *am, uint64_t id);

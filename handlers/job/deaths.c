@@ -11,16 +11,21 @@ struct news {
     uint32_t missing, witness;
 };
 
-enum { NEWS_OF_LINK, NEWS_OF_END };
+enum { NEWS_OF_LINK, NEWS_OF_END, NEWS_OF_FINALIZE };
+
+static uint64_t news_of(const struct peer *missing)
+{
+    if (is_dead(missing))
+        return missing->connection.loss == LOSS_ENDED ? NEWS_OF_END : NEWS_OF_LINK;
+    return missing->connection.said_goodbye ? NEWS_OF_FINALIZE : NEWS_OF_LINK;
+}
 
 static void tell_news(am_t *am, struct peer *to, const struct peer *missing)
 {
     const struct connection *connection = &missing->connection;
-    bool ended = is_dead(missing) && connection->loss == LOSS_ENDED;
     struct news news = {(uint32_t)missing->link.rank,
                         (uint32_t)(is_dead(missing) ? am->rank : connection->suspected_by)};
-    struct send_desc desc = {
-        KIND_DEATH, ended ? NEWS_OF_END : NEWS_OF_LINK, &news, sizeof news, NULL, 0};
+    struct send_desc desc = {KIND_DEATH, news_of(missing), &news, sizeof news, NULL, 0};
     if (to != missing)
         ami_post(am, to, &desc, POST_URGENT | POST_VITAL);
 }
@@ -34,7 +39,7 @@ void ami_tell_first_death(am_t *am, struct peer *to)
 /* Ranks that are next to each other always pass it on, so that it reaches those with no links. */
 static void flood(am_t *am, const struct peer *missing)
 {
-    if (!network_of(am) || am->liveness.leaving)
+    if (!network_of(am) || (am->liveness.leaving && missing->link.rank != am->rank))
         return;
     FOR_EACH_PEER (am, peer) {
         int apart = abs(peer->link.rank - am->rank);
@@ -50,6 +55,14 @@ void ami_spread_death(am_t *am, const struct peer *dead)
         flood(am, dead);
 }
 
+void ami_spread_goodbye(am_t *am)
+{
+    if ((size_t)am->size <= am->settings.connect_limit)
+        return;
+    ami_note_goodbye(am, peer_of(am, am->rank));
+    flood(am, peer_of(am, am->rank));
+}
+
 static void death_arrive(am_t *am, const struct fragment *fragment)
 {
     const struct news *news = fragment->head;
@@ -60,6 +73,12 @@ static void death_arrive(am_t *am, const struct fragment *fragment)
     if (fragment->id == NEWS_OF_END) {
         ami_set_error("its process has ended, as rank %d reports", fragment->source);
         ami_link_lost(am, peer->link.rank, LOSS_ENDED, am_last_error());
+    } else if (fragment->id == NEWS_OF_FINALIZE) {
+        if (peer->goodbye_spread)
+            return;
+        peer->goodbye_spread = true;
+        ami_note_goodbye(am, peer);
+        flood(am, peer);
     } else if (!is_lost(peer) && !peer->connection.suspected_ns) {
         ami_suspect(am, peer, (int)news->witness);
         flood(am, peer);

@@ -31,7 +31,7 @@ static void send_fences(am_t *am)
             ami_post(am, peer, &(struct send_desc){.kind = KIND_FENCE}, POST_VITAL) == AM_OK;
 }
 
-static bool has_settled(am_t *am)
+static bool has_drained(am_t *am)
 {
     FOR_EACH_PEER (am, peer)
         if (peer->fenced && !is_gone(peer))
@@ -59,43 +59,43 @@ static struct peer *next_live(am_t *am)
 }
 
 /* What this rank knows of the round that it is in. One that has gone on to the next knows all. */
-static struct ring_report knowledge(const am_t *am, const struct parting *parting, bool alone)
+static struct ring_report knowledge(const am_t *am, const struct shutdown *shutdown, bool alone)
 {
-    struct ring_report known = {parting->round, alone ? (uint32_t)am->size : 1, parting->active};
-    if (am->survivors.round > parting->round)
-        return (struct ring_report){parting->round, (uint32_t)am->size, true};
-    if (am->survivors.round == parting->round && !alone) {
+    struct ring_report known = {shutdown->round, alone ? (uint32_t)am->size : 1, shutdown->active};
+    if (am->survivors.round > shutdown->round)
+        return (struct ring_report){shutdown->round, (uint32_t)am->size, true};
+    if (am->survivors.round == shutdown->round && !alone) {
         known.reach = am->survivors.reach;
         known.active |= am->survivors.active;
     }
     return known;
 }
 
-bool ami_survivors_have_met(am_t *am, struct parting *parting)
+bool ami_survivors_have_met(am_t *am, struct shutdown *shutdown)
 {
-    if (parting->stage == PARTING_BEGINS) {
-        parting->stage = PARTING_SETTLES;
-        parting->round++;
-        parting->events_at_last_fence = parting->events_at_fence;
-        parting->events_at_fence = am->events;
+    if (shutdown->stage == ROUND_BEGINS) {
+        shutdown->stage = ROUND_DRAINS;
+        shutdown->round++;
+        shutdown->events_at_last_fence = shutdown->events_at_fence;
+        shutdown->events_at_fence = am->events;
         send_fences(am);
     }
-    if (parting->stage == PARTING_SETTLES && has_settled(am)) {
-        parting->stage = PARTING_MEETS;
-        parting->active = parting->round == 1 || am->events != parting->events_at_last_fence;
+    if (shutdown->stage == ROUND_DRAINS && has_drained(am)) {
+        shutdown->stage = ROUND_MEETS;
+        shutdown->active = shutdown->round == 1 || am->events != shutdown->events_at_last_fence;
     }
     struct peer *next = next_live(am);
-    bool alone = next->link.rank == am->rank, meets = parting->stage == PARTING_MEETS;
-    struct ring_report report = meets ? knowledge(am, parting, alone) : parting->said;
+    bool alone = next->link.rank == am->rank, meets = shutdown->stage == ROUND_MEETS;
+    struct ring_report report = meets ? knowledge(am, shutdown, alone) : shutdown->said;
     if (report.round && !alone &&
-        (next != parting->told || memcmp(&report, &parting->said, sizeof report) != 0))
+        (next != shutdown->told || memcmp(&report, &shutdown->said, sizeof report) != 0))
         ami_post(am, next, &(struct send_desc){KIND_SURVIVORS, 0, &report, sizeof report, NULL, 0},
                  POST_VITAL);
-    parting->said = report;
-    parting->told = next;
+    shutdown->said = report;
+    shutdown->told = next;
     if (!meets || report.reach < (uint32_t)am->size)
         return false;
-    parting->stage = PARTING_BEGINS;
+    shutdown->stage = ROUND_BEGINS;
     note_progress(am);
     return !report.active;
 }

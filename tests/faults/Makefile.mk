@@ -2,6 +2,7 @@ tests_suite_SOURCES += \
 	tests/faults/deaths_test.c \
 	tests/faults/host_test.c \
 	tests/faults/injection_test.c \
+	tests/faults/job_test.c \
 	tests/faults/scale_test.c \
 	tests/faults/side_by_side.c tests/faults/side_by_side.h
 
@@ -19,3 +20,8 @@ tests_faults_collectives_SOURCES = tests/faults/collectives.c tests/faults/injec
 	$(CONFORMANCE_CHECKS)
 tests_faults_collectives_LDADD = $(tests_faults_tour_LDADD)
 tests_faults_collectives_LDFLAGS = $(tests_faults_tour_LDFLAGS)
+
+check_PROGRAMS += tests/faults/job
+tests_faults_job_SOURCES = tests/faults/job.c $(CONFORMANCE_CHECKS)
+tests_faults_job_LDADD = libam.la
+tests_faults_job_LDFLAGS = -no-install

@@ -8,6 +8,7 @@ usage: hosts.sh up N COMMAND...     make N hosts, and run COMMAND beside the bri
        hosts.sh on K COMMAND...     under "up": run COMMAND on host K, counted from 0
        hosts.sh place R COMMAND...  under "up" and a launcher: the same, with R ranks on each host
        hosts.sh cut K               under "up": silently drop all that host K sends or is sent
+       hosts.sh sever J K           under "up": the same, only between hosts J and K
 
 Host K is called hostK, and its eth0 has the address 10.77.0.(K+1). For example:
        hosts.sh up 2 amrun -n 4 hosts.sh place 2 am-info
@@ -32,6 +33,13 @@ TEXT
     done
     # A port forwards only once the kernel has noticed its carrier, up to a second later.
     while bridge link show | grep -qv 'state forwarding'; do sleep 0.02; done
+}
+
+# Dropping on arrival tells no sender that anything is wrong.
+drop_at() {
+    ip netns exec "host$1" nft "add table ip cut;
+        add chain ip cut in { type filter hook input priority 0; };
+        add rule ip cut in iifname eth0 $2 drop"
 }
 
 # A separate IPC namespace keeps UCX from finding the other hosts through shared memory.
@@ -68,14 +76,16 @@ place)
     run_on $((rank / number % TEST_HOSTS)) "$@"
     ;;
 cut)
-    # Dropping on arrival, at every host, tells no sender that anything is wrong.
     for host in $(seq 0 $((TEST_HOSTS - 1))); do
         match="ip saddr 10.77.0.$((number + 1))"
         [ "$host" != "$number" ] || match=
-        ip netns exec "host$host" nft "add table ip cut;
-            add chain ip cut in { type filter hook input priority 0; };
-            add rule ip cut in iifname eth0 $match drop"
+        drop_at "$host" "$match"
     done
+    ;;
+sever)
+    [ $# = 1 ] || usage
+    drop_at "$number" "ip saddr 10.77.0.$(($1 + 1))"
+    drop_at "$1" "ip saddr 10.77.0.$((number + 1))"
     ;;
 *) usage ;;
 esac

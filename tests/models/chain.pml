@@ -9,9 +9,9 @@
 #define ON_ARRIVAL FRESH
 
 #ifndef WITHOUT_ORIGINS
-#define STOPS_ORIGIN(rank) true
-#else /* a rank stops only the one before it, which has no outside send to hold back */
-#define STOPS_ORIGIN(rank) (rank == 1)
+#define PAUSES_ORIGIN(rank) true
+#else /* a rank pauses only the one before it, which has no outside send to hold back */
+#define PAUSES_ORIGIN(rank) (rank == 1)
 #endif
 
 #ifndef WITHOUT_RESUME
@@ -26,7 +26,7 @@
 #define ON_OWING_A_POLL since_poll = 0
 #endif
 
-#include "throttle.inc"
+#include "flow.inc"
 
 active proctype last() {
 end:
@@ -44,5 +44,5 @@ init {
     od;
     timeout;
     atomic { poll() }
-    assert(ring[0] + ring[1] + ring[2] + backlog[1] + backlog[2] == 0 && !stop[1] && !stop[2])
+    assert(ring[0] + ring[1] + ring[2] + backlog[1] + backlog[2] == 0 && !pause[1] && !pause[2])
 }

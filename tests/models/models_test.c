@@ -46,7 +46,7 @@ Test(models, back_pressure_bounds_a_chain_without_deadlock)
 
 Test(models, circulating_messages_do_not_starve_their_origin)
 {
-    check_model("circle.pml");
+    check_model("cycle.pml");
 }
 
 Test(models, quiescence_ends_and_never_too_soon)

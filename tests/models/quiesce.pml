@@ -7,9 +7,9 @@
 #define MESSAGES 3
 #define WAVES_AFTER_SILENCE_MAX 2
 
-/* A packet counts as sent when it leaves the backlog, and as received when it enters the inbox. */
-byte backlog[RANKS], in_flight[RANKS], inbox[RANKS];
-byte allowance = MESSAGES, unhandled, arrived_at_call;
+/* A packet counts as sent when it leaves the backlog, and as received when it is deferred. */
+byte backlog[RANKS], in_flight[RANKS], deferred[RANKS];
+byte sends_left = MESSAGES, unhandled, arrived_at_call;
 #define SILENT (unhandled == 0 && arrived_at_call == RANKS)
 
 /* An allreduce. A rank can be one wave ahead of another, so there are two. */
@@ -18,7 +18,7 @@ Wave waves[2];
 #define WAVE waves[parity]
 
 inline post() {
-    allowance--;
+    sends_left--;
     unhandled++;
     backlog[_pid]++
 }
@@ -58,7 +58,7 @@ inline judge_wave() {
     in_wave = 0
 }
 
-#define IDLE (backlog[_pid] + inbox[_pid] == 0)
+#define IDLE (backlog[_pid] + deferred[_pid] == 0)
 #ifndef WITHOUT_WAIT_UNTIL_IDLE
 #define MAY_JOIN IDLE
 #else
@@ -69,14 +69,14 @@ active [RANKS] proctype rank() {
     byte sent, received, last_sent, last_received, late_waves;
     bit called, in_wave, parity, last_busy, quiet;
     do
-    :: d_step { !called && allowance -> post() }
+    :: d_step { !called && sends_left -> post() }
     :: d_step { !called -> called = 1; arrived_at_call++; join_wave(!IDLE) }
     :: d_step { called && !quiet && !in_wave && MAY_JOIN -> join_wave(0) }
     :: d_step { in_wave && WAVE.joined == RANKS -> judge_wave() }
     :: d_step { backlog[_pid] -> backlog[_pid]--; sent++; in_flight[(_pid + 1) % RANKS]++ }
-    :: d_step { in_flight[_pid] -> in_flight[_pid]--; received++; inbox[_pid]++ }
-    :: d_step { inbox[_pid] && allowance -> post() } /* the first message's handler sends */
-    :: d_step { inbox[_pid] -> inbox[_pid]--; unhandled-- }
+    :: d_step { in_flight[_pid] -> in_flight[_pid]--; received++; deferred[_pid]++ }
+    :: d_step { deferred[_pid] && sends_left -> post() } /* the first message's handler sends */
+    :: d_step { deferred[_pid] -> deferred[_pid]--; unhandled-- }
     :: quiet -> break
     od
 }

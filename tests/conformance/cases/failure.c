@@ -14,6 +14,7 @@ struct scene {
     am_id_t id;
     long arrived;
     int victim;
+    am_team_t *survivors;
     bool one_host;
     double queued;
 };
@@ -27,6 +28,7 @@ static am_t *set_scene(struct scene *scene, const char *settings, bool by_exit)
     scene->id = serve(am, "count", count_message, &scene->arrived);
     scene->victim = last_rank(am);
     scene->one_host = all_on_shared_memory(am);
+    OK(am_team_split(am, NULL, am_rank(am) == scene->victim, 0, &scene->survivors));
     segment_open(am, &scene->segment, MIB, REGISTERED);
     OK(am_quiesce(am));
     OK(am_flush(am));
@@ -172,6 +174,31 @@ static void death_fails_collectives_in_flight(am_t *am)
     carry_on(&scene);
 }
 
+/* Rank 0 has heard of the death and changed course. The others have made no call since. */
+static void a_mismatch_does_not_hide_the_death_that_caused_it(am_t *am)
+{
+    enum { CHANGED_COURSE = SURVIVORS_DONE + 1 };
+    struct scene scene;
+    am = set_scene(&scene, NULL, false);
+    int value = 0;
+    if (am_rank(am) == 0) {
+        check_news(&scene, am_wait(am, -1));
+        board_add(scene.board, CHANGED_COURSE);
+    }
+    board_await(scene.board, CHANGED_COURSE, 1, NULL);
+    if (scene.victim > 1) {
+        FAILS(am_rank(am) == 0
+                  ? am_team_barrier(am, scene.survivors, NULL)
+                  : am_allreduce(am, scene.survivors, &value, &value, 1, AM_INT32, AM_SUM, NULL),
+              AM_ERR_PEER);
+        ERROR_SAYS("rank %d", scene.victim);
+        ERROR_SAYS("rank 0 called am_barrier");
+    }
+    while (am_rank_status(am, scene.victim) == AM_OK)
+        wait_past_the_news(am, 10);
+    carry_on(&scene);
+}
+
 static void finalize_delivers_what_it_can_after_a_death(am_t *am)
 {
     struct scene scene;
@@ -307,6 +334,7 @@ const struct test_case fatal_cases[] = {
     FATAL(death_fails_a_barrier),
     FATAL(death_fails_a_quiesce),
     FATAL(death_fails_collectives_in_flight),
+    FATAL(a_mismatch_does_not_hide_the_death_that_caused_it),
     FATAL(finalize_delivers_what_it_can_after_a_death),
     FATAL(all_that_survivors_send_runs_before_they_finalize),
     FATAL(death_ends_the_wait_of_every_thread),

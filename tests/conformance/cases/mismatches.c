@@ -289,7 +289,7 @@ static void a_team_that_a_member_has_released_fails(am_t *am)
 }
 
 /* No two of them disagree: each waits for the next, in a team of just the two. */
-static void three_teams_that_wait_in_a_circle_fail(am_t *am)
+static void three_teams_that_wait_in_a_cycle_fail(am_t *am)
 {
     am = join_job(NULL);
     int rank = am_rank(am);
@@ -339,13 +339,87 @@ static void a_call_that_a_handler_may_yet_make_is_awaited(am_t *am)
     EQUAL(rescue.done.status, AM_OK);
 }
 
+/* Rank 0 misspells a name, and waits for the reply. The last rank holds the message. */
+static void wait_for_a_reply_in_vain(bool on_counter, bool holder_quiesces)
+{
+    am_t *am = join_job(NULL);
+    int rank = am_rank(am), holder = last_rank(am);
+    if (rank == 0) {
+        am_id_t id;
+        am_counter_t reply = AM_COUNTER_INIT;
+        OK(am_lookup(am, "reqeust", &id));
+        OK(am_send(am, holder, id, NULL, 0, 0));
+        OK(am_counter_add(am, &reply, 1));
+        FAILS(on_counter ? am_counter_wait(am, &reply) : am_wait(am, -1), AM_ERR_HANDLER);
+        ERROR_SAYS("'reqeust', which rank %d has not registered", holder);
+    }
+    if (holder_quiesces)
+        EQUAL(am_quiesce(am), rank == holder ? AM_ERR_HANDLER : AM_OK);
+    EQUAL(am_finalize(am), rank == holder ? AM_ERR_HANDLER : AM_OK);
+}
+
+static void a_misspelt_name_ends_the_wait_for_its_reply(am_t *am)
+{
+    (void)am;
+    wait_for_a_reply_in_vain(false, false);
+    wait_for_a_reply_in_vain(true, true);
+}
+
+struct late_service {
+    long replies;
+    am_id_t reply;
+};
+
+static void answer(am_t *am, const am_msg_t *msg, void *user)
+{
+    OK(am_send(am, msg->source, ((struct late_service *)user)->reply, NULL, 0, 0));
+}
+
+static void begin_to_serve(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)msg;
+    serve(am, "request", answer, user);
+}
+
+/* Rank 1 holds the request in am_quiesce, for as long as rank 2 computes. */
+static void a_name_that_a_handler_may_yet_register_is_awaited(am_t *am)
+{
+    struct late_service service = {0, serve(am, "reply", count_message, &service.replies)};
+    am_id_t begin = serve(am, "begin", begin_to_serve, &service), request;
+    OK(am_lookup(am, "request", &request));
+    if (am_rank(am) == 0) {
+        OK(am_send(am, 1, request, NULL, 0, 0));
+        WAIT_UNTIL(am, service.replies);
+    }
+    if (am_rank(am) == 2) {
+        pause_ms(700);
+        OK(am_send(am, 1, begin, NULL, 0, 0));
+    }
+    OK(am_quiesce(am));
+}
+
+static void a_wait_for_ranks_that_are_all_in_a_barrier_fails(am_t *am)
+{
+    am = join_job(NULL);
+    struct board *board = board_open(am);
+    FAILS(am_rank(am) == 0 ? am_wait(am, -1) : am_barrier(am), AM_ERR_STATE);
+    ERROR_SAYS("called am_barrier where rank 0 called am_wait");
+    board_add(board, 0);
+    board_await(board, 0, am_size(am), am);
+    board_close(board);
+    FAILS(am_finalize(am), AM_ERR_STATE);
+}
+
 const struct test_case mismatch_cases[] = {
     CASE(calls_that_send_each_other_nothing_fail, .traits = OWN_INIT, .min_ranks = 2),
     CASE(any_two_different_calls_fail, .traits = OWN_INIT, .min_ranks = 2),
     CASE(blocks_larger_than_their_receivers_expect_fail, .traits = OWN_INIT, .min_ranks = 2),
     CASE(finalize_reports_a_broadcast_that_it_never_joined, .traits = OWN_INIT, .min_ranks = 2),
     CASE(a_team_that_a_member_has_released_fails, .traits = OWN_INIT, .min_ranks = 2),
-    CASE(three_teams_that_wait_in_a_circle_fail, .traits = OWN_INIT, .min_ranks = 3),
+    CASE(three_teams_that_wait_in_a_cycle_fail, .traits = OWN_INIT, .min_ranks = 3),
     CASE(a_call_that_a_handler_may_yet_make_is_awaited, .min_ranks = 3),
+    CASE(a_misspelt_name_ends_the_wait_for_its_reply, .traits = OWN_INIT, .min_ranks = 2),
+    CASE(a_name_that_a_handler_may_yet_register_is_awaited, .min_ranks = 3),
+    CASE(a_wait_for_ranks_that_are_all_in_a_barrier_fails, .traits = OWN_INIT, .min_ranks = 2),
     END_OF_CASES,
 };

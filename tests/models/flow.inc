@@ -11,26 +11,26 @@ byte backlog[3];
 bit resume_owed[3];
 byte until_left[3], resume_below[3];
 
-/* Stops and resumes overtake the backlog. */
-mtype = { STOP, RESUME, FRESH, BINDING };
+/* Pauses and resumes overtake the backlog. */
+mtype = { PAUSE, RESUME, FRESH, BINDING };
 chan control[3] = [12] of { mtype };
-mtype stop[3]; /* at the origin: 0, FRESH, or BINDING once a send has ended since it came */
-#define STOPPED (stop[1] == BINDING || stop[2] == BINDING)
+mtype pause[3]; /* at the origin: 0, FRESH, or BINDING once a send has ended since it came */
+#define PAUSED (pause[1] == BINDING || pause[2] == BINDING)
 
-inline throttle_add(rank) {
+inline backlog_add(rank) {
     backlog[rank]++;
     assert(backlog[rank] <= BACKLOG_MAX);
     if
-    :: backlog[rank] > WINDOW && !resume_owed[rank] && STOPS_ORIGIN(rank) ->
+    :: backlog[rank] > WINDOW && !resume_owed[rank] && PAUSES_ORIGIN(rank) ->
         resume_owed[rank] = 1;
         until_left[rank] = backlog[rank];
         resume_below[rank] = backlog[rank] / 2;
-        control[rank] ! STOP
+        control[rank] ! PAUSE
     :: else
     fi
 }
 
-inline throttle_remove(rank) {
+inline backlog_remove(rank) {
     backlog[rank]--;
     until_left[rank] = (until_left[rank] -> until_left[rank] - 1 : 0);
     if
@@ -52,7 +52,7 @@ inline drain(rank, source) {
         ring[source]--;
         if
         :: !backlog[rank] && ring[rank] < RING -> ring[rank]++
-        :: else -> throttle_add(rank)
+        :: else -> backlog_add(rank)
         fi
     :: else -> break
     od;
@@ -70,7 +70,7 @@ end:
         :: else
         fi;
         do
-        :: CAN_PUMP(rank) -> ring[rank]++; throttle_remove(rank)
+        :: CAN_PUMP(rank) -> ring[rank]++; backlog_remove(rank)
         :: else -> break
         od;
         skip
@@ -80,8 +80,8 @@ end:
 
 inline hear(rank) {
     do
-    :: control[rank] ? STOP -> stop[rank] = ON_ARRIVAL
-    :: control[rank] ? RESUME -> stop[rank] = 0
+    :: control[rank] ? PAUSE -> pause[rank] = ON_ARRIVAL
+    :: control[rank] ? RESUME -> pause[rank] = 0
     :: empty(control[rank]) -> break
     od;
     skip
@@ -106,11 +106,11 @@ inline send() {
     :: else
     fi;
     do
-    :: d_step { STOPPED && HAS_NEWS -> poll() }
-    :: !STOPPED -> break
+    :: d_step { PAUSED && HAS_NEWS -> poll() }
+    :: !PAUSED -> break
     od;
     atomic {
-        stop[1] = (stop[1] -> BINDING : 0);
-        stop[2] = (stop[2] -> BINDING : 0)
+        pause[1] = (pause[1] -> BINDING : 0);
+        pause[2] = (pause[2] -> BINDING : 0)
     }
 }

@@ -5,9 +5,9 @@
 #define SENDS 9
 #define BACKLOG_MAX SENDS
 #define RETURNING (ring[2] > 0)
-#define STOPS_ORIGIN(rank) true
+#define PAUSES_ORIGIN(rank) true
 #define ON_OWING_A_POLL poll()
-/* Keeps the model finite: the origin hears of each stop before two more have followed it. */
+/* Keeps the model finite: the origin hears of each pause before two more have followed it. */
 #define MAY_POLL(rank) (len(control[rank]) < 4)
 
 #ifndef WITHOUT_RESUME_WHEN_ALL_HAS_LEFT
@@ -22,7 +22,7 @@
 #define ON_ARRIVAL BINDING
 #endif
 
-#include "throttle.inc"
+#include "flow.inc"
 
 bit finished;
 
