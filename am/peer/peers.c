@@ -46,7 +46,10 @@ struct link *ami_link_to(void *core, int rank)
 void ami_peers_forget(am_t *am, const struct transport *transport)
 {
     struct peer_table *table = &am->peer_table;
-    while (table->end > table->first && table->end[-1].link.via == transport) {
+    const struct peer *oldest = table->first;
+    while (oldest < table->end && oldest->link.via != transport)
+        oldest++;
+    while (table->end > oldest) { /* this rank's own may be among them */
         table->end--;
         free(table->end->connection.cause);
         am->peers[table->end->link.rank] = (struct peer *)&ami_silent_peer;
