@@ -3,6 +3,7 @@
 #include "am/msg/flow.h"
 #include "am/msg/msg.h"
 #include "am/msg/receive.h"
+#include "am/msg/stream.h"
 #include "am/peer/bootstrap.h"
 #include "am/progress/progress.h"
 #include "am/trace/observe.h"
@@ -24,6 +25,12 @@ static void peer_gone(am_t *am, struct peer *peer)
         ami_spread_death(am, peer);
 }
 
+static void tick(am_t *am)
+{
+    ami_rendezvous_tick(am);
+    ami_collectives_tick(am);
+}
+
 static bool uses(const am_t *am, struct span memory)
 {
     return ami_operations_use(am, memory) || ami_collectives_use(am, memory);
@@ -38,6 +45,7 @@ static const struct upcalls upcalls = {
             [KIND_NOTIFY] = &ami_notify_protocol,
             [KIND_CARRY] = &ami_carry_protocol,
             [KIND_RENDEZVOUS] = &ami_rendezvous_protocol,
+            [KIND_STREAM] = &ami_stream_protocol,
             [KIND_PAUSE] = &ami_pause_protocol,
             [KIND_RESUME] = &ami_resume_protocol,
             [KIND_NAME_QUERY] = &ami_name_query_protocol,
@@ -69,7 +77,7 @@ static const struct upcalls upcalls = {
     .poll_without_handlers = ami_progress_without_handlers,
     .wake = ami_wake,
     .watch = ami_sleep_watch,
-    .tick = ami_collectives_tick,
+    .tick = tick,
     .needs_ticks = ami_collectives_run,
     .advance_quiesce = ami_quiesce_advance,
     .uses = uses,
@@ -85,6 +93,7 @@ static void destroy(am_t *am, bool failed)
     ami_memory_destroy(am);
     ami_close_routes(am);
     ami_collectives_destroy(am);
+    ami_rendezvous_destroy(am);
     ami_observer_destroy(am);
     ami_msg_destroy(am);
     ami_sleep_close(am);
@@ -113,6 +122,7 @@ static struct transport_env environment(am_t *am, const struct group *group)
         .connected = ami_link_connected,
         .lost = ami_link_lost,
         .deliver = ami_deliver_packet,
+        .deliver_apart = ami_deliver_apart,
         .finished = ami_transfer_finished,
     };
 }

@@ -32,6 +32,7 @@ enum kind {
     KIND_NOTIFY,
     KIND_CARRY,
     KIND_RENDEZVOUS,
+    KIND_STREAM, /* a message that is large enough for a placer, even in one piece */
     KIND_FENCE,
     /* These act on arrival. */
     KIND_PAUSE,

@@ -27,6 +27,12 @@ static void disconnect_nothing(struct link *link)
     (void)link;
 }
 
+static int gather_nothing(struct link *link, uint64_t header, size_t size, struct span data)
+{
+    (void)link, (void)header, (void)size, (void)data;
+    return TRANSFER_DECLINED;
+}
+
 static bool never(struct transport *transport)
 {
     (void)transport;
@@ -100,6 +106,7 @@ static struct transport_ops with_stubs(struct transport_ops ops)
     DEFAULT(ops.close, close_nothing);
     DEFAULT(ops.connect, connect_at_once);
     DEFAULT(ops.disconnect, disconnect_nothing);
+    DEFAULT(ops.gather, gather_nothing);
     DEFAULT(ops.sending, never);
     DEFAULT(ops.poll, never);
     DEFAULT(ops.tick, tick_nothing);

@@ -37,6 +37,7 @@ struct link_caps {
     size_t packet_max;   /* a multiple of 8, from 4 KiB and under 1 MiB */
     size_t fragment_max; /* the best size for the parts of a longer message; 0: whole packets */
     unsigned flags;      /* enum capability */
+    size_t gather_max;   /* the longest packet that gather takes, under 1 MiB; 0: it takes none */
 };
 
 /* The core moves a link down this list, on the events in transport_env. */
@@ -134,6 +135,11 @@ struct transport_env {
      * return. Handlers run inside, so the operations on packets and memory may be re-entered.
      */
     void (*deliver)(void *core, int rank, const void *packet, size_t size);
+    /*
+     * deliver for a gathered packet whose data lies apart from its front, at any alignment. Returns
+     * false, having done nothing, if the packet has to be delivered in one piece.
+     */
+    bool (*deliver_apart)(void *core, int rank, const void *front, size_t size, struct span data);
     /* From poll, tick or disconnect only. A finished put is visible to the target's CPU. */
     void (*finished)(void *core, struct transfer *transfer, int status);
 };
@@ -201,6 +207,12 @@ struct transport_ops {
      * publishes on a ring.
      */
     void (*publish)(struct link *link, uint64_t header, size_t size);
+    /*
+     * publish for a packet whose last bytes are sent straight from data, which is borrowed for the
+     * call. Otherwise the buffer stays current, and this returns AM_AGAIN if it may work after a
+     * poll, or TRANSFER_DECLINED if the core should copy.
+     */
+    int (*gather)(struct link *link, uint64_t header, size_t size, struct span data);
     /* Whether something that was sent still needs this rank's calls to reach a live peer. */
     bool (*sending)(struct transport *transport);
 
@@ -264,7 +276,7 @@ static inline int ring_acquire(struct link *link, size_t least, void **buffer, s
 static inline struct link_caps ring_caps(size_t ring_size, unsigned flags)
 {
     return (struct link_caps){ami_ring_packet_max(ring_size), (size_t)16 << 10,
-                              LINK_SHARED_MEMORY | LINK_MAPS_ALLOCATIONS | flags};
+                              LINK_SHARED_MEMORY | LINK_MAPS_ALLOCATIONS | flags, 0};
 }
 
 #endif

@@ -13,10 +13,12 @@ libam_la_SOURCES += \
 	am/msg/operation.c am/msg/operation.h \
 	am/msg/pending.c am/msg/pending.h \
 	am/msg/phase.h \
+	am/msg/policy.c am/msg/policy.h \
 	am/msg/post.c am/msg/post.h \
 	am/msg/receive.c am/msg/receive.h \
 	am/msg/reserve.c \
 	am/msg/send.c am/msg/send.h \
 	am/msg/send_zc.c \
 	am/msg/state.h \
+	am/msg/stream.c am/msg/stream.h \
 	am/msg/unexpected.c

@@ -9,35 +9,120 @@
 #define FRAGMENTS_PER_TURN 64
 #define CONGESTED_WINDOWS 64
 
+static size_t fragment_room(size_t packet_size, size_t front)
+{
+    return (packet_size - PACKET_HEADER_SIZE - front) & -(size_t)FRAGMENT_UNIT;
+}
+
+static uint64_t with_kind(uint64_t header, enum kind kind)
+{
+    return (header & ~((uint64_t)PACKET_KIND_MASK << PACKET_KIND_SHIFT)) | (uint64_t)kind
+                                                                               << PACKET_KIND_SHIFT;
+}
+
+static int gather(am_t *am, struct peer *peer, uint64_t header, size_t front, struct span data)
+{
+    header |= (uint64_t)(front + data.size) << PACKET_SIZE_SHIFT;
+    int status = peer->link.via->ops.gather(&peer->link, header, PACKET_HEADER_SIZE + front, data);
+    if (status == AM_OK) {
+        count_packet(am, header, front + data.size);
+        expect_network(am);
+    }
+    return status;
+}
+
+/* Sends the bytes at rest, or the first of them. Returns how many, AM_AGAIN or a failure. */
+static int emit_fragment(am_t *am, struct peer *peer, const struct pending_send *pending,
+                         struct span rest)
+{
+    const struct link_caps *caps = peer->link.caps;
+    const struct send_desc *desc = &pending->desc;
+    size_t front = sizeof(struct extent) + desc->head_size, room;
+    size_t size = smaller(rest.size, fragment_room(caps->packet_max, front));
+    if (caps->fragment_max)
+        size = smaller(size, caps->fragment_max);
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + front + size, &packet, &room);
+    if (status < 0)
+        return status;
+    bool gathered = is_gathered(peer, desc);
+    if (!gathered)
+        copy_to_packet(peer, packet->body + front, rest.data, size);
+    memcpy(packet->body + sizeof(struct extent), desc->head, desc->head_size);
+    memcpy(packet->body, &(struct extent){pending->sent, desc->size}, sizeof(struct extent));
+    packet->id = desc->id;
+    uint64_t header = pending->header | PACKET_FRAGMENT;
+    if (gathered) {
+        struct span part = {rest.data, smaller(rest.size, fragment_room(caps->gather_max, front))};
+        header = desc->kind == KIND_MESSAGE ? with_kind(header, KIND_STREAM) : header;
+        status = gather(am, peer, header, front, part);
+        if (status == AM_OK)
+            return (int)part.size;
+        if (status == AM_AGAIN && size < rest.size) /* a copy of the end saves the caller a wait */
+            return AM_AGAIN;
+        memcpy(packet->body + front, rest.data, size);
+    }
+    publish(am, peer, header, front + size);
+    return (int)size;
+}
+
 /* data is the descriptor's, or the original of which the send has no copy yet. */
 static int emit_fragments(am_t *am, struct peer *peer, struct pending_send *pending,
                           const char *data)
 {
-    const struct send_desc *desc = &pending->desc;
-    size_t front = sizeof(struct extent) + desc->head_size;
-    size_t most =
-        (peer->link.caps->packet_max - PACKET_HEADER_SIZE - front) & -(size_t)FRAGMENT_UNIT;
-    if (peer->link.caps->fragment_max)
-        most = smaller(most, peer->link.caps->fragment_max);
     /* Bounded, so that one large message cannot keep a poll from returning. */
-    for (int fragments = 0; pending->sent < desc->size; fragments++) {
-        size_t size = smaller(most, desc->size - pending->sent), room;
-        struct packet *packet;
-        int status = fragments < FRAGMENTS_PER_TURN
-                         ? acquire(peer, PACKET_HEADER_SIZE + front + size, &packet, &room)
-                         : AM_AGAIN;
-        if (status < 0)
-            return status;
-        copy_to_packet(peer, packet->body + front, data + pending->sent, size);
-        memcpy(packet->body + sizeof(struct extent), desc->head, desc->head_size);
-        memcpy(packet->body, &(struct extent){pending->sent, desc->size}, sizeof(struct extent));
-        packet->id = desc->id;
-        publish(am, peer, pending->header | PACKET_FRAGMENT, front + size);
+    for (int fragments = 0; pending->sent < pending->desc.size; fragments++) {
+        struct span rest = {data + pending->sent, pending->desc.size - pending->sent};
+        int sent =
+            fragments < FRAGMENTS_PER_TURN ? emit_fragment(am, peer, pending, rest) : AM_AGAIN;
+        if (sent < 0)
+            return sent;
         pending->header &= ~((uint64_t)PACKET_PHASE_MAX << PACKET_PHASE_SHIFT);
-        pending->sent += size;
+        pending->sent += (size_t)sent;
         note_progress(am);
     }
     return AM_OK;
+}
+
+static int emit_packet(am_t *am, struct peer *peer, uint64_t header, const struct send_desc *desc)
+{
+    size_t size = desc->head_size + desc->size, room;
+    struct packet *packet;
+    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
+    if (status == AM_OK) {
+        fill(peer, packet, desc);
+        publish(am, peer, header, size);
+    }
+    return status;
+}
+
+/* A pause may have come since am_send_zc chose to stream, and many more of these may wait. */
+static bool is_better_offered(const am_t *am, const struct peer *peer,
+                              const struct pending_send *pending)
+{
+    const struct send_desc *desc = &pending->desc;
+    return pending->operation && !pending->sent && is_over_network(peer) &&
+           (desc->kind == KIND_MESSAGE || desc->kind == KIND_STREAM) &&
+           ami_choose_method(am, peer, desc->size, (struct buffer_terms){true, NULL}) ==
+               BY_RENDEZVOUS;
+}
+
+static int emit_offer(am_t *am, struct peer *peer, struct pending_send *pending)
+{
+    struct operation *operation = pending->operation;
+    const struct send_desc *desc = &pending->desc;
+    struct range_head head = {0, (uintptr_t)desc->data, desc->size, operation->token};
+    int status =
+        emit_packet(am, peer, with_kind(pending->header, KIND_RENDEZVOUS),
+                    &(struct send_desc){KIND_RENDEZVOUS, desc->id, &head, sizeof head, NULL, 0});
+    if (status == AM_OK) {
+        operation->offered = (struct span){desc->data, desc->size};
+        operation->awaits_reply = operation->needs_calls = true;
+        am->operations.needing_calls++;
+        operation->pending = NULL;
+        pending->operation = NULL;
+    }
+    return status;
 }
 
 static int emit(am_t *am, struct peer *peer, struct pending_send *pending)
@@ -47,16 +132,11 @@ static int emit(am_t *am, struct peer *peer, struct pending_send *pending)
         return AM_AGAIN;
     if (pending->cancelled)
         return AM_OK;
-    if (!fits_one_packet(peer, desc))
+    if (unlikely(am->flow.pause_count) && is_better_offered(am, peer, pending))
+        return emit_offer(am, peer, pending);
+    if (pending->sent || !is_one_copy(peer, desc))
         return emit_fragments(am, peer, pending, desc->data);
-    size_t size = desc->head_size + desc->size, room;
-    struct packet *packet;
-    int status = acquire(peer, PACKET_HEADER_SIZE + size, &packet, &room);
-    if (status == AM_OK) {
-        fill(peer, packet, desc);
-        publish(am, peer, pending->header, size);
-    }
-    return status;
+    return emit_packet(am, peer, pending->header, desc);
 }
 
 static void weigh_backlog(am_t *am, size_t bytes)
@@ -135,7 +215,7 @@ static int post_as_pending(am_t *am, struct peer *peer, const struct send_desc *
         return AM_ERR_NOMEM;
     const char *data = desc->data;
     pending->header = next_header(am, peer, desc->kind);
-    if (!fits_one_packet(peer, desc) && !peer->pending.first &&
+    if (!is_one_copy(peer, desc) && !peer->pending.first &&
         emit_fragments(am, peer, pending, data) == AM_OK) {
         free(pending);
         return AM_OK;
@@ -149,7 +229,7 @@ static int post_as_pending(am_t *am, struct peer *peer, const struct send_desc *
 
 int ami_send_or_queue(am_t *am, struct peer *peer, const struct send_desc *desc, unsigned flags)
 {
-    bool must_queue = !fits_one_packet(peer, desc) ||
+    bool must_queue = !is_one_copy(peer, desc) ||
                       (flags & POST_URGENT ? peer->pending.last_urgent : peer->pending.first);
     int status = unlikely(must_queue) ? AM_AGAIN : emit_whole(am, peer, desc);
     if (unlikely(status == AM_AGAIN))

@@ -3,6 +3,7 @@
 #define AM_MSG_EMIT_H
 
 #include "am/msg/phase.h"
+#include "am/msg/policy.h"
 
 #include <string.h>
 
@@ -17,13 +18,18 @@ static inline uint64_t next_header(am_t *am, struct peer *peer, enum kind kind)
     return header;
 }
 
+static inline void count_packet(am_t *am, uint64_t header, size_t size)
+{
+    if (kind_is_counted(header_kind(header)))
+        am->sent++;
+    am->flow.bulk_bytes += size;
+}
+
 /* Sends the acquired packet, whose body has size bytes. */
 static inline void publish(am_t *am, struct peer *peer, uint64_t header, size_t size)
 {
     struct link *link = &peer->link;
-    if (kind_is_counted(header_kind(header)))
-        am->sent++;
-    am->flow.bulk_bytes += size;
+    count_packet(am, header, size);
     header |= (uint64_t)size << PACKET_SIZE_SHIFT;
     if (link->ring.cursor && size <= RING_LOOKAHEAD)
         ring_look_ahead(link->ring.cursor, PACKET_HEADER_SIZE + size);
@@ -100,6 +106,20 @@ static inline bool fits_one_packet(const struct peer *peer, const struct send_de
     return desc->size <= peer->link.caps->packet_max - PACKET_HEADER_SIZE - desc->head_size;
 }
 
+/* The kinds whose data is the caller's bulk. Some others must arrive in one piece. */
+static inline bool is_gathered(const struct peer *peer, const struct send_desc *desc)
+{
+    return unlikely(gathers(&peer->link, desc->size)) &&
+           (desc->kind == KIND_MESSAGE || desc->kind == KIND_STREAM || desc->kind == KIND_PUT ||
+            desc->kind == KIND_REPLY || desc->kind == KIND_COLLECTIVE);
+}
+
+/* Whether it is copied into a single packet, rather than sent as fragments. */
+static inline bool is_one_copy(const struct peer *peer, const struct send_desc *desc)
+{
+    return fits_one_packet(peer, desc) && !is_gathered(peer, desc);
+}
+
 /* The reader polls the first line, so writing it last spares that line a second trip. */
 __attribute__((always_inline)) static inline void fill(struct peer *peer, struct packet *packet,
                                                        const struct send_desc *desc)
@@ -131,7 +151,7 @@ __attribute__((always_inline)) static inline bool post_at_once(am_t *am, struct 
                                                                const struct send_desc *desc)
 {
     return is_connected(peer) && !peer->batch.start && !peer->pending.first &&
-           fits_one_packet(peer, desc) && emit_whole(am, peer, desc) == AM_OK;
+           is_one_copy(peer, desc) && emit_whole(am, peer, desc) == AM_OK;
 }
 
 #endif

@@ -1,39 +1,49 @@
-/* am_send_zc. A large message goes by rendezvous where that is possible: only its key travels. */
+/* am_send_zc. A large message is streamed from its buffer, or offered for the receiver to fetch. */
 #include "am/msg/send.h"
 
 #include "am/mem/memory.h"
 #include "am/trace/observe.h"
 
 #define COPY_MAX 256 /* below this, a copy in the backlog is smaller than an operation */
-#define UNREGISTERED_OFFER_MIN ((size_t)128 << 10) /* below this, the ring takes it all at once */
 
-static bool wants_rendezvous(const am_t *am, const struct peer *peer, const am_mem_t *mem,
-                             size_t size)
+/*
+ * The region whose key goes with an offer. For memory that is not registered it is a stand-in, by
+ * whose guard a rank on this host can tell that the sender had not finalized when it was read.
+ */
+static const am_mem_t *keyed_region(am_t *am, const struct peer *peer, const am_mem_t *mem)
 {
-    if (size < am->settings.zcopy_size)
-        return false;
-    return mem || (link_can(&peer->link, LINK_ANY_ADDRESS) && size >= UNREGISTERED_OFFER_MIN);
+    if (mem || is_over_network(peer))
+        return mem;
+    if (!am->send.stand_in) {
+        const char *call = am->call;
+        am_mem_register(am, &am->send.stand_in, 1, &am->send.stand_in); /* or packets carry it */
+        name_call(am, call);
+    }
+    return am->send.stand_in;
 }
 
-/* Memory that is not registered has no key. Its number is 0, and its offset an address. */
-static int offer(am_t *am, struct peer *peer, am_id_t id, const char *data, size_t size,
+/* For memory that is not registered, the number is 0 and the offset an address. */
+static int offer(am_t *am, struct peer *peer, am_id_t id, const am_mem_t *keyed,
                  struct operation *operation)
 {
-
     const am_mem_t *mem = operation->mem;
-    struct range_head head = {0, (uintptr_t)data, size, operation->token};
-    struct send_desc desc = {KIND_RENDEZVOUS, id, &head, sizeof head, NULL, 0};
-    if (mem) {
-        head.number = mem->number;
-        head.offset -= (uintptr_t)mem->base;
-        desc.data = mem->key;
-        desc.size = mem->key_size;
-    }
-    operation->offered = (struct span){data, size};
-    bool mapped = peer->link.rank == am->rank ||
-                  (mem && mem->allocation.size && link_can(&peer->link, LINK_MAPS_ALLOCATIONS));
-    operation->needs_calls =
-        is_over_network(peer) ? !link_can(&peer->link, LINK_PASSIVE_RMA) : !mapped;
+    struct span data = {operation->transfer.local, operation->transfer.size};
+    struct range_head head = {mem ? mem->number : 0,
+                              (uintptr_t)data.data - (mem ? (uintptr_t)mem->base : 0), data.size,
+                              operation->token};
+    struct send_desc desc = {KIND_RENDEZVOUS,
+                             id,
+                             &head,
+                             sizeof head,
+                             keyed ? keyed->key : NULL,
+                             keyed ? keyed->key_size : 0};
+    operation->offered = data;
+    const struct link *link = &peer->link;
+    bool mapped = link->rank == am->rank ||
+                  (mem && mem->allocation.size && link_can(link, LINK_MAPS_ALLOCATIONS));
+    operation->needs_calls = is_over_network(peer)
+                                 ? !link_can(link, LINK_PASSIVE_RMA) || !is_exposed_to(mem, link)
+                                 : !mapped;
     return ami_request(am, operation, &desc, 0);
 }
 
@@ -50,16 +60,19 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
         return finished_at_once(am, done);
     }
     am_mem_t *mem = size > COPY_MAX ? ami_mem_find(am, data, size) : NULL;
-    bool offered = wants_rendezvous(am, peer, mem, size);
+    bool offered =
+        ami_choose_method(am, peer, size, (struct buffer_terms){true, mem}) == BY_RENDEZVOUS;
+    const am_mem_t *keyed = offered ? keyed_region(am, peer, mem) : NULL;
     status = ami_admit(am, __func__, peer,
-                       offered ? sizeof(struct range_head) + (mem ? mem->key_size : 0) : size,
+                       offered ? sizeof(struct range_head) + (keyed ? keyed->key_size : 0) : size,
                        offered ? flags & ~AM_BATCH : flags);
     if (status < 0)
         return status;
     observe_message(am, peer, id, size, flags);
     if (flags & AM_BATCH && !offered && ami_batch_add(am, peer, id, data, size))
         return ami_conclude(am, TRANSFER_DONE, peer, flags, done);
-    struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
+    bool placed = mem && size >= am->settings.zcopy_size;
+    struct send_desc desc = {placed ? KIND_STREAM : KIND_MESSAGE, id, .data = data, .size = size};
     if (size <= COPY_MAX)
         return ami_conclude(am, ami_post(am, peer, &desc, 0), peer, flags, done);
     struct operation *operation = ami_operation_create(am, rank);
@@ -69,7 +82,7 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
     operation->transfer.size = size;
     operation->counter = done;
     operation->mem = mem;
-    status = offered ? offer(am, peer, id, data, size, operation)
+    status = offered ? offer(am, peer, id, keyed, operation)
                      : ami_operation_stream(am, operation, &desc);
     return ami_conclude(am, status, peer, flags, done);
 }

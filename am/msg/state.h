@@ -50,6 +50,7 @@ struct send_state {
     size_t backlog_bytes;
     const struct peer *dropped_for; /* the last rank that went while sends waited for it */
     struct reservation reservation;
+    am_mem_t *stand_in; /* see send_zc.c */
 };
 
 /* ---- Flow control ---- */
@@ -131,10 +132,14 @@ struct receive_state {
 struct fetch {
     enum { FETCH_NONE, FETCH_RUNNING, FETCH_ENDED } state;
     int status;
+    bool severed; /* it failed, and the later ones have yet to be dropped */
+    struct early_fetch *first, *next_to_start, *last; /* for the offers behind it */
 };
 
 struct rendezvous {
     am_remote_t *sources[16]; /* memory that was fetched from lately */
+    size_t early_bytes;       /* in the buffers of early fetches */
+    bool any_severed;
 };
 
 struct binding {

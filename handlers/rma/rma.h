@@ -103,6 +103,10 @@ void ami_reply(am_t *am, const struct fragment *request, int status, const void 
 /* transfer.c. Begins the operation by its transport, or else as a request. Returns the outcome. */
 int ami_transfer_start(am_t *am, struct operation *operation);
 
+/* rendezvous.c */
+void ami_rendezvous_tick(am_t *am);
+void ami_rendezvous_destroy(am_t *am);
+
 /* notify.c */
 /* Tells the owner of bytes that a put has placed. */
 struct notice {

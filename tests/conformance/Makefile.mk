@@ -26,6 +26,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/failure.c \
 	tests/conformance/cases/guest.c \
 	tests/conformance/cases/handlers.c \
+	tests/conformance/cases/large.c \
 	tests/conformance/cases/mismatches.c \
 	tests/conformance/cases/misuse.c \
 	tests/conformance/cases/names.c \

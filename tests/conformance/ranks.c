@@ -45,6 +45,7 @@ static const struct group {
     {"operands", operand_cases, true},
     {"termination", termination_cases, true},
     {"receives", receive_cases, true},
+    {"large", large_cases, true},
     {"threads", thread_cases, true},
     {"events", event_cases, true},
     {"patience", patience_cases, false},  /* each waits for seconds */

@@ -21,6 +21,10 @@ extern const struct test_case operand_cases[];
 /* Registered memory. */
 extern const struct test_case region_cases[];
 
+/* Large messages. */
+extern const struct test_case large_cases[];
+void nothing_runs_after_a_message_that_died_with_its_sender(am_t *am);
+
 void death_at_a_random_moment(am_t *am);
 
 #endif

@@ -340,6 +340,7 @@ const struct test_case fatal_cases[] = {
     FATAL(death_ends_the_wait_of_every_thread),
     FATAL(death_before_start_up_fails_init),
     FATAL(death_at_a_random_moment),
+    FATAL(nothing_runs_after_a_message_that_died_with_its_sender),
     END_OF_CASES,
 };
 

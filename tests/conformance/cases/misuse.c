@@ -89,13 +89,20 @@ static void bad_memory_and_keys_are_refused(am_t *am)
     FAILS(am_get(am, &base, remote, 0, 8, 64, NULL), AM_ERR_ARG);
 }
 
+struct attempt {
+    am_counter_t done;
+    long sent;
+};
+
 static void release_too_soon(am_t *am, const am_msg_t *msg, void *user)
 {
     struct segment *segment = user;
-    am_counter_t *done = *(am_counter_t *const *)msg->data;
+    struct attempt *attempt = *(struct attempt *const *)msg->data;
+    am_counter_t *done = &attempt->done;
     am_id_t id;
     OK(am_lookup(am, "count", &id));
-    OK(am_send_zc(am, last_rank(am), id, segment->base, 2 * MIB, 0, done));
+    for (; !done->pending; attempt->sent++) /* a link that streams may take the first few at once */
+        OK(am_send_zc(am, last_rank(am), id, segment->base, 2 * MIB, 0, done));
     FAILS(am_mem_release(am, segment->mem), AM_ERR_STATE);
 }
 
@@ -105,12 +112,14 @@ static void memory_in_use_cannot_be_released(am_t *am)
     serve(am, "count", count_message, &arrived);
     struct segment segment;
     segment_open(am, &segment, 2 * MIB, MIXED);
-    am_counter_t done = AM_COUNTER_INIT, *pointer = &done;
+    struct attempt attempt = {AM_COUNTER_INIT, 0}, *pointer = &attempt;
     if (am_rank(am) == 0)
         OK(am_send(am, 0, serve(am, "release", release_too_soon, &segment), &pointer,
                    sizeof(void *), 0));
     segment_close(am, &segment);
-    EQUAL(arrived, am_rank(am) == last_rank(am));
+    OK(am_broadcast(am, NULL, &attempt.sent, sizeof attempt.sent, 0, NULL));
+    CHECK(attempt.sent > 0);
+    EQUAL(arrived, am_rank(am) == last_rank(am) ? attempt.sent : 0);
 }
 
 enum use { BY_GET, BY_STRIDED_GET, BY_PUT, BY_ATOMIC, BY_SEND, BY_COLLECTIVE, USES };
