@@ -128,3 +128,31 @@ Test(ucx, a_death_at_each_step_of_connecting_aborts_nobody)
                          outcome.err);
     }
 }
+
+Test(ucx, a_death_while_handlers_send_aborts_nobody)
+{
+    for (int seed = 1; seed <= repeats(5, 10, 50); seed++) {
+        struct outcome outcome =
+            RUN(.argv = LIST(RANKS, "killed_while_handlers_send", text("%d", seed)), .ranks = 6,
+                .keep_going = true, .env = LOOPBACK_TCP);
+        cr_assert_eq(occurrences(outcome.out, "survived\n"), 5, "%s\n%s", outcome.line,
+                     outcome.err);
+    }
+}
+
+Test(ucx, a_large_message_over_tcp_needs_no_handshake)
+{
+    assert_status(
+        RUN(.argv = LIST(RANKS, "streams_without_a_handshake"), .ranks = 2, .env = LOOPBACK_TCP),
+        0);
+}
+
+/* The kernel lets neither read the other's memory. */
+Test(ucx, ranks_in_user_namespaces_of_their_own_move_large_data)
+{
+    need_containers();
+    for (const char *const *setting = LIST("AM_TRANSPORT", "AM_TRANSPORT=ucx"); *setting; setting++)
+        assert_status(RUN(.argv = LIST("unshare", "--map-root-user", RANKS, "guest"), .ranks = 2,
+                          .env = LIST(*setting, "AM_UCX_DEVICES=lo")),
+                      0);
+}

@@ -239,6 +239,61 @@ static void killed_while_connecting(am_t *am)
     puts("survived");
 }
 
+static void forward_once(am_t *am, const am_msg_t *msg, void *user)
+{
+    const am_id_t *id = user;
+    for (int rank = 0; rank < am_size(am) && *(const int64_t *)msg->data; rank++) {
+        int status = am_send(am, rank, *id, &(int64_t){0}, sizeof(int64_t), 0);
+        CHECK(status == AM_OK || status == AM_ERR_PEER);
+    }
+}
+
+/* All send to all, and so do the handlers. The argument seeds the moment of the last rank's death.
+ */
+static void killed_while_handlers_send(am_t *am)
+{
+    am = join_job(NULL);
+    am_id_t id;
+    OK(am_register(am, "forward", forward_once, &id, &id));
+    OK(am_quiesce(am));
+    OK(am_flush(am));
+    uint64_t last_round = 5 + mix((uint64_t)number_argument()) % 20;
+    for (uint64_t round = 0; am_rank_status(am, last_rank(am)) == AM_OK; round++) {
+        for (int rank = 0; rank < am_size(am); rank++) {
+            int status = am_send(am, rank, id, &(int64_t){1}, sizeof(int64_t), 0);
+            CHECK(status == AM_OK || status == AM_ERR_PEER);
+        }
+        if (am_rank(am) == last_rank(am) && round == last_round)
+            raise(SIGKILL);
+        wait_past_the_news(am, 10);
+    }
+    FAILS(am_finalize(am), AM_ERR_PEER);
+    puts("survived");
+}
+
+/* Rank 1 makes no call until rank 0's messages have left, so they cannot have needed a handshake.
+ */
+static void streams_without_a_handshake(am_t *am)
+{
+    struct job job;
+    am = join(&job);
+    struct board *board = board_open(am);
+    OK(am_flush(am));
+    board_add(board, 0);
+    board_await(board, 0, 2, NULL);
+    if (am_rank(am) == 0) {
+        am_counter_t done = AM_COUNTER_INIT;
+        OK(am_send_zc(am, 1, job.id, job.segment.base, 40 * KIB, 0, &done));
+        OK(am_counter_wait(am, &done));
+        board_add(board, 1);
+    }
+    set_time_limit(10);
+    board_await(board, 1, 1, NULL);
+    OK(am_quiesce(am));
+    EQUAL(job.arrived, am_rank(am));
+    OK(am_finalize(am));
+}
+
 /*
  * The two jobs of two-jobs.sh, of four ranks each, in which 0 and 2 have not met. The first loses
  * its rank 2. The second's rank 2 gets the same address, and then the first sends to it.
@@ -337,6 +392,8 @@ int main(int argc, char **argv)
         CASE(silence, .traits = OWN_INIT),
         CASE(killed_with_a_child, .traits = OWN_INIT),
         CASE(killed_while_connecting, .traits = OWN_INIT),
+        CASE(killed_while_handlers_send, .traits = OWN_INIT),
+        CASE(streams_without_a_handshake, .traits = OWN_INIT),
         CASE(stale_keys, .traits = OWN_INIT),
         CASE(lose_an_address, .settings = "connect_limit=0"),
         CASE(take_over_an_address, .settings = "connect_limit=0"),

@@ -6,11 +6,13 @@ transport_ucx_libucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 # Newer UCX headers use the asm keyword.
 transport_ucx_libucx_la_CFLAGS = $(libam_la_CFLAGS) -std=gnu11
 transport_ucx_libucx_la_SOURCES = \
-	transport/ucx/bulk.c \
 	transport/ucx/devices.c transport/ucx/devices.h \
 	transport/ucx/errors.c \
+	transport/ucx/inquiry.c \
 	transport/ucx/library.c transport/ucx/library.h \
 	transport/ucx/keepalive.c transport/ucx/keepalive.h \
+	transport/ucx/liveness.c \
+	transport/ucx/memory.c \
 	transport/ucx/packets.c \
 	transport/ucx/peers.c \
 	transport/ucx/transfers.c \

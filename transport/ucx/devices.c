@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <am/am.h>
+#include <ctype.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <limits.h>
@@ -15,14 +16,7 @@
 #define RDMA_DIRECTORY "/sys/class/infiniband/"
 #define SEPARATORS ", \t\r\n"
 
-static void append_name(char *list, size_t size, const char *name)
-{
-    size_t used = strlen(list);
-    if (used + strlen(name) + 2 <= size)
-        snprintf(list + used, size - used, "%s%s", used ? "," : "", name);
-}
-
-static bool is_listed(const char *list, const char *name)
+bool ami_ucx_is_listed(const char *list, const char *name)
 {
     size_t length = strlen(name);
     for (const char *at = list; (at = strstr(at, name)); at++)
@@ -49,11 +43,11 @@ static void list_rdma_ports(char *list, size_t size)
     if (glob(RDMA_DIRECTORY "*/ports/*/state", 0, NULL, &states) != 0)
         return;
     for (size_t i = 0; i < states.gl_pathc; i++) {
-        char device[64], port[8], name[80];
+        char device[64], port[8];
         if (read_number(states.gl_pathv[i]) == PORT_ACTIVE &&
             sscanf(states.gl_pathv[i], RDMA_DIRECTORY "%63[^/]/ports/%7[^/]", device, port) == 2) {
-            snprintf(name, sizeof name, "%s:%s", device, port);
-            append_name(list, size, name);
+
+            ami_append(list, size, ",", "%s:%s", device, port);
         }
     }
     globfree(&states);
@@ -102,13 +96,13 @@ static long long merit(const struct ifaddrs *interface)
     return merit * 2 + way_out;
 }
 
-/* The best usable interface, or with a name, that one's best address. NULL if there is none. */
-static const struct ifaddrs *best_interface(const struct ifaddrs *all, const char *name)
+/* The best usable interface in the list, or NULL. */
+static const struct ifaddrs *best_interface(const struct ifaddrs *all, const char *list)
 {
     const struct ifaddrs *best = NULL;
     long long best_merit = -1;
     for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-        if (!is_usable(each) || (name && strcmp(name, each->ifa_name) != 0))
+        if (!is_usable(each) || (list && !ami_ucx_is_listed(list, each->ifa_name)))
             continue;
         long long its_merit = merit(each);
         if (its_merit > best_merit) {
@@ -119,66 +113,86 @@ static const struct ifaddrs *best_interface(const struct ifaddrs *all, const cha
     return best;
 }
 
-static void take_address(const struct ifaddrs *interface, union ip_address *ip)
+/* As in UCX, a word may have a range of numbers, as mlx5_[0-3]:1 does. Port 1 may be left out. */
+static bool word_names(const char *word, const char *device)
 {
-    if (interface && ip->any.sa_family == AF_UNSPEC)
-        memcpy(ip, interface->ifa_addr,
-               interface->ifa_addr->sa_family == AF_INET ? sizeof ip->v4 : sizeof ip->v6);
+    while (*word && *word == *device)
+        word++, device++;
+    if (*word != '[' || !isdigit((unsigned char)*device))
+        return !*word && (!*device || strcmp(device, ":1") == 0);
+    char *dash, *bracket, *suffix;
+    unsigned long number = strtoul(device, &suffix, 10), first = strtoul(word + 1, &dash, 10);
+    if (*dash != '-' || number < first || number > strtoul(dash + 1, &bracket, 10) ||
+        *bracket != ']')
+        return false;
+    return strcmp(bracket + 1, suffix) == 0 || (!bracket[1] && strcmp(suffix, ":1") == 0);
 }
 
-static int take_listed(const char *variable, const char *wanted, const struct ifaddrs *interfaces,
-                       const char *ports, struct devices *devices)
+static bool words_name(const char *words, const char *device)
 {
-    char list[sizeof devices->names], *rest;
-    snprintf(list, sizeof list, "%s", wanted);
-    for (char *word = strtok_r(list, SEPARATORS, &rest); word;
-         word = strtok_r(NULL, SEPARATORS, &rest)) {
-        char port[sizeof list + 2];
-        snprintf(port, sizeof port, "%s%s", word, strchr(word, ':') ? "" : ":1");
-        const struct ifaddrs *interface = best_interface(interfaces, word);
-        if (interface || is_listed(ports, port))
-            append_name(devices->names, sizeof devices->names, interface ? word : port);
-        devices->rdma |= !interface && is_listed(ports, port);
-        take_address(interface, &devices->ip);
-    }
-    /* A list may name what only some hosts have. */
-    if (devices->names[0])
-        return AM_OK;
-    snprintf(list, sizeof list, "%s", ports);
-    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next)
-        if (is_usable(each) && !is_listed(list, each->ifa_name))
-            append_name(list, sizeof list, each->ifa_name);
-    return ami_fail(AM_ERR_CONFIG, "%s=%s names no active device; this host has: %s", variable,
-                    wanted, *list ? list : "none");
+    char copy[DEVICE_LIST_MAX], *rest;
+    snprintf(copy, sizeof copy, "%s", words);
+    for (char *word = strtok_r(copy, SEPARATORS, &rest); word;
+         word = strtok_r(NULL, SEPARATORS, &rest))
+        if (word_names(word, device))
+            return true;
+    return false;
 }
 
-int ami_ucx_choose_devices(const char *wanted, struct devices *devices)
+/*
+ * Takes the devices that the words name, or after a ^ the others. A list may name what only some
+ * hosts have. Unless they are named, only the best of the interfaces is taken.
+ */
+static void take_devices(const char *words, const char *present, const struct ifaddrs *interfaces,
+                         char chosen[DEVICE_LIST_MAX])
+{
+    bool negated = *words == '^';
+    char copy[DEVICE_LIST_MAX], candidates[DEVICE_LIST_MAX] = "", *rest;
+    snprintf(copy, sizeof copy, "%s", present);
+    for (char *device = strtok_r(copy, ",", &rest); device; device = strtok_r(NULL, ",", &rest))
+        if (words_name(words + negated, device) != negated)
+            ami_append(negated && !strchr(device, ':') ? candidates : chosen, DEVICE_LIST_MAX, ",",
+                       "%s", device);
+    const struct ifaddrs *best = best_interface(interfaces, candidates);
+    if (best)
+        ami_append(chosen, DEVICE_LIST_MAX, ",", "%s", best->ifa_name);
+}
+
+int ami_ucx_choose_devices(const char *wanted, char chosen[DEVICE_LIST_MAX])
 {
     const char *variable = *wanted ? "AM_UCX_DEVICES" : "UCX_NET_DEVICES";
     if (!*wanted)
         wanted = getenv(variable);
+    bool any = !wanted || !*wanted || strcmp(wanted, "all") == 0;
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return ami_fail_errno("ucx: cannot list the network interfaces");
-    char ports[sizeof devices->names] = "";
-    list_rdma_ports(ports, sizeof ports);
-
-    *devices = (struct devices){0};
-    int status = AM_OK;
-    if (wanted && *wanted && strcmp(wanted, "all") != 0) {
-        status = take_listed(variable, wanted, interfaces, ports, devices);
-    } else {
-        const struct ifaddrs *best = best_interface(interfaces, NULL);
-        memcpy(devices->names, ports, sizeof ports);
-        devices->rdma = *ports;
-        if (best)
-            append_name(devices->names, sizeof devices->names, best->ifa_name);
-        take_address(best, &devices->ip);
-        if (!devices->names[0])
-            status = ami_fail(AM_ERR_CONFIG, "ucx: this host has no active network device; "
-                                             "bring one up, if only with 'ip link set lo up'");
-    }
-    take_address(best_interface(interfaces, "lo"), &devices->ip);
+    char present[DEVICE_LIST_MAX] = "";
+    list_rdma_ports(present, sizeof present);
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next)
+        if (is_usable(each) && !ami_ucx_is_listed(present, each->ifa_name))
+            ami_append(present, sizeof present, ",", "%s", each->ifa_name);
+    *chosen = '\0';
+    take_devices(any ? "^" : wanted + strspn(wanted, SEPARATORS), present, interfaces, chosen);
     freeifaddrs(interfaces);
-    return status;
+    if (*chosen)
+        return AM_OK;
+    if (any)
+        return ami_fail(AM_ERR_CONFIG, "ucx: this host has no active network device; "
+                                       "bring one up, if only with 'ip link set lo up'");
+    return ami_fail(AM_ERR_CONFIG, "%s=%s names no active device; this host has: %s", variable,
+                    wanted, *present ? present : "none");
+}
+
+int ami_ucx_pick_address(const char *chosen, union ip_address *ip)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) != 0)
+        return ami_fail_errno("ucx: cannot list the network interfaces");
+    const struct ifaddrs *best = best_interface(interfaces, chosen);
+    if (best || (best = best_interface(interfaces, NULL)))
+        memcpy(ip, best->ifa_addr,
+               best->ifa_addr->sa_family == AF_INET ? sizeof ip->v4 : sizeof ip->v6);
+    freeifaddrs(interfaces);
+    return AM_OK;
 }

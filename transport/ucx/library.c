@@ -21,6 +21,9 @@ static int load(void)
     __typeof__(ucs_log_push_handler) *push_log_handler;
     const struct symbol symbols[] = {{"ucs_log_push_handler", &push_log_handler},
                                      {"ucs_status_string", &ami_ucp.status_string},
+                                     {"ucm_vm_munmap", &ami_ucp.vm_munmap},
+                                     {"ucm_set_external_event", &ami_ucp.set_external_event},
+                                     {"ucm_unset_external_event", &ami_ucp.unset_external_event},
 #define RESOLVE(name) {"ucp_" #name, &ami_ucp.name},
                                      UCP_CALLS(RESOLVE)
 #undef RESOLVE
@@ -40,24 +43,28 @@ static int load(void)
  * while it loads, and its call to change the others takes different names in different versions.
  * Another thread may still be inside getenv afterwards, so the array is kept.
  */
-static char **environment_with_defaults(size_t timeout_s)
+static char **environment_with_defaults(const struct engine_options *options)
 {
-    static char keepalive[64];
+    static char retry[64], transports[64];
     static char *const defaults[] = {
         "UCX_HANDLE_ERRORS=none",
         "UCX_DEBUG_SIGNO=0",
-        "UCX_MEM_EVENTS=n", /* no hooks in mmap or malloc, and so no registration cache */
+        "UCX_RCACHE_ENABLE=n", /* only 1.13's own cache for adapters is needed: see memory.c */
+        "UCX_MEM_MMAP_HOOK_MODE=reloc", /* the other kind patches mmap as UCX loads */
         "UCX_MEMTYPE_CACHE=n",
         "UCX_VFS_ENABLE=n",
         "UCX_WARN_UNUSED_ENV_VARS=n",
-        "UCX_MM_ERROR_HANDLING=y",     /* or endpoints that report failure avoid shared memory */
-        "UCX_CMA_MEMORY_INVALIDATE=y", /* or they avoid its single-copy reads */
-        "UCX_TCP_CONN_NB=y",           /* or connecting to a silent host blocks for minutes */
-        "UCX_TCP_TX_SEG_SIZE=64K",     /* a whole packet in one system call */
+        "UCX_MM_ERROR_HANDLING=y",  /* or endpoints that report failure avoid shared memory */
+        "UCX_TCP_CONN_NB=y",        /* or connecting to a silent host blocks for minutes */
+        "UCX_TCP_TX_SEG_SIZE=258K", /* a gathered packet in one system call */
+        "UCX_TCP_RX_SEG_SIZE=258K",
         "UCX_TCP_MAX_NUM_EPS=inf",
-        "UCX_TCP_BRIDGE_ENABLE=y", /* devices.c has already chosen */
-        "UCX_TLS=^posix",          /* which cannot start without a writable /dev/shm */
-        keepalive,
+        "UCX_TCP_BRIDGE_ENABLE=y",    /* devices.c has already chosen */
+        "UCX_KEEPALIVE_INTERVAL=inf", /* its probes fail a stopped rank, or go by way of IP */
+        "UCX_UD_TIMEOUT=43200m",      /* a month, since 1.13 takes inf for 0 */
+        "UCX_RC_FC_ENABLE=n",         /* a link that waits for credit could not be probed */
+        retry,
+        transports,
         NULL,
     };
     static char **kept;
@@ -68,7 +75,12 @@ static char **environment_with_defaults(size_t timeout_s)
     char **entries = reallocarray(kept, count + COUNT(defaults), sizeof *entries);
     if (!entries)
         return NULL;
-    snprintf(keepalive, sizeof keepalive, "UCX_KEEPALIVE_INTERVAL=%zums", timeout_s * 1000 / 4);
+    /* An adapter tries eight times, and may take twice as long as it is told. */
+    snprintf(retry, sizeof retry, "UCX_RC_TIMEOUT=%zums",
+             smaller(options->timeout_s * 1000 / 32, 1000));
+    /* posix cannot start without a writable /dev/shm. */
+    snprintf(transports, sizeof transports, "UCX_TLS=^%s",
+             options->shared_memory ? "posix,cma" : "sm");
     for (size_t i = 0; i < count; i++)
         entries[i] = environ[i];
     /* getenv takes the first match, so the user's own values win. */
@@ -109,12 +121,25 @@ static int create(const struct engine_options *options, struct engine *engine)
     return ami_ucx_fail("cannot create a worker", status);
 }
 
+/*
+ * A registration cache that is made meanwhile hooks neither mmap nor malloc, and relies on memory.c
+ * to tell it of unmapping. One that MPI makes later installs its hooks as usual.
+ */
+static int create_without_hooks(const struct engine_options *options, struct engine *engine)
+{
+    const int events = UCM_EVENT_VM_UNMAPPED | UCM_EVENT_MEM_TYPE_FREE;
+    ami_ucp.set_external_event(events);
+    int status = create(options, engine);
+    ami_ucp.unset_external_event(events);
+    return status;
+}
+
 int ami_ucx_start(const struct engine_options *options, struct engine *engine)
 {
     pthread_mutex_lock(&start_lock);
     ami_ucx_count_engines(1);
     char **callers = environ;
-    char **ours = environment_with_defaults(options->timeout_s);
+    char **ours = environment_with_defaults(options);
     int status = ours ? AM_OK : ami_fail_errno("ucx: allocating its environment");
     if (ours) {
         /* UCX's thread inherits this mask, and so never takes a signal meant for the caller. */
@@ -124,7 +149,7 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine)
         environ = ours;
         status = load();
         if (status == AM_OK)
-            status = create(options, engine);
+            status = create_without_hooks(options, engine);
         environ = callers;
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }

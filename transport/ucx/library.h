@@ -3,15 +3,17 @@
 #define TRANSPORT_UCX_LIBRARY_H
 
 #include <stdarg.h>
+#include <stdbool.h>
+#include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 
 /* clang-format off */
 #define UCP_CALLS(X)                                                                               \
-    X(am_recv_data_nbx) X(am_send_nbx) X(cleanup) X(config_modify) X(config_read)                  \
-    X(config_release) X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx)    \
-    X(get_version_string) X(init_version) X(mem_map) X(mem_unmap) X(put_nbx)                       \
-    X(request_free) X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack)                            \
+    X(am_send_nbx) X(cleanup) X(config_modify) X(config_read) X(config_release)                    \
+    X(context_print_info) X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_print_info)            \
+    X(ep_rkey_unpack) X(get_nbx) X(get_version_string) X(init_version) X(mem_map) X(mem_query)     \
+    X(mem_unmap) X(put_nbx) X(request_free) X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack)    \
     X(worker_arm) X(worker_create) X(worker_destroy) X(worker_get_address) X(worker_progress)      \
     X(worker_release_address) X(worker_set_am_recv_handler)
 /* clang-format on */
@@ -22,6 +24,8 @@ extern struct ucp_calls {
     UCP_CALLS(DECLARE)
 #undef DECLARE
     __typeof__(ucs_status_string) *status_string;
+    __typeof__(ucm_vm_munmap) *vm_munmap;
+    __typeof__(ucm_set_external_event) *set_external_event, *unset_external_event;
 } ami_ucp;
 
 struct engine {
@@ -31,6 +35,7 @@ struct engine {
 
 struct engine_options {
     const char *devices;
+    bool shared_memory;
     size_t timeout_s;
     size_t request_size; /* bytes for the caller's use at the start of each request */
     int ranks;

@@ -1,5 +1,5 @@
 /*
- * A peer's life: connection, requests, failure and parting.
+ * A peer's life: connection, requests and parting.
  *
  * Each end says hello once its endpoint is connected, and sends nothing else until it has heard the
  * other's. That keeps out a job that has taken over a dead rank's port. It also delays UCX's own
@@ -11,50 +11,20 @@
 
 #include "base/clock.h"
 
-#include <arpa/inet.h>
-#include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
 #define DRAIN_NS (200 * NS_PER_MS) /* for a failed peer's last packets, amid other traffic */
 #define PARTING_NS (2 * NS_PER_S)
-#define EVENTS_MAX 64
+#define SEGMENT_DATA 8064 /* UCX puts anything longer together in a buffer of its own */
 
-static const char *ip_text(const union ip_address *ip, char text[INET6_ADDRSTRLEN])
-{
-    const void *bytes =
-        ip->any.sa_family == AF_INET ? (const void *)&ip->v4.sin_addr : &ip->v6.sin6_addr;
-    return inet_ntop(ip->any.sa_family, bytes, text, INET6_ADDRSTRLEN) ? text : "no IP address";
-}
-
-static void close_keepalive(struct ucx_peer *peer)
-{
-    if (peer->keepalive < 0)
-        return;
-    /* Closing alone would leave it in the set while a forked child has it open. */
-    epoll_ctl(peer->ucx->base.fd, EPOLL_CTL_DEL, peer->keepalive, NULL);
-    close(peer->keepalive);
-    peer->keepalive = -1;
-}
-
-void ami_ucx_mark_failed(struct ucx_peer *peer, const char *cause)
-{
-    if (!is_live(peer))
-        return;
-    struct ucx *ucx = peer->ucx;
-    char ip[INET6_ADDRSTRLEN], why[ERROR_TEXT_MAX];
-    snprintf(why, sizeof why,
-             "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
-             "AM_UCX_DEVICES to a device that joins all hosts, or raise AM_TIMEOUT",
-             ip_text(&peer->identity->listener, ip), cause);
-
-    peer->failed_ns = coarse_now_ns();
-    ucx->base.env->lost(ucx->base.env->core, peer->rank, LOSS_UNREACHABLE, why);
-}
+static const struct link_caps caps_by_medium[] = {
+    [MEDIUM_TCP] = {UCX_PACKET_MAX, .gather_max = UCX_GATHER_MAX},
+    [MEDIUM_MEMORY] = {UCX_PACKET_MAX, .fragment_max = SEGMENT_DATA},
+    [MEDIUM_DATAGRAMS] = {UCX_PACKET_MAX, .fragment_max = SEGMENT_DATA},
+    [MEDIUM_RDMA] = {UCX_PACKET_MAX, SEGMENT_DATA, .flags = LINK_PASSIVE_RMA},
+};
 
 static void check_status(void *user, ucp_ep_h ep, ucs_status_t status)
 {
@@ -64,46 +34,13 @@ static void check_status(void *user, ucp_ep_h ep, ucs_status_t status)
         ami_ucx_mark_failed(peer, ami_ucx_explain(status));
 }
 
-/* RDMA adapters probe each other, so between them a keep-alive socket that cannot be tied is no
- * loss. */
-static void keepalive_broke(struct ucx_peer *peer, const char *cause)
-{
-    if (peer->keepalive_connected || !peer->rdma)
-        ami_ucx_mark_failed(peer, cause);
-    close_keepalive(peer);
-}
-
-/* Whether connecting to the peer's address would in fact reach this host. */
-static bool leads_back_here(const struct ucx *ucx, const struct ucx_address *identity)
-{
-    char theirs[INET6_ADDRSTRLEN], ours[INET6_ADDRSTRLEN];
-    const char *text = ip_text(&identity->listener, theirs);
-    return identity->network_stack != ucx->identity->network_stack &&
-           (strcmp(text, ip_text(&ucx->identity->listener, ours)) == 0 ||
-            strcmp(text, "::1") == 0 || strncmp(text, "127.", 4) == 0);
-}
-
-static void open_keepalive(struct ucx_peer *peer, const struct ucx_address *identity)
-{
-    struct ucx *ucx = peer->ucx;
-    if (leads_back_here(ucx, identity)) {
-        keepalive_broke(peer, "this host has that address too");
-        return;
-    }
-    struct epoll_event event = {.events = EPOLLOUT, .data.ptr = peer};
-    peer->keepalive =
-        ami_keepalive_connect(&identity->listener, ucx->base.env->settings->timeout_s);
-    if (peer->keepalive < 0 || epoll_ctl(ucx->base.fd, EPOLL_CTL_ADD, peer->keepalive, &event) != 0)
-        keepalive_broke(peer, errno == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
-                                              : strerror(errno));
-}
-
 void ami_ucx_send_bare(struct ucx_peer *peer, enum message_id id, const void *data, size_t size)
 {
     ucp_request_param_t how;
     if (is_live(peer))
         ami_ucx_follow(
-            peer, ami_ucp.am_send_nbx(peer->ep, id, NULL, 0, data, size, followed(&how, peer, 0)),
+            peer,
+            ami_ucp.am_send_nbx(peer->ep, id, NULL, 0, data, size, followed(&how, peer, 0, NULL)),
             (struct completion){0});
 }
 
@@ -111,12 +48,16 @@ void ami_ucx_flush(struct ucx_peer *peer, struct completion completion)
 {
     ucp_request_param_t how;
     if (is_live(peer))
-        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0)), completion);
+        ami_ucx_follow(peer, ami_ucp.ep_flush_nbx(peer->ep, followed(&how, peer, 0, NULL)),
+                       completion);
 }
 
-static void say_hello(struct ucx_peer *peer, void *hello)
+static void note_wired(struct ucx_peer *peer, void *unused)
 {
-    ami_ucx_send_bare(peer, MESSAGE_HELLO, hello, sizeof(struct hello));
+    (void)unused;
+    peer->wired = peer->owes_hello = true;
+    peer->probed_ns = 0;
+    mark_busy(peer);
 }
 
 static void open_endpoint(struct ucx_peer *peer)
@@ -128,10 +69,64 @@ static void open_endpoint(struct ucx_peer *peer)
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
         .err_handler = {check_status, peer},
     };
-    if (peer->ep || !is_live(peer))
-        return;
     check_status(peer, NULL, ami_ucp.ep_create(peer->ucx->engine.worker, &endpoint, &peer->ep));
-    ami_ucx_flush(peer, (struct completion){say_hello, &peer->ucx->hello});
+    if (is_live(peer) && ami_ucx_inquire_medium(peer->ep, &peer->medium) != AM_OK)
+        ami_ucx_mark_failed(peer, am_last_error());
+    peer->probed_ns = coarse_now_ns();
+    ami_ucx_flush(peer, (struct completion){note_wired, NULL});
+}
+
+/* Its hello and what follows may come in either order. */
+void ami_ucx_report_if_connected(const struct ucx_peer *peer)
+{
+    if (!peer->heard || !peer->spoke || !peer->ep)
+        return;
+    peer->link->caps = &caps_by_medium[peer->medium];
+    peer->ucx->base.env->connected(peer->ucx->base.env->core, peer->rank);
+}
+
+static void greet(struct ucx_peer *peer)
+{
+    struct ucx *ucx = peer->ucx;
+    if (peer->wants_endpoint && !peer->ep)
+        open_endpoint(peer);
+    /* What a broken socket means depends on the medium. */
+    if (!peer->watched)
+        ami_ucx_open_keepalive(peer);
+    peer->watched = true;
+    if (peer->owes_hello)
+        ami_ucx_send_bare(peer, MESSAGE_HELLO, &ucx->hello, sizeof ucx->hello);
+    if (peer->owes_ready && is_live(peer)) {
+        ucp_request_param_t how;
+        followed(&how, peer, UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY, NULL);
+        ami_ucx_follow(peer,
+                       ami_ucp.am_send_nbx(peer->ep, MESSAGE_READY, NULL, 0, &ucx->hello,
+                                           sizeof ucx->hello, &how),
+                       (struct completion){0});
+        ami_ucx_report_if_connected(peer);
+    }
+    peer->owes_hello = peer->owes_ready = false;
+}
+
+/*
+ * Nothing is sent from inside UCX's callbacks, where handlers run. A send that fails there closes a
+ * socket whose event may be next in UCX's list, and UCX then aborts.
+ */
+bool ami_ucx_progress(struct ucx *ucx)
+{
+    ucx->in_callbacks = true;
+    bool moved = ami_ucp.worker_progress(ucx->engine.worker);
+    ucx->in_callbacks = false;
+    for (struct ucx_peer *peer; (peer = ucx->busy); moved = true) {
+        ucx->busy = peer->next_busy;
+        peer->busy = false;
+        if (!is_live(peer))
+            continue;
+        greet(peer);
+        ami_ucx_send_unsent(peer);
+        ami_ucx_advance_transfers(peer);
+    }
+    return moved;
 }
 
 int ami_ucx_connect(struct link *link)
@@ -151,13 +146,15 @@ int ami_ucx_connect(struct link *link)
     }
     const struct ucx_address *identity = address.data;
     *peer = (struct ucx_peer){ucx, identity, link, .rank = rank, .keepalive = -1, .next = ucx->all};
-    peer->rdma = ucx->identity->rdma && identity->rdma;
     link->context = ucx->all = ucx->peers[rank] = peer;
-    open_keepalive(peer, identity);
     /* At start-up both ends want the link. UCX can abort if TCP connections cross as one dies. */
-    if (peer->rdma || rank > ucx->base.env->rank ||
-        ucx->base.env->presumed_alive(ucx->base.env->core, ucx->base.env->rank))
-        open_endpoint(peer);
+    peer->wants_endpoint = (ucx->identity->has_adapter && identity->has_adapter) ||
+                           rank > ucx->base.env->rank ||
+                           ucx->base.env->presumed_alive(ucx->base.env->core, ucx->base.env->rank);
+    if (ucx->in_callbacks)
+        mark_busy(peer);
+    else
+        greet(peer);
     return AM_OK;
 }
 
@@ -181,18 +178,10 @@ ucs_status_t ami_ucx_hello_arrived(void *user, const void *header, size_t header
     if (rank >= 0)
         ucx->base.env->requested(ucx->base.env->core, rank);
     struct ucx_peer *peer = rank < 0 ? NULL : ucx->peers[rank];
-    if (peer)
-        open_endpoint(peer);
-    if (!peer || !is_live(peer))
-        return UCS_OK;
-    peer->heard = true;
-    report_if_connected(peer);
-    ucp_request_param_t ready;
-    followed(&ready, peer, UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY);
-    ami_ucx_follow(peer,
-                   ami_ucp.am_send_nbx(peer->ep, MESSAGE_READY, NULL, 0, &ucx->hello,
-                                       sizeof ucx->hello, &ready),
-                   (struct completion){0});
+    if (peer) {
+        peer->heard = peer->wants_endpoint = peer->owes_ready = true;
+        mark_busy(peer);
+    }
     return UCS_OK;
 }
 
@@ -204,25 +193,6 @@ ucs_status_t ami_ucx_ready_arrived(void *user, const void *header, size_t header
     if (rank >= 0)
         sender_of(user, (uint32_t)rank);
     return UCS_OK;
-}
-
-void ami_ucx_check_keepalives(struct ucx *ucx)
-{
-    struct epoll_event events[EVENTS_MAX];
-    int count = epoll_wait(ucx->base.fd, events, EVENTS_MAX, 0);
-    for (int i = 0; i < count; i++) {
-        struct ucx_peer *peer = events[i].data.ptr;
-        if (!peer)
-            continue;
-        int error = ami_keepalive_check(peer->keepalive);
-        if (error) {
-            keepalive_broke(peer, strerror(error));
-        } else {
-            peer->keepalive_connected = true;
-            events[i].events = EPOLLIN;
-            epoll_ctl(ucx->base.fd, EPOLL_CTL_MOD, peer->keepalive, &events[i]);
-        }
-    }
 }
 
 void ami_ucx_follow(struct ucx_peer *peer, ucs_status_ptr_t request, struct completion completion)
@@ -258,13 +228,15 @@ static void close_endpoint(struct ucx_peer *peer)
         return;
     peer->ucx->requests -= peer->requests;
     peer->closed = true;
-    close_keepalive(peer);
+    ami_ucx_close_keepalive(peer);
+    ami_ucx_destroy_keys(peer);
     ucp_request_param_t how;
-    if (!peer->spoke && !peer->rdma)
+    if (!peer->spoke && !is_on_adapter(peer))
         peer->ep = NULL;
     if (peer->ep)
         ami_ucx_follow(
-            peer, ami_ucp.ep_close_nbx(peer->ep, followed(&how, peer, UCP_EP_CLOSE_FLAG_FORCE)),
+            peer,
+            ami_ucp.ep_close_nbx(peer->ep, followed(&how, peer, UCP_EP_CLOSE_FLAG_FORCE, NULL)),
             (struct completion){0});
 }
 
@@ -274,7 +246,7 @@ static void await_requests(struct ucx_peer *peer, uint64_t deadline_ns)
     struct ucx *ucx = peer->ucx;
     while (peer->ep && peer->requests && (peer->closed || is_live(peer)) &&
            now_ns() < deadline_ns) {
-        if (ami_ucp.worker_progress(ucx->engine.worker))
+        if (ami_ucx_progress(ucx))
             continue;
         ami_ucx_check_keepalives(ucx);
         if (ami_ucp.worker_arm(ucx->engine.worker) == UCS_OK)
@@ -288,11 +260,11 @@ void ami_ucx_disconnect(struct link *link)
     struct ucx_peer *peer = ucx->peers[link->rank];
     if (!peer)
         return;
-    while (ami_ucp.worker_progress(ucx->engine.worker) &&
-           coarse_now_ns() - peer->failed_ns < DRAIN_NS)
+    while (ami_ucx_progress(ucx) && coarse_now_ns() - peer->failed_ns < DRAIN_NS)
         continue;
     close_endpoint(peer);
     await_requests(peer, now_ns() + DRAIN_NS);
+    ami_ucx_forget_transfers(peer);
 }
 
 /*
@@ -302,7 +274,8 @@ void ami_ucx_disconnect(struct link *link)
 void ami_ucx_disconnect_all(struct ucx *ucx)
 {
     for (struct ucx_peer *peer = ucx->all; peer; peer = peer->next)
-        if (!is_live(peer) || !peer->heard || peer->requests > peer->buffers)
+        if (!is_live(peer) || !peer->heard || peer->unposted.first || peer->posted.first ||
+            peer->flushing.first)
             close_endpoint(peer);
         else
             ami_ucx_flush(peer, (struct completion){0});
@@ -312,6 +285,9 @@ void ami_ucx_disconnect_all(struct ucx *ucx)
         close_endpoint(peer);
     }
     deadline_ns = now_ns() + PARTING_NS;
-    for (struct ucx_peer *peer = ucx->all; peer; peer = peer->next)
+    for (struct ucx_peer *peer = ucx->all; peer; peer = peer->next) {
         await_requests(peer, deadline_ns);
+        ami_ucx_forget_transfers(peer);
+        ami_ucx_forget_packets(peer);
+    }
 }

@@ -1,146 +1,135 @@
 /*
- * Registered memory, and puts and gets. Atomics are left to the core's handlers: UCX 1.22 has none
- * on an endpoint that reports failure, and Debian's 1.13 drops the operand of and, or and xor.
+ * Puts and gets with RDMA. Without it UCX would emulate them, and check no key, so those are left
+ * to the core's packets. So are atomics: UCX 1.22 has none on an endpoint that reports failure, and
+ * Debian's 1.13 drops the operand of and, or and xor.
+ *
+ * Memory that is not registered bounces through a buffer, or if it is large, is registered for the
+ * one transfer, whose context that is. Either way the target has nothing to do.
  */
 #include "transport/ucx/ucx.h"
 
 #include <string.h>
 
-#define BULK_MIN (128 * 1024) /* without RDMA, the core's packets carry less than this */
+#define BOUNCES_MAX 32 /* for one link */
 
-int ami_ucx_register_memory(struct transport *transport, const struct region *region,
-                            void **registration, void *key)
+static void end_bounce(struct ucx_peer *peer, void *subject)
 {
-    ucp_context_h context = ucx_of(transport)->engine.context;
-    const ucp_mem_map_params_t range = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address = region->base,
-        .length = region->size,
-    };
-    ucp_mem_h memory;
-    ucs_status_t status = ami_ucp.mem_map(context, &range, &memory);
-    if (status != UCS_OK)
-        return ami_ucx_fail("cannot register memory (is 'ulimit -l' high enough?)", status);
-    void *packed;
-    size_t key_size;
-    status = ami_ucp.rkey_pack(context, memory, &packed, &key_size);
-    if (status != UCS_OK) {
-        ami_ucp.mem_unmap(context, memory);
-        return ami_ucx_fail("cannot make a memory key", status);
-    }
-    memcpy(key, packed, smaller(key_size, TRANSPORT_KEY_MAX));
-    ami_ucp.rkey_buffer_release(packed);
-    if (key_size > TRANSPORT_KEY_MAX) {
-        ami_ucp.mem_unmap(context, memory);
-        return ami_fail(AM_ERR_LIMIT, "ucx: too many devices for one memory key; "
-                                      "name fewer in AM_UCX_DEVICES");
-    }
-    *registration = memory;
-    return (int)key_size;
+    struct buffer *bounce = subject;
+    if (bounce->copy_to && is_live(peer))
+        memcpy(bounce->copy_to, bounce->bytes, bounce->size);
+    ami_ucx_give_buffer(peer->ucx, bounce);
+    peer->bounces--;
+    if (peer->unposted.first)
+        mark_busy(peer);
 }
 
-void ami_ucx_deregister_memory(struct transport *transport, void *registration)
+/* Posts the transfer's next bytes, from the memory given. */
+static void post(struct ucx_peer *peer, struct transfer *transfer, void *local, size_t size,
+                 ucp_mem_h registration, struct completion completion)
 {
-    ami_ucp.mem_unmap(ucx_of(transport)->engine.context, registration);
-}
-
-int ami_ucx_import_key(struct transport *transport, struct link *link, struct span key,
-                       struct imported *imported)
-{
-    /* UCX takes no length, so a key that is cut short must run into zeros. */
-    char padded[2 * TRANSPORT_KEY_MAX] = {0};
-    if (key.size == 0 || key.size > TRANSPORT_KEY_MAX)
-        return ami_fail(AM_ERR_ARG, "the key's ucx section is malformed");
-    memcpy(padded, key.data, key.size);
-    struct ucx_peer *peer = ucx_of(transport)->peers[link->rank];
-    ucp_rkey_h unpacked = NULL;
-    if (peer && peer->rdma && is_live(peer)) {
-        ucs_status_t status = ami_ucp.ep_rkey_unpack(peer->ep, padded, &unpacked);
-        if (status != UCS_OK)
-            return ami_ucx_fail("cannot import a memory key", status);
-    }
-    imported->key = unpacked;
-    imported->usable = true;
-    return AM_OK;
-}
-
-void ami_ucx_drop_key(const struct imported *imported)
-{
-    if (imported->key)
-        ami_ucp.rkey_destroy(imported->key);
-}
-
-void ami_ucx_finish(struct ucx_peer *peer, void *first)
-{
-    const struct transport_env *env = peer->ucx->base.env;
-    struct transfer_list chain = {.first = first};
-    while (chain.first && is_live(peer))
-        env->finished(env->core, pop_transfer(&chain), AM_OK);
-}
-
-static void want_flush(struct ucx_peer *peer)
-{
-    if (peer->flushing || !peer->waiting.first)
-        return;
-    peer->flushing = true;
-    peer->next_to_flush = peer->ucx->to_flush;
-    peer->ucx->to_flush = peer;
-}
-
-static void end_flush(struct ucx_peer *peer, void *puts)
-{
-    peer->flushing = false;
-    want_flush(peer);
-    ami_ucx_finish(peer, puts);
-}
-
-/* Only a flush shows that puts are visible. A peer has one at a time, for all puts before it. */
-void ami_ucx_flush_puts(struct ucx *ucx)
-{
-    while (ucx->to_flush) {
-        struct ucx_peer *peer = ucx->to_flush;
-        ucx->to_flush = peer->next_to_flush;
-        struct completion completion = {end_flush, peer->waiting.first};
-        peer->waiting.first = NULL;
-        ami_ucx_flush(peer, completion);
-    }
-}
-
-static int start_rdma(struct ucx_peer *peer, struct transfer *transfer)
-{
+    uint64_t address = transfer->address + transfer->progress;
     ucp_request_param_t how;
-    followed(&how, peer, 0)->memh = transfer->registration;
-    if (how.memh)
-        how.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-    if (transfer->kind == TRANSFER_GET) {
-        ucs_status_ptr_t request = ami_ucp.get_nbx(peer->ep, transfer->local, transfer->size,
-                                                   transfer->address, transfer->key, &how);
-        if (!request)
-            return TRANSFER_DONE;
-        ami_ucx_follow(peer, request, (struct completion){ami_ucx_finish, transfer});
-        return TRANSFER_STARTED;
+    ucp_rkey_h key = NULL;
+    ami_ucx_unpack_key(peer, transfer->key, &key); /* which start has done, so it cannot fail */
+    followed(&how, peer, 0, registration);
+    transfer->progress += size;
+    ami_ucx_follow(peer,
+                   transfer->kind == TRANSFER_PUT
+                       ? ami_ucp.put_nbx(peer->ep, local, size, address, key, &how)
+                       : ami_ucp.get_nbx(peer->ep, local, size, address, key, &how),
+                   completion);
+}
+
+static bool post_bounced(struct ucx_peer *peer, struct transfer *transfer)
+{
+    struct buffer *bounce;
+    if (peer->bounces == BOUNCES_MAX)
+        return false;
+    if (ami_ucx_take_buffer(peer, &bounce) != AM_OK) {
+        if (!peer->bounces)
+            ami_ucx_mark_failed(peer, am_last_error());
+        return false;
     }
-    /* UCX would register the source for writing, and fail the link if it is read-only. */
-    if (!how.memh)
-        return TRANSFER_DECLINED;
-    ucs_status_ptr_t request = ami_ucp.put_nbx(peer->ep, transfer->local, transfer->size,
-                                               transfer->address, transfer->key, &how);
-    ami_ucx_follow(peer, request, (struct completion){0});
-    append_transfer(&peer->waiting, transfer);
-    want_flush(peer);
-    return TRANSFER_STARTED;
+    char *local = (char *)transfer->local + transfer->progress;
+    bounce->size = smaller(transfer->size - transfer->progress, UCX_PACKET_MAX);
+    bounce->copy_to = transfer->kind == TRANSFER_GET ? local : NULL;
+    if (!bounce->copy_to)
+        memcpy(bounce->bytes, local, bounce->size);
+    peer->bounces++;
+    post(peer, transfer, bounce->bytes, bounce->size, bounce->registration,
+         (struct completion){end_bounce, bounce});
+    return true;
+}
+
+static void post_transfers(struct ucx_peer *peer)
+{
+    for (struct transfer *transfer; (transfer = peer->unposted.first) && is_live(peer);) {
+        ucp_mem_h registration = transfer->context ? transfer->context : transfer->registration;
+        if (registration)
+            post(peer, transfer, transfer->local, transfer->size, registration,
+                 (struct completion){0});
+        else if (!post_bounced(peer, transfer))
+            return;
+        if (transfer->progress == transfer->size)
+            append_transfer(&peer->posted, pop_transfer(&peer->unposted));
+    }
+}
+
+static struct transfer *take_transfer(struct ucx_peer *peer, struct transfer_list *list)
+{
+    struct transfer *transfer = pop_transfer(list);
+    if (transfer && transfer->context)
+        ami_ucx_deregister_memory(&peer->ucx->base, transfer->context);
+    return transfer;
+}
+
+static void end_flush(struct ucx_peer *peer, void *unused)
+{
+    (void)unused;
+    const struct transport_env *env = peer->ucx->base.env;
+    while (peer->flushing.first && is_live(peer))
+        env->finished(env->core, take_transfer(peer, &peer->flushing), AM_OK);
+    if (peer->posted.first)
+        mark_busy(peer);
+}
+
+/* Only a flush shows that puts are visible. A peer has one at a time, for all that came before. */
+void ami_ucx_advance_transfers(struct ucx_peer *peer)
+{
+    post_transfers(peer);
+    if (peer->flushing.first || !peer->posted.first)
+        return;
+    peer->flushing = peer->posted;
+    peer->posted.first = NULL;
+    ami_ucx_flush(peer, (struct completion){end_flush, NULL});
+}
+
+void ami_ucx_forget_transfers(struct ucx_peer *peer)
+{
+    while (take_transfer(peer, &peer->unposted) || take_transfer(peer, &peer->posted) ||
+           take_transfer(peer, &peer->flushing))
+        continue;
 }
 
 int ami_ucx_start_transfer(struct transport *transport, struct link *link,
                            struct transfer *transfer)
 {
-    struct ucx_peer *peer = ucx_of(transport)->peers[link->rank];
-    if (!peer || !is_live(peer))
+    struct ucx *ucx = ucx_of(transport);
+    struct ucx_peer *peer = link->context;
+    if (link_state(link) != LINK_CONNECTED || peer->medium != MEDIUM_RDMA)
         return TRANSFER_DECLINED;
-    if (peer->rdma)
-        return start_rdma(peer, transfer);
-    if (transfer->size < BULK_MIN || !peer->spoke)
-        return TRANSFER_DECLINED;
-    ami_ucx_start_bulk(peer, transfer);
+    int status = ami_ucx_unpack_key(peer, transfer->key, &(ucp_rkey_h){0});
+    if (status < 0)
+        return status;
+    /* UCX cannot register what is read-only, and that bounces after all. */
+    ucp_mem_h own = NULL;
+    if (!transfer->registration && transfer->size > UCX_PACKET_MAX &&
+        ami_ucx_map(ucx, transfer->local, transfer->size, &own) != UCS_OK)
+        ami_ucx_explain(UCS_OK); /* so that no later error quotes this complaint */
+    transfer->context = own;
+    append_transfer(&peer->unposted, transfer);
+    if (!ucx->in_callbacks)
+        post_transfers(peer);
+    mark_busy(peer); /* the flush waits for the next poll, so that a run of transfers shares it */
     return TRANSFER_STARTED;
 }

@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-static int make_address(struct ucx *ucx, const struct devices *devices)
+static int make_address(struct ucx *ucx, bool has_adapter)
 {
     ucp_address_t *worker;
     size_t size;
@@ -16,8 +16,7 @@ static int make_address(struct ucx *ucx, const struct devices *devices)
         return ami_ucx_fail("cannot get its address", status);
     ucx->identity = malloc(sizeof *ucx->identity + size);
     if (ucx->identity) {
-        *ucx->identity =
-            (struct ucx_address){ucx->base.env->network_stack, devices->ip, devices->rdma};
+        *ucx->identity = (struct ucx_address){ucx->base.env->network_stack, ucx->ip, has_adapter};
         memcpy(ucx->identity->worker, worker, size);
         ucx->base.address = (struct span){ucx->identity, sizeof *ucx->identity + size};
     }
@@ -39,39 +38,59 @@ static int set_handler(struct ucx *ucx, enum message_id id, arrival_t *arrival)
     return status == UCS_OK ? AM_OK : ami_ucx_fail("cannot set a message handler", status);
 }
 
-static int open_ucx(struct transport *transport)
+/* With no rank on another host, shared memory is sure to be permitted. */
+static bool is_on_one_host(const struct transport_env *env)
 {
-    const struct transport_env *env = transport->env;
-    struct ucx *ucx = ucx_of(transport);
+    for (int rank = 0; env->hosts && rank < env->size; rank++)
+        if (env->hosts[rank] != env->hosts[0])
+            return false;
+    return true;
+}
 
-    ucx->hello = (struct hello){env->job, (uint64_t)env->rank};
-    ucx->listener.fd = -1;
-    transport->caps.packet_max = UCX_PACKET_MAX;
-    struct devices devices;
-    int status = ami_ucx_choose_devices(env->settings->ucx_devices, &devices);
+static int start_engine(struct ucx *ucx)
+{
+    const struct transport_env *env = ucx->base.env;
+    char allowed[DEVICE_LIST_MAX];
+    int status = ami_ucx_choose_devices(env->settings->ucx_devices, allowed);
     if (status != AM_OK)
         return status;
     ucx->base.fd = epoll_create1(EPOLL_CLOEXEC);
     if (ucx->base.fd < 0)
         return ami_fail_errno("ucx: epoll_create1");
     const struct engine_options options = {
-        .devices = devices.names,
+        .devices = allowed,
+        .shared_memory = is_on_one_host(env),
         .timeout_s = env->settings->timeout_s,
         .request_size = sizeof(struct completion),
         .ranks = env->size,
         .epoll_fd = ucx->base.fd,
     };
-    if (devices.ip.any.sa_family != AF_UNSPEC)
-        status = ami_listener_open(&ucx->listener, &devices.ip);
-    if (status || (status = ami_ucx_start(&options, &ucx->engine)) ||
-        (status = set_handler(ucx, MESSAGE_PACKET, ami_ucx_packet_arrived)) ||
+    if ((status = ami_ucx_pick_address(allowed, &ucx->ip)) ||
+        (ucx->ip.any.sa_family != AF_UNSPEC &&
+         (status = ami_listener_open(&ucx->listener, &ucx->ip))))
+        return status;
+    return ami_ucx_start(&options, &ucx->engine);
+}
+
+static int open_ucx(struct transport *transport)
+{
+    struct ucx *ucx = ucx_of(transport);
+    ucx->hello = (struct hello){transport->env->job, (uint64_t)transport->env->rank};
+    ucx->listener.fd = -1;
+    transport->caps.packet_max = UCX_PACKET_MAX;
+    char opened[DEVICE_LIST_MAX];
+    bool has_adapter;
+    int status;
+    if ((status = start_engine(ucx)) ||
+        (status = set_handler(ucx, MESSAGE_PACKETS, ami_ucx_packets_arrived)) ||
         (status = set_handler(ucx, MESSAGE_HELLO, ami_ucx_hello_arrived)) ||
         (status = set_handler(ucx, MESSAGE_READY, ami_ucx_ready_arrived)) ||
-        (status = set_handler(ucx, MESSAGE_NOTE, ami_ucx_note_arrived)))
+        (status =
+             ami_ucx_inquire_devices(ucx->engine.context, opened, sizeof opened, &has_adapter)))
         return status;
     snprintf(ucx->base.detail, sizeof ucx->base.detail, "UCX %.20s on %.200s",
-             ami_ucp.get_version_string(), devices.names);
-    return make_address(ucx, &devices);
+             ami_ucp.get_version_string(), *opened ? opened : "shared memory alone");
+    return make_address(ucx, has_adapter);
 }
 
 static void close_ucx(struct transport *transport)
@@ -79,9 +98,11 @@ static void close_ucx(struct transport *transport)
     struct ucx *ucx = ucx_of(transport);
     ucx->closing = true;
     ami_ucx_disconnect_all(ucx);
+    ami_ucx_free_buffers(ucx);
     ami_ucx_stop(&ucx->engine);
+    FREE_CHAIN(ucx->spare, next); /* what UCX gave back only now */
     ami_listener_close(&ucx->listener);
-    ami_ucx_free_packets(ucx);
+
     FREE_CHAIN(ucx->all, next);
     if (ucx->base.fd >= 0)
         close(ucx->base.fd);
@@ -99,17 +120,12 @@ static int join(struct transport *transport, int link_count)
 
 static bool poll_ucx(struct transport *transport)
 {
-    struct ucx *ucx = ucx_of(transport);
-    bool moved = ami_ucp.worker_progress(ucx->engine.worker);
-    if (likely(!ucx->to_flush))
-        return moved;
-    ami_ucx_flush_puts(ucx);
-    return true;
+    return ami_ucx_progress(ucx_of(transport));
 }
 
 static void tick(struct transport *transport, uint64_t now)
 {
-    (void)now;
+    ami_ucx_probe(ucx_of(transport), now);
     ami_ucx_check_keepalives(ucx_of(transport));
     ami_listener_tend(&ucx_of(transport)->listener);
 }
@@ -118,7 +134,7 @@ static int arm(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
     ami_ucx_check_keepalives(ucx);
-    if (ucx->to_flush || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
+    if (ucx->busy || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
         return 0;
     /* Over shared memory, nothing wakes a sender when room appears. */
     return ucx->requests ? 1 : -1;
@@ -135,6 +151,7 @@ const struct transport_ops ami_ucx_transport = {
     .disconnect = ami_ucx_disconnect,
     .acquire = ami_ucx_acquire,
     .publish = ami_ucx_publish,
+    .gather = ami_ucx_gather,
     .poll = poll_ucx,
     .tick = tick,
     .arm = arm,
@@ -144,5 +161,4 @@ const struct transport_ops ami_ucx_transport = {
     .import_key = ami_ucx_import_key,
     .drop_key = ami_ucx_drop_key,
     .start = ami_ucx_start_transfer,
-
 };
