@@ -1,7 +1,7 @@
 /*
  * A transport moves packets and bytes between ranks. It knows nothing of names, batches or
  * collectives. Packets on a link arrive once, whole and in order. No operation waits for a peer.
- * Operations that return a status set the error text with ami_fail. docs/transports.md says how to
+ * Operations that return a status set the error text with ami_fail. CONTRIBUTING.md says how to
  * write one.
  */
 #ifndef TRANSPORT_TRANSPORT_H
