@@ -58,7 +58,7 @@ check_settings() {
 # A quotation is the first cell of a row. In it, "..." stands for the parts that vary.
 check_messages() {
     local strings part
-    strings=$(find am handlers transport cli tools examples -name '*.[ch]' -exec cat {} + |
+    strings=$(find am base handlers transport cli tools examples -name '*.[ch]' -exec cat {} + |
         sed -z 's/" *\\\?\n *"//g')
     sed -n 's/^| \(`[^|]*`\) |.*/\1/p' docs/troubleshooting.md | grep -o '`[^`]*`' | tr -d '`' |
         sed 's/ *\.\.\. */\n/g' | while read -r part; do

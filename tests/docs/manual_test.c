@@ -29,15 +29,15 @@ Test(manual, omissions_and_misquotations_are_caught)
 {
     need_program("man");
     stage_install();
-    as_user(
-        "mkdir copy; cp -R \"$SOURCE\"/{docs,am,handlers,transport,cli,tools,examples,*.md} copy\n"
-        "chmod -R u+w copy; cd copy\n"
-        "rm \"$MAN\"/man3/am_get.3 \"$MAN\"/man1/am-info.1\n"
-        "sed -i 's/int timeout_ms/long timeout_ms/' \"$MAN\"/man3/am_poll.3\n"
-        "sed -i /-keep-going/d \"$MAN\"/man1/amrun.1\n"
-        "sed -i /AM_WINDOW/d docs/settings.md\n"
-        "sed -i 's/is already registered/is taken/' am/*.c\n"
-        "echo '[gone](gone.md) [lost](api.md#lost)' >docs/orphan.md");
+    as_user("mkdir copy; cp -R "
+            "\"$SOURCE\"/{docs,am,base,handlers,transport,cli,tools,examples,*.md} copy\n"
+            "chmod -R u+w copy; cd copy\n"
+            "rm \"$MAN\"/man3/am_get.3 \"$MAN\"/man1/am-info.1\n"
+            "sed -i 's/int timeout_ms/long timeout_ms/' \"$MAN\"/man3/am_poll.3\n"
+            "sed -i /-keep-going/d \"$MAN\"/man1/amrun.1\n"
+            "sed -i /AM_WINDOW/d docs/settings.md\n"
+            "sed -i 's/is already registered/is taken/' am/msg/*.c\n"
+            "echo '[gone](gone.md) [lost](api.md#lost)' >docs/orphan.md");
     const char *report = as_user("check=" COVERAGE "; ! SOURCE=$PWD/copy \"$check\"").out;
     const char *const *expected =
         LIST("am_get has no man page", "am-info has no man page", "am_poll.3: the synopsis",
