@@ -13,7 +13,7 @@ libam_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(top_srcdir)/am/lib
 libam_la_LDFLAGS += -Wl,-z,nodelete
 EXTRA_libam_la_DEPENDENCIES = am/libam.map
 libam_la_SOURCES = \
-	am/bias.h \
+	am/lock.h \
 	am/call.c am/call.h \
 	am/context.h \
 	am/init.c \

@@ -28,7 +28,8 @@ enum attention {
     ATTEND_COUNTERS = 1 << 8,
     ATTEND_QUIESCE = 1 << 9,
     ATTEND_LOSSES = 1 << 10,
-    ATTEND_DEATHS = 1 << 11, /* one that am_poll has yet to report */
+    ATTEND_DEATHS = 1 << 11,    /* one that am_poll has yet to report */
+    ATTEND_ELSEWHERE = 1 << 15, /* a handler is running, but on another thread */
 };
 
 /* What this rank keeps about another. It is made on first use: see peer_of. */
@@ -58,6 +59,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     unsigned attention;              /* am/progress */
     unsigned detour;                 /* am/msg */
     unsigned polls, busy_polls_left; /* am/progress */
+    struct lock lock;                /* am/progress */
     struct peer **peers;             /* am/peer */
     uint64_t received;               /* am/msg */
     uint64_t origin, own_origin;     /* am/msg */
@@ -67,14 +69,13 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     am_msg_t msg;                    /* am/msg */
     struct budget budget;            /* am/msg */
 
-    /* Fixed by the end of am_init. With threads or an observer, calls are guarded. */
+    /* Fixed by the end of am_init. */
     int rank, size;                /* am/init.c */
     pid_t pid;                     /* am/init.c */
     uint64_t job;                  /* am/init.c */
     const struct upcalls *upcalls; /* am/init.c */
     struct transport_env env;      /* am/init.c */
     bool started;                  /* am/init.c */
-    bool guarded;                  /* am/progress */
 
     /* The latest call from outside a handler, and the failure that waits for am_quiesce. */
     const char *call;                 /* am/call.c */
@@ -96,10 +97,9 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct operations operations; /* am/msg */
     struct counters counters;     /* am/msg */
 
-    struct progress progress;    /* am/progress */
-    struct sleep sleep;          /* am/progress */
-    struct threads *threads;     /* am/progress */
-    _Atomic(struct bias *) bias; /* am/progress */
+    struct progress progress; /* am/progress */
+    struct sleep sleep;       /* am/progress */
+    struct threads *threads;  /* am/progress */
 
     struct observer *observer; /* am/trace */
 
@@ -148,11 +148,10 @@ static inline void tick_soon(am_t *am)
     am->progress.next_tick_ns = 0;
 }
 
-/* Closes or opens every inlined path. Guarded ones stay closed, and other threads read the word. */
+/* Closes or opens every inlined path. An observer must see each call, so it keeps them closed. */
 static inline void allow_fast_paths(am_t *am, bool allowed)
 {
-    if (!am->guarded)
-        am->fast_ranks = allowed ? (unsigned)am->size : 0;
+    am->fast_ranks = allowed && !am->observer ? (unsigned)am->size : 0;
 }
 
 static inline void close_fast_path(struct peer *peer)
@@ -163,6 +162,12 @@ static inline void close_fast_path(struct peer *peer)
 static inline bool in_handler(const am_t *am)
 {
     return am->attention & ATTEND_POLLING;
+}
+
+/* Then the caller may do what that handler may, but must not poll. */
+static inline bool handler_runs_elsewhere(const am_t *am)
+{
+    return am->attention & ATTEND_ELSEWHERE;
 }
 
 #endif

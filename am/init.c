@@ -73,6 +73,9 @@ static const struct upcalls upcalls = {
     .leave = ami_leave,
     .lock = ami_lock,
     .unlock = ami_unlock,
+    .await_turn = ami_await_turn,
+    .wrap_binding = ami_wrap_binding,
+    .run_done = ami_run_done,
     .wait_for_room = ami_wait_for_room,
     .poll_without_handlers = ami_progress_without_handlers,
     .wake = ami_wake,
@@ -140,7 +143,7 @@ static int create(const struct group *group, int endpoint, am_t **result)
     am->settings = *group->settings;
     am->upcalls = &upcalls;
     int status = ami_progress_create(am);
-    if (status || (status = ami_addresses_create(am, group)))
+    if (status || (status = ami_threads_create(am)) || (status = ami_addresses_create(am, group)))
         return status;
     am->env = environment(am, group);
     if ((status = ami_peers_create(am)) || (status = ami_open_own_route(am)) ||
@@ -157,7 +160,7 @@ static int start(am_t *am)
     FOR_EACH_TRANSPORT (am, transport) /* the first tick starts the watch on the neighbours */
         transport->ops.tick(transport, coarse_now_ns());
     ami_observer_start(am);
-    return ami_threads_create(am);
+    return ami_threads_start(am);
 }
 
 static int join_job(struct group *group, int status)
@@ -215,7 +218,7 @@ static int check_finalize(am_t *am)
 {
     if (am && am->pid != getpid())
         return ami_fail(AM_ERR_STATE, "am_finalize: this am_t belongs to the parent process");
-    ENTER_AS(am, "am_finalize", ATTEND_RESERVED | ATTEND_POLLING);
+    ENTER_AS(am, "am_finalize", FORBID_WAITS);
     return AM_OK;
 }
 
@@ -224,7 +227,8 @@ int am_finalize(am_t *am)
     int status = check_finalize(am);
     if (status < 0)
         return status;
-    ami_threads_destroy(am);
+    ami_threads_stop(am);
+    lock(am); /* for good */
     bool quiesced;
     ami_enter(am);
     struct failure failure;

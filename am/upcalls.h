@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+struct binding;
+struct name;
 struct peer;
 
 /* am/init.c fills it. */
@@ -14,15 +16,20 @@ struct upcalls {
     /* The peer has left or died, and its last packets are in. */
     void (*peer_gone)(am_t *am, struct peer *peer);
 
-    /* Around each public call, if calls are guarded. */
+    /* Around each public call, if there is an observer. */
     void (*enter)(am_t *am);
     void (*leave)(am_t *am);
-    /* With threads: keeps the others out between two calls. */
-    void (*lock)(am_t *am);
+    /* For a thread that has no bias: see am/lock.h. */
+    bool (*lock)(am_t *am);
     void (*unlock)(am_t *am);
+    /* Returns once no handler is running on another thread. */
+    void (*await_turn)(am_t *am);
+    /* If callbacks are wrapped: replaces a name's binding, and calls a counter's done. */
+    void (*wrap_binding)(struct name *name, struct binding *binding);
+    void (*run_done)(am_t *am, am_counter_t *counter);
 
     /* A send must wait for room, or hear of a pause. */
-    void (*wait_for_room)(am_t *am, const struct peer *peer,
+    void (*wait_for_room)(am_t *am, const struct peer *peer, bool without_handlers,
                           bool (*has_room)(const am_t *am, const void *goal), const void *goal);
     void (*poll_without_handlers)(am_t *am);
     /* From any thread: a name was registered, so end the poller's sleep. */

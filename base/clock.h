@@ -37,4 +37,15 @@ static inline uint64_t coarse_now_ns(void)
     return clock_ns(CLOCK_MONOTONIC_COARSE);
 }
 
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+static inline void sleep_ns(uint64_t ns)
+{
+    for (struct timespec left = timespec_of(ns); nanosleep(&left, &left) != 0;)
+        continue;
+}
+
 #endif

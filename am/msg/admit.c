@@ -1,6 +1,7 @@
 /* What every call that starts something does first and last: checks, room, and flow control. */
 #include "am/msg/send.h"
 
+#include "am/msg/receive.h"
 #include "am/trace/observe.h"
 
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
@@ -90,11 +91,24 @@ static bool may_go_on(const am_t *am, const void *wanted)
     if (is_gone(peer))
         return true;
     if (peer->backlog.left < goal->backlog_left &&
-        (goal->how == WAIT_UNTIL_SENT || peer->backlog.bytes > window))
+        (goal->how != WAIT_FOR_WINDOW || peer->backlog.bytes > window))
         return false;
     if (peer->operations.bytes > window && peer->operations.left < goal->operations_left)
         return false;
     return !ami_is_paused(am);
+}
+
+static bool may_overdraw(const am_t *am, const struct flow_goal *goal)
+{
+    size_t ahead = am->send.backlog_bytes + goal->peer->operations.bytes;
+    if (am->flow.pause_count)
+        ahead += traffic_of(am) - am->flow.pauses[0].traffic;
+    return goal->how != WAIT_UNTIL_SENT && ahead < overdraft_of(am);
+}
+
+static bool may_go_on_or_overdraw(const am_t *am, const void *goal)
+{
+    return handler_runs_elsewhere(am) || ami_deferred_is_due(am) || may_go_on(am, goal);
 }
 
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
@@ -110,10 +124,12 @@ int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait ho
         bool guard = counter && counter->done && counter->pending;
         if (guard)
             ami_counter_raise(am, counter);
-        am->upcalls->wait_for_room(am, peer, may_go_on, &goal);
+        bool overdraws = may_overdraw(am, &goal);
+        am->upcalls->wait_for_room(am, peer, overdraws,
+                                   overdraws ? may_go_on_or_overdraw : may_go_on, &goal);
         if (guard)
             ami_counter_lower(am, counter, AM_OK);
-        if (how == WAIT_UNTIL_SENT && peer->backlog.left < goal.backlog_left)
+        if (how != WAIT_FOR_WINDOW && is_gone(peer) && peer->backlog.left < goal.backlog_left)
             status = ami_fail_gone(am, peer);
     }
     am->flow.pause_mark = am->flow.pause_serial;

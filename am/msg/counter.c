@@ -95,8 +95,14 @@ static void run_counter(am_t *am, am_counter_t *counter)
     ledger->calls = calls - 1;
     tell_waiters(am, counter, !counter->pending && !is_due(counter));
     count_events(am, am->events == am->reported); /* so that am_wait returns */
-    if (counter->done)
+    if (!counter->done)
+        return;
+    am->counters.in_done = counter;
+    if (unlikely(am->lock.wraps_callbacks))
+        am->upcalls->run_done(am, counter);
+    else
         counter->done(am, counter);
+    am->counters.in_done = NULL;
 }
 
 void ami_counters_run(am_t *am)
@@ -180,5 +186,8 @@ int am_counter_test(am_t *am, const am_counter_t *counter)
     struct counter_waiter waiter;
     ami_counter_watch(am, counter, &waiter);
     int status = ami_counter_unwatch(am, &waiter);
-    return waiter.dropped ? status : ami_fail(AM_AGAIN, "the counter has not dropped to zero yet");
+    bool in_use = handler_runs_elsewhere(am) && am->counters.in_done == counter;
+    return waiter.dropped && !in_use
+               ? status
+               : ami_fail(AM_AGAIN, "the counter has not dropped to zero yet");
 }

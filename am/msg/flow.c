@@ -97,7 +97,7 @@ static void pause_arrive(am_t *am, const struct fragment *fragment)
         am->flow.pause_capacity = 2 * am->flow.pause_capacity + 8;
     }
     am->flow.pauses[am->flow.pause_count++] =
-        (struct pause){fragment->source, fragment->id, am->flow.pause_serial++};
+        (struct pause){fragment->source, fragment->id, am->flow.pause_serial++, traffic_of(am)};
     close_fast_paths(am);
 }
 

@@ -25,10 +25,16 @@ static inline int cause(const am_t *am)
     return in_handler(am) ? header_origin(am->origin) : NO_ORIGIN;
 }
 
+/* About how many bytes this rank has sent. */
+static inline uint64_t traffic_of(const am_t *am)
+{
+    return am->sent * RING_LINE + am->flow.bulk_bytes;
+}
+
 /* A sender that never found a full ring would otherwise never hear that it has been paused. */
 static inline bool owes_a_poll(am_t *am)
 {
-    uint64_t traffic = am->sent * RING_LINE + am->flow.bulk_bytes;
+    uint64_t traffic = traffic_of(am);
     if (am->flow.window_polls != am->polls + am->received) {
         am->flow.window_polls = am->polls + am->received;
         am->flow.window_end = traffic + WINDOWS_BETWEEN_POLLS * am->settings.window;

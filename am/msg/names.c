@@ -3,6 +3,8 @@
 
 #include "am/trace/observe.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -104,6 +106,12 @@ static void evict(am_t *am, am_id_t id)
     atomic_store_explicit(&cache_slot(am, id)->id, ~id, memory_order_relaxed);
 }
 
+void ami_names_evict(am_t *am)
+{
+    for (size_t i = 0; i < NAME_CACHE_SIZE; i++)
+        evict(am, i * sizeof *am->cache);
+}
+
 int ami_names_create(am_t *am)
 {
     evict(am, 0);
@@ -135,6 +143,8 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding)
     slot_for(READ(am->names->table), id, &name);
     const struct binding *current = name ? READ(name->binding) : NULL;
     *binding = current ? *current : (struct binding){0};
+    if (current && am->lock.wraps_callbacks)
+        am->upcalls->wrap_binding(name, binding);
     if (current && am->observer)
         ami_observe_binding(am, &name->tally, id, name->text, binding);
     /* Inside the read section, so that unregistering evicts after this. Held messages go first. */
@@ -164,6 +174,19 @@ const char *ami_names_text(am_t *am, am_id_t id)
     const char *text = name ? name->text : NULL;
     pthread_mutex_unlock(&am->names->lock);
     return text;
+}
+
+struct label ami_name_label(const char *text, am_id_t id)
+{
+    struct label label;
+    if (text)
+        snprintf(label.text, sizeof label.text, "'%.*s'", (int)sizeof label.text - 3, text);
+    else
+        snprintf(label.text, sizeof label.text, "id 0x%016" PRIx64, id);
+    for (char *at = label.text; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = '?';
+    return label;
 }
 
 bool ami_names_are_due(am_t *am, bool wake)

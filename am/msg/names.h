@@ -18,16 +18,24 @@ struct name {
     struct unexpected_message *first_unexpected, *last_unexpected;
     LIST_ENTRY(name) with_unexpected;
     struct tally *tally;
+    struct binding wrapped;
 };
 
 int ami_names_create(am_t *am);
 void ami_names_destroy(am_t *am);
 /* Copies the binding, whose handler is NULL if there is none. Returns NULL for an unknown id. */
 struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding);
+/* Empties the cache of bindings. Only for a thread that may poll. */
+void ami_names_evict(am_t *am);
 /* Adds the id, and its text if that is given. NULL if memory is short. */
 struct name *ami_names_learn(am_t *am, am_id_t id, const char *text, size_t length);
 /* The name's text, which never changes once it is set, or NULL. */
 const char *ami_names_text(am_t *am, am_id_t id);
+/* A name as it is printed: on one line, and short enough to leave room for the advice. */
+struct label {
+    char text[ERROR_TEXT_MAX * 3 / 4];
+};
+struct label ami_name_label(const char *text, am_id_t id);
 /*
  * Names whose unexpected messages may be able to run: each is due once it has been registered.
  * With wake set, the next registration also ends the poller's sleep.

@@ -46,6 +46,13 @@ static inline void reset_origin(am_t *am)
     am->origin = am->own_origin;
 }
 
+static inline uint64_t exchange_origin(am_t *am, uint64_t origin)
+{
+    uint64_t old = am->origin;
+    am->origin = origin;
+    return old;
+}
+
 /* While handlers are barred, messages are deferred and no counter's done runs. */
 static inline void bar_handlers(am_t *am, bool barred)
 {

@@ -36,7 +36,7 @@ static int reserve(am_t *am, const char *call, int rank, am_id_t id, size_t size
         status = ami_admit(am, call, peer_of(am, rank), size, flags);
     if (status < 0)
         return status;
-    am->send.reservation = (struct reservation){peer_of(am, rank), id, size, flags, NULL, NULL};
+    am->send.reservation = (struct reservation){peer_of(am, rank), id, size, .flags = flags};
     return find_place(am, &am->send.reservation, buffer);
 }
 
@@ -51,7 +51,7 @@ static int commit(am_t *am, size_t used)
         if (!in_handler(am))
             ami_pump(am);
         return ami_flow_wait(am, peer, reservation.flags,
-                             awaits_handshake(peer) ? WAIT_FOR_WINDOW : WAIT_UNTIL_SENT, NULL);
+                             awaits_handshake(peer) ? WAIT_FOR_WINDOW : WAIT_UNTIL_COPY_SENT, NULL);
     }
     if (reservation.packet) {
         reservation.packet->id = reservation.id;
@@ -71,8 +71,7 @@ int am_reserve(am_t *am, int rank, am_id_t id, size_t size, unsigned flags, void
     if (status < 0)
         return status;
     attend(am, ATTEND_RESERVED);
-    if (am->threads)
-        am->upcalls->lock(am); /* until am_commit */
+    am->send.reservation.locked = am->lock.threaded && lock(am); /* until am_commit */
     allow_fast_paths(am, false);
     return AM_OK;
 }
@@ -86,8 +85,8 @@ int am_commit(am_t *am, size_t used)
         return ami_fail(AM_ERR_ARG, "am_commit: %zu bytes used, but %zu reserved; commit again",
                         used, am->send.reservation.size);
     stop_attending(am, ATTEND_RESERVED);
-    if (am->threads)
-        am->upcalls->unlock(am);
+    if (am->send.reservation.locked)
+        unlock(am);
     allow_fast_paths(am, true);
     if (used != AM_CANCEL)
         return commit(am, used);

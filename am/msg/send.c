@@ -1,27 +1,25 @@
 /* am_send: an inlined path for one cache line, one for a packet, and the general one. */
 #include "am/msg/send.h"
 
-#include "am/bias.h"
 #include "am/trace/observe.h"
 
-/* The inlined paths take the bias by which the caller holds the lock, if any, and leave it. */
-static inline int sent(struct bias *bias)
+/* How an inlined path ends. The general one shares these, and holds the lock in its own way. */
+static inline int sent(am_t *am, bool inlined)
 {
-    if (bias)
-        bias_leave(bias);
+    if (inlined)
+        end_inlined_send(am);
     return AM_OK;
 }
 
-__attribute__((noinline)) static int alert(struct ring_writer *writer, struct bias *bias)
+__attribute__((noinline)) static int alert(am_t *am, struct ring_writer *writer, bool inlined)
 {
     writer->alert(writer);
-    return sent(bias);
+    return sent(am, inlined);
 }
 
 /* These two are for at most one line. This one needs the fast path to be open. */
-__attribute__((always_inline)) static inline int write_line(am_t *am, struct peer *peer, am_id_t id,
-                                                            const void *data, size_t size,
-                                                            struct bias *bias)
+__attribute__((always_inline)) static inline int
+write_line(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size, bool inlined)
 {
     struct packet *packet = (struct packet *)(void *)peer->link.ring.cursor;
     uint64_t header = am->origin | (uint64_t)size << PACKET_SIZE_SHIFT;
@@ -30,8 +28,8 @@ __attribute__((always_inline)) static inline int write_line(am_t *am, struct pee
     packet->id = id;
     ring_look_ahead((char *)packet, RING_LINE);
     return unlikely(ring_publish(&peer->link.ring, (char *)packet, header, RING_LINE))
-               ? alert(&peer->link.ring, bias)
-               : sent(bias);
+               ? alert(am, &peer->link.ring, inlined)
+               : sent(am, inlined);
 }
 
 /* Returns false unless the open batch ends in a run of such messages, with room for one more. */
@@ -53,20 +51,22 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
                 unsigned flags)
 {
     observe_message(am, peer, id, size, flags);
-    /* With threads or an observer, every message comes this way. */
+    /* With an observer, or threads that contend, every message comes this way. */
     if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
         return AM_OK;
     if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer))
-        return write_line(am, peer, id, data, size, NULL);
+        return write_line(am, peer, id, data, size, false);
     if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
         return ami_flow_wait(am, peer, flags, WAIT_FOR_WINDOW, NULL);
     struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
-    bool borrows = may_wait(am, flags) && !(awaits_handshake(peer) && size <= am->settings.window);
+    bool waits = may_wait(am, flags) && !(awaits_handshake(peer) && size <= am->settings.window);
+    bool borrows = waits && size >= overdraft_of(am) / 2;
     int status = ami_post(am, peer, &desc, borrows ? POST_BORROW : 0);
     if (status < 0)
         return status;
-    return ami_flow_wait(am, peer, flags,
-                         borrows && peer->pending.first ? WAIT_UNTIL_SENT : WAIT_FOR_WINDOW, NULL);
+    enum flow_wait how = borrows ? WAIT_UNTIL_SENT : WAIT_UNTIL_COPY_SENT;
+    return ami_flow_wait(am, peer, flags, waits && peer->pending.first ? how : WAIT_FOR_WINDOW,
+                         NULL);
 }
 
 __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t id,
@@ -96,81 +96,38 @@ try_packet(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsign
 __attribute__((noinline)) static int send_packet(am_t *am, int rank, am_id_t id, const void *data,
                                                  size_t size, unsigned flags)
 {
-    return try_packet(am, rank, id, data, size, flags)
-               ? AM_OK
-               : send_in_general(am, rank, id, data, size, flags);
-}
-
-/* NULL unless the caller has a bias on the lock, and may take the inlined paths. */
-__attribute__((always_inline)) static inline struct bias *enter_biased(am_t *am, int rank,
-                                                                       const void *data)
-{
-    struct bias *bias = am && (unsigned)rank < (unsigned)am->size && data ? bias_enter(am) : NULL;
-    if (likely(!bias || !(am->attention & ATTEND_RESERVED)))
-        return bias;
-    bias_leave(bias);
-    return NULL;
-}
-
-__attribute__((noinline)) static int
-send_guarded_packet(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
-{
-    struct bias *bias = enter_biased(am, rank, data);
-    bool left = bias && try_packet(am, rank, id, data, size, flags);
-    sent(bias);
+    bool left = try_packet(am, rank, id, data, size, flags);
+    end_inlined_send(am);
     return left ? AM_OK : send_in_general(am, rank, id, data, size, flags);
 }
 
 /* For at most one line. */
-__attribute__((always_inline)) static inline int send_small(am_t *am, int rank, am_id_t id,
-                                                            const void *data, size_t size,
-                                                            unsigned flags, struct bias *bias)
+__attribute__((always_inline)) static inline int
+send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
     struct peer *peer = am->peers[(unsigned)rank]; /* a silent one's paths are closed */
     if (!(flags & ~AM_TRY)) {
         if (likely(fast_path_is_open(peer)) && likely(id))
-            return write_line(am, peer, id, data, size, bias);
+            return write_line(am, peer, id, data, size, true);
     } else if (likely((flags & ~AM_TRY) == AM_BATCH) && join_run(am, peer, id, data, size)) {
-        return sent(bias);
+        return sent(am, true);
     }
-    if (!bias)
-        return send_packet(am, rank, id, data, size, flags);
-    bias_leave(bias);
-    return send_guarded_packet(am, rank, id, data, size, flags);
-}
-
-__attribute__((always_inline)) static inline int
-send_biased(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
-{
-    struct bias *bias = enter_biased(am, rank, data);
-    return likely(bias) ? send_small(am, rank, id, data, size, flags, bias)
-                        : send_in_general(am, rank, id, data, size, flags);
-}
-
-__attribute__((noinline)) static int send_guarded_word(am_t *am, int rank, am_id_t id,
-                                                       const void *data, unsigned flags)
-{
-    return send_biased(am, rank, id, data, sizeof(uint64_t), flags);
-}
-
-__attribute__((noinline)) static int send_guarded(am_t *am, int rank, am_id_t id, const void *data,
-                                                  size_t size, unsigned flags)
-{
-    return size <= LINE_PAYLOAD ? send_biased(am, rank, id, data, size, flags)
-                                : send_guarded_packet(am, rank, id, data, size, flags);
+    return send_packet(am, rank, id, data, size, flags);
 }
 
 int am_send(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
-    if (likely(am) && likely((unsigned)rank < am->fast_ranks)) {
-        /* One word is the commonest message, and a constant size makes its path a straight line. */
-        if (likely(size == sizeof(uint64_t)) && likely(data))
-            return send_small(am, rank, id, data, sizeof(uint64_t), flags, NULL);
-        if (size <= LINE_PAYLOAD && (data || !size))
-            return send_small(am, rank, id, data, size, flags, NULL);
-        if (data)
-            return send_packet(am, rank, id, data, size, flags);
+    if (likely(am) && likely(begin_inlined_send(am))) {
+        if (likely((unsigned)rank < am->fast_ranks)) {
+            /* One word is the commonest message, and a constant size gives it a straight line. */
+            if (likely(size == sizeof(uint64_t)) && likely(data))
+                return send_small(am, rank, id, data, sizeof(uint64_t), flags);
+            if (size <= LINE_PAYLOAD && (data || !size))
+                return send_small(am, rank, id, data, size, flags);
+            if (data)
+                return send_packet(am, rank, id, data, size, flags);
+        }
+        end_inlined_send(am);
     }
-    return size == sizeof(uint64_t) ? send_guarded_word(am, rank, id, data, flags)
-                                    : send_guarded(am, rank, id, data, size, flags);
+    return send_in_general(am, rank, id, data, size, flags);
 }

@@ -6,15 +6,21 @@
 #include "am/msg/flow.h"
 #include "am/msg/post.h"
 
+#define OVERDRAFT_WINDOWS 32
+
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
                       size_t size);
 /* Whether the call may go ahead. With AM_TRY, a packet with size bytes must be able to leave. */
 int ami_admit(am_t *am, const char *call, struct peer *peer, size_t size, unsigned flags);
 
-enum flow_wait { WAIT_FOR_WINDOW, WAIT_UNTIL_SENT };
+enum flow_wait {
+    WAIT_FOR_WINDOW,
+    WAIT_UNTIL_SENT,      /* the backlog has borrowed the caller's data */
+    WAIT_UNTIL_COPY_SENT, /* the same wait, but it can be cut short: see overdraft_of */
+};
 /*
  * After the call has taken its place in the queue: waits if the caller is too far ahead and may
- * wait. The counter's done does not run meanwhile. Fails only if WAIT_UNTIL_SENT could not be met.
+ * wait. The counter's done does not run meanwhile. Fails only if the message could not be sent.
  */
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
                   am_counter_t *counter);
@@ -26,6 +32,17 @@ int ami_conclude(am_t *am, int outcome, struct peer *peer, unsigned flags, am_co
 static inline bool awaits_handshake(const struct peer *peer)
 {
     return link_state(&peer->link) < LINK_CONNECTED && is_over_network(peer);
+}
+
+/*
+ * A thread may send while it holds a mutex that a handler takes. So with several threads, sends
+ * get this far ahead of flow control before they run a handler or wait for another thread's.
+ */
+static inline size_t overdraft_of(const am_t *am)
+{
+    return am->lock.several
+               ? smaller(OVERDRAFT_WINDOWS * am->settings.window, am->settings.backlog_limit / 4)
+               : 0;
 }
 
 static inline void open_fast_path(am_t *am, struct peer *peer)

@@ -41,6 +41,7 @@ struct reservation {
     am_id_t id;
     size_t size;
     unsigned flags;
+    bool locked;
     struct pending_send *pending;
     struct packet *packet; /* with neither of these two, it is in the batch */
 };
@@ -69,6 +70,7 @@ struct pause {
     int rank;
     uint64_t queue;
     uint64_t serial;
+    uint64_t traffic; /* what this rank had sent when it came */
 };
 
 struct flow {
@@ -174,6 +176,7 @@ struct operations {
 struct counters {
     am_counter_t *due_first, *due_last;
     struct counter_waiter *waiters;
+    const am_counter_t *in_done;
     struct failure failure;
 };
 

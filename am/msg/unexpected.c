@@ -4,8 +4,6 @@
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
 
-#include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,23 +97,9 @@ void ami_unexpected_run(am_t *am)
     end_turn(am);
 }
 
-struct label {
-    char text[ERROR_TEXT_MAX * 3 / 4];
-};
-
-/* A name as it is printed: on one line, and short enough to leave room for the advice. */
 static struct label label(am_t *am, const struct name *name)
 {
-    struct label label;
-    const char *text = ami_names_text(am, name->id);
-    if (text)
-        snprintf(label.text, sizeof label.text, "'%.*s'", (int)sizeof label.text - 3, text);
-    else
-        snprintf(label.text, sizeof label.text, "id 0x%016" PRIx64, name->id);
-    for (char *at = label.text; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = '?';
-    return label;
+    return ami_name_label(ami_names_text(am, name->id), name->id);
 }
 
 int ami_unexpected_explain(am_t *am)

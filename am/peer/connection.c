@@ -160,6 +160,6 @@ int am_rank_status(const am_t *am, int rank)
         return ami_fail(AM_ERR_ARG, "am_rank_status: am is NULL, or there is no rank %d", rank);
     if (!is_dead(peer_at(am, rank)))
         return AM_OK;
-    am_t *entered __attribute__((cleanup(leave), unused)) = enter((am_t *)am, __func__);
+    ENTER_AS((am_t *)am, __func__, 0);
     return ami_fail_gone(am, peer_at(am, rank));
 }

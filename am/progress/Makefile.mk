@@ -1,5 +1,6 @@
 libam_la_SOURCES += \
 	am/progress/arm.c \
+	am/progress/callback.c \
 	am/progress/flush.c \
 	am/progress/lock.c \
 	am/progress/poll.c \
@@ -8,5 +9,6 @@ libam_la_SOURCES += \
 	am/progress/state.h \
 	am/progress/thread.c \
 	am/progress/threads.h \
+	am/progress/turns.c \
 	am/progress/wait.c \
 	am/progress/watchdog.c

@@ -12,7 +12,7 @@ int am_arm(am_t *am, int *fd)
     if (am->settings.threads == THREADS_PROGRESS)
         return ami_fail(AM_ERR_STATE, "am_arm: the progress thread is the one that sleeps here");
     *fd = am->sleep.epoll_fd;
-    if (am->threads)
+    if (am->lock.threaded)
         ami_threads_begin_arming(am);
     /* A poll that moved anything may have made the next step possible. */
     uint64_t before = activity(am);
@@ -20,7 +20,7 @@ int am_arm(am_t *am, int *fd)
     ami_progress_without_handlers(am);
     bool busy = activity(am) != before || am->events != am->reported || ami_deferred_is_due(am) ||
                 am->attention & (ATTEND_COUNTERS | ATTEND_DEATHS);
-    if (am->threads)
+    if (am->lock.threaded)
         ami_threads_lend_sleep(am);
     int limit_ms = busy ? 0 : ami_arm(am);
     if (limit_ms == 0)

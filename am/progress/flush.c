@@ -6,7 +6,8 @@
 
 bool ami_is_flushed(am_t *am)
 {
-    if (am->attention & (ATTEND_BATCHES | ATTEND_BACKLOG) || am->operations.needing_calls)
+    if (am->attention & (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_ELSEWHERE) ||
+        am->operations.needing_calls)
         return false;
     FOR_EACH_TRANSPORT (am, transport)
         if (transport->ops.sending(transport))

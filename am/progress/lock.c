@@ -1,30 +1,53 @@
 /*
- * Several threads on one am_t: one lock around every call. Of the threads that wait, at most one
- * sleeps on the descriptor, and only when none polls. The others sleep on a condition.
+ * One lock around every call, in every thread mode.
  *
- * An atomic instruction would wait for the last message's cache miss. So a thread that has long had
- * the lock to itself gets a bias, and then enters by plain stores. The next thread pays to revoke
- * it.
+ * An atomic instruction would wait for the last message's cache miss. So a thread that has the lock
+ * to itself gets a bias, and then enters by plain stores. The next thread pays to revoke it, and
+ * takes the mutex. Under AM_THREADS=single the first caller has a bias from the start, and a second
+ * thread turns the mode into shared.
  */
 #include "am/progress/threads.h"
 
-#include "am/bias.h"
-#include "am/trace/observe.h"
+#include "am/msg/receive.h"
 #include "base/clock.h"
 
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define STAND_ASIDE_NS (200 * NS_PER_US)
 #define TURNS_FOR_BIAS 1024
-#define REVOKING_YIELDS 16
+#define STARVING_NS (250 * NS_PER_US)
 #define STORES_DRAINED_NS (20 * NS_PER_MS)
+#define UNINVITED_WAIT_NS NS_PER_S
 
-static void pause_for(uint64_t ns)
+static struct bias nobody;
+
+static bool membarrier(int command)
 {
-    for (struct timespec left = {.tv_nsec = (long)ns}; nanosleep(&left, &left) != 0;)
-        continue;
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+static void set_bias(am_t *am, struct bias *bias)
+{
+    /* Release: pairs with granted_bias and current_bias. */
+    atomic_store_explicit(&am->lock.granted, bias, memory_order_release);
+    atomic_store_explicit(&am->lock.bias, bias, memory_order_release);
+}
+
+static void set_threaded(am_t *am, bool threaded)
+{
+    am->lock.threaded = threaded;
+    am->lock.wraps_callbacks = threaded || am->settings.watchdog_s;
+    am->threads->may_bias = threaded && am->settings.threads != THREADS_PROGRESS &&
+                            membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void ami_lock_reset(am_t *am, bool threaded)
+{
+    set_bias(am, &nobody);
+    set_threaded(am, threaded);
+    am->lock.several = threaded && am->settings.threads == THREADS_PROGRESS;
+    am->threads->last_holder = 0;
 }
 
 static void grant_bias(am_t *am)
@@ -34,90 +57,159 @@ static void grant_bias(am_t *am)
     while (bias && bias->thread != this_thread())
         bias = bias->next;
     if (!bias && (bias = malloc(sizeof *bias))) {
-        *bias = (struct bias){this_thread(), 0, threads->biases};
+        *bias = (struct bias){.thread = this_thread(), .next = threads->biases};
         threads->biases = bias;
     }
-    atomic_store_explicit(&am->bias, bias, memory_order_release); /* pairs with bias_enter */
+    set_bias(am, bias ? bias : &nobody);
 }
 
-/* With the mutex. After the membarrier, the owner has either seen this or is seen to be inside. */
-static void revoke_bias(am_t *am)
+static bool is_inside(const struct bias *bias)
 {
-    struct bias *bias =
-        atomic_load_explicit(&am->bias, memory_order_relaxed); /* the mutex orders it */
-    if (!bias)
+    /* Acquire: pairs with set_bias_depth and set_sending. */
+    return atomic_load_explicit(&bias->depth, memory_order_acquire) ||
+           atomic_load_explicit(&bias->sending, memory_order_acquire);
+}
+
+/*
+ * With the mutex. After the membarrier, the owner has either seen this or is seen to be inside.
+ * An owner that expects no other thread keeps the lock in its handlers, and may be waiting there
+ * for this one, so then the wait has an end.
+ */
+static bool revoke_bias(am_t *am)
+{
+    struct bias *bias = granted_bias(am);
+    bool uninvited = !am->lock.threaded;
+    atomic_store(&am->lock.bias, &nobody);
+    if (uninvited) {
+        ami_wake(am);
+        membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    }
+    if (bias->thread != this_thread() && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+        am->threads->may_bias = false; /* a filter forbids it */
+        sleep_ns(STORES_DRAINED_NS);
+    }
+    for (uint64_t tries = 0, start = now_ns(); is_inside(bias); tries++) {
+        if (uninvited && now_ns() - start > UNINVITED_WAIT_NS)
+            return false;
+        stand_back(tries);
+    }
+    set_bias(am, &nobody);
+    if (uninvited) {
+        set_threaded(am, true);
+        ami_names_evict(am); /* so that their handlers are wrapped */
+        am->sleep.lent = am->sleep.roused = am->attention & ATTEND_ARMED;
+        ami_wake(am);
+    }
+    return true;
+}
+
+/* A mutex alone lets the thread that has just unlocked it go first, for ever. */
+static void lock_fairly(struct threads *threads)
+{
+    /* Relaxed, all three: hints. The mutex orders all that matters. */
+    if (atomic_load_explicit(&threads->starving, memory_order_relaxed)) {
+        pthread_mutex_lock(&threads->turnstile);
+        pthread_mutex_unlock(&threads->turnstile);
+    }
+    if (pthread_mutex_trylock(&threads->mutex) == 0)
         return;
-    atomic_store(&am->bias, NULL);
-    if (bias->thread != this_thread() &&
-        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
-        am->threads->may_bias = false; /* a filter has come since am_init */
-        pause_for(STORES_DRAINED_NS);
+    atomic_fetch_add_explicit(&threads->callers, 1, memory_order_relaxed);
+    struct timespec deadline = timespec_of(clock_ns(CLOCK_REALTIME) + STARVING_NS);
+    if (pthread_mutex_timedlock(&threads->mutex, &deadline) != 0) {
+        pthread_mutex_lock(&threads->turnstile);
+        threads->starving = true;
+        pthread_mutex_lock(&threads->mutex);
+        threads->starving = false;
+        pthread_mutex_unlock(&threads->turnstile);
     }
-    /* Acquire: pairs with bias_leave. */
-    for (int turn = 0; atomic_load_explicit(&bias->depth, memory_order_acquire); turn++) {
-        if (turn < REVOKING_YIELDS)
-            sched_yield();
-        else
-            pause_for(STAND_ASIDE_NS); /* it is in a long handler */
-    }
+    atomic_fetch_sub_explicit(&threads->callers, 1, memory_order_relaxed);
 }
 
-static void become_holder(struct threads *threads, struct bias *bias, unsigned depth)
+/* While a callback has let go of the lock, other threads' calls must not pass for its own. */
+static void become_holder(am_t *am, unsigned depth)
 {
+    struct threads *threads = am->threads;
     /* Relaxed: a thread only ever looks for its own name here. */
     atomic_store_explicit(&threads->holder, this_thread(), memory_order_relaxed);
-    threads->held_by_bias = bias;
-    threads->depth = depth;
-}
-
-static void take_mutex(am_t *am, unsigned depth)
-{
-    struct threads *threads = am->threads;
-    if (pthread_mutex_trylock(&threads->lock) != 0) {
-        /* Relaxed: a hint. The lock orders all that matters. */
-        atomic_fetch_add_explicit(&threads->callers, 1, memory_order_relaxed);
-        pthread_mutex_lock(&threads->lock);
-        atomic_fetch_sub_explicit(&threads->callers, 1, memory_order_relaxed);
+    am->lock.mutex_depth = depth;
+    if (threads->callback.thread && threads->callback.thread != this_thread()) {
+        am->attention ^= ATTEND_POLLING | ATTEND_ELSEWHERE;
+        threads->callback.origin = exchange_origin(am, am->own_origin);
     }
-    revoke_bias(am);
-    threads->streak = threads->last_holder == this_thread() ? threads->streak + 1 : 0;
+}
+
+static unsigned stop_holding(am_t *am)
+{
+    unsigned depth = am->lock.mutex_depth;
+    if (handler_runs_elsewhere(am)) {
+        am->attention ^= ATTEND_POLLING | ATTEND_ELSEWHERE;
+        exchange_origin(am, am->threads->callback.origin);
+    }
+    am->lock.mutex_depth = 0;
+    atomic_store_explicit(&am->threads->holder, 0, memory_order_relaxed); /* see become_holder */
+    return depth;
+}
+
+static bool take_mutex(am_t *am, unsigned depth)
+{
+    struct threads *threads = am->threads;
+    lock_fairly(threads);
+    if (granted_bias(am) != &nobody && !revoke_bias(am)) {
+        pthread_mutex_unlock(&threads->mutex);
+        return false;
+    }
+    bool again = threads->last_holder == this_thread();
+    am->lock.several |= !again && threads->last_holder;
+    threads->streak = again ? threads->streak + 1 : 0;
     threads->last_holder = this_thread();
-    become_holder(threads, NULL, depth);
+    if (!am->lock.threaded) {
+        grant_bias(am);
+        if (lock_by_bias(am, depth))
+            return pthread_mutex_unlock(&threads->mutex) == 0;
+    }
+    become_holder(am, depth);
+    return true;
 }
 
-/* However deep the caller is. */
-static void release(am_t *am)
+static bool lock_without_bias(am_t *am, unsigned depth)
 {
-    struct threads *threads = am->threads;
-    atomic_store_explicit(&threads->holder, 0, memory_order_relaxed); /* see become_holder */
-    if (threads->held_by_bias)
-        bias_leave(threads->held_by_bias);
+    struct bias *bias = granted_bias(am);
+    if (atomic_load_explicit(&am->threads->holder, memory_order_relaxed) == this_thread())
+        am->lock.mutex_depth += depth;
+    else if (bias->thread == this_thread() && bias_depth(bias)) /* it is being revoked */
+        set_bias_depth(bias, bias_depth(bias) + depth);
     else
-        pthread_mutex_unlock(&threads->lock);
+        return take_mutex(am, depth);
+    return true;
 }
 
-void ami_lock(am_t *am)
+bool ami_lock(am_t *am)
 {
-    struct threads *threads = am->threads;
-    struct bias *bias;
-    if (atomic_load_explicit(&threads->holder, memory_order_relaxed) == this_thread())
-        threads->depth++;
-    else if ((bias = bias_enter(am)))
-        become_holder(threads, bias, 1);
-    else
-        take_mutex(am, 1);
+    return lock_without_bias(am, 1);
 }
 
-/* For what a bias does not allow. Other threads may come in meanwhile. */
-static void trade_bias_for_mutex(am_t *am)
+unsigned ami_step_out(am_t *am)
 {
-    unsigned depth = am->threads->depth;
-    release(am);
-    take_mutex(am, depth);
-    am->threads->streak = 0;
+    if (!am->lock.mutex_depth)
+        return step_out_of_bias(am);
+    unsigned depth = stop_holding(am);
+    pthread_mutex_unlock(&am->threads->mutex);
+    return depth;
 }
 
-static void announce(am_t *am)
+void ami_step_in_unbiased(am_t *am, unsigned depth)
+{
+    while (!lock_without_bias(am, depth))
+        continue;
+}
+
+void ami_step_in(am_t *am, unsigned depth)
+{
+    if (!lock_by_bias(am, depth))
+        ami_step_in_unbiased(am, depth);
+}
+
+void ami_announce(am_t *am)
 {
     struct threads *threads = am->threads;
     if (threads->announced == activity(am))
@@ -132,108 +224,34 @@ static void announce(am_t *am)
 static bool deserves_bias(const am_t *am)
 {
     const struct threads *threads = am->threads;
-    return threads->streak >= TURNS_FOR_BIAS && threads->may_bias && !threads->spinners &&
-           !threads->followers && !am->sleep.asleep && (!am->sleep.lent || am->sleep.roused);
+    return (threads->streak >= TURNS_FOR_BIAS || !am->lock.several) && threads->may_bias &&
+           !threads->spinners && !threads->followers && !am->sleep.asleep &&
+           (!am->sleep.lent || am->sleep.roused);
 }
 
 void ami_unlock(am_t *am)
 {
-    struct threads *threads = am->threads;
-    if (--threads->depth)
-        return;
-    if (!threads->held_by_bias) {
-        announce(am);
-        if (deserves_bias(am))
-            grant_bias(am);
-    }
-    release(am);
-}
-
-void ami_threads_lend_sleep(am_t *am)
-{
-    am->sleep.lent = true;
-    announce(am);
-}
-
-void ami_threads_begin_arming(am_t *am)
-{
-    if (am->threads->held_by_bias)
-        trade_bias_for_mutex(am);
-}
-
-static void set_spinning(struct threads *threads, struct wait *wait, bool spinning)
-{
-    if (!wait->background)
-        threads->spinners += (unsigned)spinning - (unsigned)wait->spinning;
-    wait->spinning = spinning;
-}
-
-void ami_threads_end_wait(am_t *am, struct wait *wait)
-{
-    set_spinning(am->threads, wait, false);
-    if (am->threads->followers)
-        pthread_cond_broadcast(&am->threads->changed);
-}
-
-void ami_threads_give_way(am_t *am, struct wait *wait, bool yield)
-{
-    struct threads *threads = am->threads;
-    /* Relaxed: bias_enter has the last word. */
-    if (threads->held_by_bias && !yield && atomic_load_explicit(&am->bias, memory_order_relaxed))
-        return;
-    set_spinning(threads, wait, true);
-    bool stand_aside = wait->background && threads->spinners;
-    unsigned depth = threads->depth;
-    announce(am);
-    release(am);
-    if (stand_aside)
-        pause_for(STAND_ASIDE_NS);
-    else if (yield || wait->background ||
-             atomic_load_explicit(&threads->callers, memory_order_relaxed)) /* see take_mutex */
-        sched_yield();
-    take_mutex(am, depth);
-}
-
-static void retake(am_t *am)
-{
-    take_mutex(am, 1);
-}
-
-void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms)
-{
-    struct threads *threads = am->threads;
-    if (threads->held_by_bias) {
-        trade_bias_for_mutex(am);
+    if (am->lock.mutex_depth > 1) {
+        am->lock.mutex_depth--;
         return;
     }
-    unsigned depth = threads->depth;
-    set_spinning(threads, wait, false);
-    announce(am);
-    if (!am->sleep.asleep && !threads->spinners) {
-        ami_sleep(am, timeout_ms, release, retake);
-    } else {
-        uint64_t until = now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
-        struct timespec deadline = {(time_t)(until / NS_PER_S), (long)(until % NS_PER_S)};
-        atomic_store_explicit(&threads->holder, 0, memory_order_relaxed); /* see become_holder */
-        threads->followers++;
-        pthread_cond_clockwait(&threads->changed, &threads->lock, CLOCK_MONOTONIC, &deadline);
-        threads->followers--;
-    }
-    become_holder(threads, NULL, depth);
+    /* What a handler does is announced once, when its poll ends. */
+    if (!in_handler(am))
+        ami_announce(am);
+    bool biased = !am->threads->callback.thread && deserves_bias(am);
+    stop_holding(am);
+    if (biased)
+        grant_bias(am);
+    pthread_mutex_unlock(&am->threads->mutex);
 }
 
-void ami_enter(am_t *am)
+void ami_follow(am_t *am, int timeout_ms)
 {
-    if (am->threads)
-        ami_lock(am);
-    if (am->observer)
-        ami_observe_call(am->observer);
-}
-
-void ami_leave(am_t *am)
-{
-    if (am->observer)
-        ami_observe_return(am->observer);
-    if (am->threads)
-        ami_unlock(am);
+    struct threads *threads = am->threads;
+    struct timespec deadline = timespec_of(now_ns() + (uint64_t)timeout_ms * NS_PER_MS);
+    unsigned depth = stop_holding(am);
+    threads->followers++;
+    pthread_cond_clockwait(&threads->changed, &threads->mutex, CLOCK_MONOTONIC, &deadline);
+    threads->followers--;
+    become_holder(am, depth);
 }

@@ -3,6 +3,7 @@
 
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
+#include "am/trace/observe.h"
 #include "base/clock.h"
 
 #include <limits.h>
@@ -157,6 +158,18 @@ int ami_progress_create(am_t *am)
     return ami_sleep_open(am);
 }
 
+void ami_enter(am_t *am)
+{
+    if (am->observer)
+        ami_observe_call(am->observer);
+}
+
+void ami_leave(am_t *am)
+{
+    if (am->observer)
+        ami_observe_return(am->observer);
+}
+
 void ami_progress(am_t *am)
 {
     am->attention |= ATTEND_POLLING;
@@ -181,6 +194,10 @@ void ami_progress(am_t *am)
 
 void ami_progress_without_handlers(am_t *am)
 {
+    if (handler_runs_elsewhere(am)) { /* that thread is in the middle of a poll */
+        ami_pump(am);
+        return;
+    }
     bar_handlers(am, true);
     ami_progress(am);
     bar_handlers(am, false);
@@ -211,6 +228,10 @@ static void yield_if_idle(am_t *am)
 __attribute__((noinline)) static int poll_in_general(am_t *am)
 {
     ENTER_AS(am, "am_poll", ATTEND_RESERVED | ATTEND_POLLING);
+    if (unlikely(am->lock.threaded) && ami_is_others_turn(am)) {
+        ami_threads_yield(am);
+        return 0;
+    }
     ami_progress(am);
     if (unlikely(am->addresses.crowded) && am->polls % POLLS_PER_CLOCK == 0)
         yield_if_idle(am);
@@ -258,19 +279,12 @@ __attribute__((always_inline)) static inline int poll_rings(am_t *am)
     return take_count(am);
 }
 
-__attribute__((noinline)) static int poll_guarded(am_t *am)
-{
-    if (!am || !am->threads || am->observer)
-        return poll_in_general(am);
-    ami_lock(am);
-    int result = am->attention | bell_rang(am) ? poll_in_general(am) : poll_rings(am);
-    ami_unlock(am);
-    return result;
-}
-
 int am_poll(am_t *am)
 {
-    if (unlikely(!am || !am->fast_ranks || (am->attention | bell_rang(am))))
-        return poll_guarded(am);
-    return poll_rings(am);
+    if (unlikely(!am) || unlikely(!lock_by_bias(am, 1)))
+        return poll_in_general(am);
+    int result = unlikely(!am->fast_ranks || (am->attention | bell_rang(am))) ? poll_in_general(am)
+                                                                              : poll_rings(am);
+    unlock(am);
+    return result;
 }

@@ -10,6 +10,9 @@
 
 /* poll.c */
 int ami_progress_create(am_t *am);
+/* Tell the observer, if there is one, of a public call. */
+void ami_enter(am_t *am);
+void ami_leave(am_t *am);
 /* One poll of everything. Not from a handler. */
 void ami_progress(am_t *am);
 /* The same, but messages go to the deferred queue and no done runs. */
@@ -42,6 +45,7 @@ struct wait {
     bool open_ended;      /* only something that arrives can end it */
     bool without_handlers;
     bool background; /* the progress thread */
+    bool for_room;   /* it goes on, and may end, while another thread's handler runs */
     bool started, spinning, drowsy;
     unsigned idle_steps;
     uint64_t activity, idle_since_ns;
@@ -53,7 +57,7 @@ struct wait {
 };
 void ami_wait_step(am_t *am, struct wait *wait);
 void ami_wait_end(am_t *am, struct wait *wait);
-void ami_wait_for_room(am_t *am, const struct peer *peer,
+void ami_wait_for_room(am_t *am, const struct peer *peer, bool without_handlers,
                        bool (*has_room)(const am_t *am, const void *goal), const void *goal);
 
 /* Ends the open-ended am_wait and am_counter_wait calls in progress, with the last error's text. */
@@ -75,8 +79,12 @@ void ami_yield(am_t *am);
 int ami_arm(am_t *am);
 /* Makes the descriptor readable after so long; 0 is never. */
 void ami_set_timer(am_t *am, int ms);
-/* Sleeps until something may have happened. With threads, the two calls let go of the lock. */
-void ami_sleep(am_t *am, int timeout_ms, void (*release)(am_t *), void (*retake)(am_t *));
+/* Sleeps until something may have happened. */
+void ami_sleep(am_t *am, int timeout_ms);
+/* Its steps, of which the second needs no lock. After a time-out of 0 there is only the first. */
+int ami_sleep_begin(am_t *am, int timeout_ms);
+void ami_sleep_on_descriptor(const am_t *am, int timeout_ms);
+void ami_sleep_end(am_t *am);
 /* With the lock: wakes the thread that sleeps on the descriptor, if there is one. */
 void ami_rouse(am_t *am);
 /* From any thread: ends the current sleep, or the next. */
@@ -84,16 +92,31 @@ void ami_wake(am_t *am);
 /* The first thing that a poll does after a sleep. */
 void ami_disarm(am_t *am);
 
-/* thread.c. Guards the calls and starts the progress thread, if the settings ask for that. */
+/* thread.c */
 int ami_threads_create(am_t *am);
+/* At the end of am_init, and at the start of am_finalize: only one thread is in either. */
+int ami_threads_start(am_t *am);
+void ami_threads_stop(am_t *am);
 void ami_threads_destroy(am_t *am);
 
 /* lock.c */
-void ami_enter(am_t *am);
-void ami_leave(am_t *am);
-void ami_lock(am_t *am);
+bool ami_lock(am_t *am);
 void ami_unlock(am_t *am);
-/* These are for an am_t with threads; the caller holds the lock. */
+
+/* The caller holds the lock by a bias, and another thread wants it. */
+static inline bool bias_is_revoked(const am_t *am)
+{
+    return current_bias(am) != granted_bias(am);
+}
+
+/* callback.c */
+void ami_wrap_binding(struct name *name, struct binding *binding);
+void ami_run_done(am_t *am, am_counter_t *counter);
+
+/* turns.c. These are for an am_t with threads; the caller holds the lock. */
+bool ami_is_others_turn(const am_t *am);
+void ami_await_turn(am_t *am);
+void ami_threads_yield(am_t *am);
 /* At the two ends of am_arm, whose caller is about to sleep outside the library. */
 void ami_threads_begin_arming(am_t *am);
 void ami_threads_lend_sleep(am_t *am);

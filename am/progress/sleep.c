@@ -116,17 +116,27 @@ void ami_disarm(am_t *am)
     tick_soon(am); /* a death may be what ended the sleep */
 }
 
-void ami_sleep(am_t *am, int timeout_ms, void (*release)(am_t *), void (*retake)(am_t *))
+int ami_sleep_begin(am_t *am, int timeout_ms)
 {
     timeout_ms = sooner(timeout_ms, ami_arm(am));
-    if (timeout_ms == 0)
-        return;
-    am->sleep.asleep = true;
-    am->sleep.roused = false;
-    if (release)
-        release(am);
+    am->sleep.asleep = timeout_ms;
+    am->sleep.roused &= !timeout_ms;
+    return timeout_ms;
+}
+
+void ami_sleep_on_descriptor(const am_t *am, int timeout_ms)
+{
     poll(&(struct pollfd){.fd = am->sleep.epoll_fd, .events = POLLIN}, 1, timeout_ms);
-    if (retake)
-        retake(am);
+}
+
+void ami_sleep_end(am_t *am)
+{
     am->sleep.asleep = false;
+}
+
+void ami_sleep(am_t *am, int timeout_ms)
+{
+    if ((timeout_ms = ami_sleep_begin(am, timeout_ms)))
+        ami_sleep_on_descriptor(am, timeout_ms);
+    ami_sleep_end(am);
 }

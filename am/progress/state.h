@@ -42,11 +42,21 @@ struct sleep {
     bool roused, timer_runs;
 };
 
-/* A thread's right to the lock without an atomic instruction: see lock.c. */
+/* A thread's right to the lock without an atomic instruction. Only that thread writes it. */
 struct bias {
     uintptr_t thread;
-    _Atomic unsigned depth; /* only that thread writes it */
+    _Atomic unsigned depth;
+    _Atomic bool sending;
     struct bias *next;
+};
+
+struct lock {
+    _Atomic(struct bias *) bias;    /* never NULL: it may be nobody's */
+    _Atomic(struct bias *) granted; /* the same, but it stays until a revocation is complete */
+    unsigned mutex_depth;           /* 0 if it is held by a bias */
+    bool threaded;                  /* waits and handlers let go of it */
+    bool several;                   /* more than one thread has called */
+    bool wraps_callbacks;
 };
 
 #endif

@@ -1,56 +1,82 @@
-/* Sets up the thread mode, and runs the progress thread. */
+/* Sets up the thread mode, and starts the threads that the settings ask for. */
 #include "am/progress/threads.h"
 
 #include "base/topology.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
 #include <signal.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static void *make_progress(void *argument)
 {
     am_t *am = argument;
     struct wait wait = {.background = true};
     ami_bind_to_spare_cpus(&am->addresses.taken_cpus);
-    ami_lock(am);
+    lock(am);
     while (!am->threads->stopping)
         ami_wait_step(am, &wait);
-    ami_unlock(am);
+    unlock(am);
     return NULL;
 }
 
-static int start_progress_thread(am_t *am)
+static int start_thread(am_t *am, struct own_thread *thread, void *(*run)(void *), const char *what)
 {
     /* The thread inherits the mask, and so never takes one of the program's signals. */
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    int error = pthread_create(&am->threads->progress, NULL, make_progress, am);
+    int error = pthread_create(&thread->id, NULL, run, am);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
-    am->threads->running = error == 0;
+    thread->running = error == 0;
     errno = error;
-    return error ? ami_fail_errno("starting the progress thread") : AM_OK;
+    return error ? ami_fail_errno(what) : AM_OK;
+}
+
+static void join_thread(struct own_thread *thread)
+{
+    if (thread->running)
+        pthread_join(thread->id, NULL);
+    thread->running = false;
 }
 
 int ami_threads_create(am_t *am)
 {
-    allow_fast_paths(am, am->settings.threads == THREADS_SINGLE && !am->observer);
-    am->guarded = am->observer;
-    if (am->settings.threads == THREADS_SINGLE)
-        return AM_OK;
     am->threads = malloc(sizeof *am->threads);
     if (!am->threads)
         return ami_fail_errno("allocating the lock");
-    *am->threads =
-        (struct threads){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *am->threads = (struct threads){.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+                                    .turnstile = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER};
+    sem_init(&am->threads->watchdog_stop, 0, 0);
+    ami_lock_reset(am, false);
+    return AM_OK;
+}
 
-    am->guarded = true;
-    am->threads->may_bias =
-        am->settings.threads == THREADS_SHARED && !am->observer &&
-        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
-    return am->settings.threads == THREADS_PROGRESS ? start_progress_thread(am) : AM_OK;
+int ami_threads_start(am_t *am)
+{
+    struct threads *threads = am->threads;
+    allow_fast_paths(am, true);
+    ami_lock_reset(am, am->settings.threads != THREADS_SINGLE);
+    int status = AM_OK;
+    if (am->settings.watchdog_s)
+        status = start_thread(am, &threads->watchdog, ami_watch_callbacks, "starting the watchdog");
+    if (status == AM_OK && am->settings.threads == THREADS_PROGRESS)
+        status =
+            start_thread(am, &threads->progress, make_progress, "starting the progress thread");
+    return status;
+}
+
+void ami_threads_stop(am_t *am)
+{
+    struct threads *threads = am->threads;
+    if (threads->progress.running) {
+        lock(am);
+        threads->stopping = true;
+        note_progress(am);
+        unlock(am);
+    }
+    join_thread(&threads->progress);
+    am->sleep.lent = false;
+    ami_lock_reset(am, false);
 }
 
 void ami_threads_destroy(am_t *am)
@@ -58,18 +84,13 @@ void ami_threads_destroy(am_t *am)
     struct threads *threads = am->threads;
     if (!threads)
         return;
-    if (threads->running) {
-        ami_lock(am);
-        threads->stopping = true;
-        note_progress(am);
-        ami_unlock(am);
-        pthread_join(threads->progress, NULL);
-    }
+    ami_threads_stop(am);
+    sem_post(&threads->watchdog_stop);
+    join_thread(&threads->watchdog);
+    sem_destroy(&threads->watchdog_stop);
     pthread_cond_destroy(&threads->changed);
-    pthread_mutex_destroy(&threads->lock);
-    am->bias = NULL;
-    am->sleep.lent = false;
+    pthread_mutex_destroy(&threads->turnstile);
+    pthread_mutex_destroy(&threads->mutex);
     FREE_CHAIN(threads->biases, next);
     free(threads);
-    am->threads = NULL;
 }

@@ -1,10 +1,9 @@
 /* A wait polls, then polls and yields, then sleeps. */
-#include "am/progress/progress.h"
+#include "am/progress/threads.h"
 
 #include "am/msg/post.h"
 #include "am/peer/connection.h"
 #include "am/trace/observe.h"
-#include "base/clock.h"
 
 #define STEPS_PER_CLOCK 64
 #define YIELD_AFTER_NS (20 * NS_PER_US)
@@ -13,6 +12,8 @@
 static int sleep_limit_ms(const struct wait *wait)
 {
     uint64_t now = now_ns();
+    if (wait->for_room && wait->without_handlers)
+        return 1; /* nothing announces that another thread has begun a handler */
     if (!wait->deadline_ns)
         return TICK_MS;
     uint64_t left = wait->deadline_ns > now ? wait->deadline_ns - now : 0;
@@ -34,12 +35,26 @@ static bool note_idle_step(am_t *am, struct wait *wait)
     return eager || idle_ns >= YIELD_AFTER_NS;
 }
 
+/* Without the lock: a user-level thread that yields there may come back on another thread. */
+static bool run_hook(am_t *am)
+{
+    am_wait_hook_t *hook = am->progress.wait_hook;
+    void *user = am->progress.wait_hook_user;
+    if (am->lock.mutex_depth)
+        ami_announce(am);
+    unsigned depth = ami_step_out(am);
+    bool busy = hook(am, user);
+    ami_step_in(am, depth);
+    return busy;
+}
+
 static void pause_between_polls(am_t *am, struct wait *wait)
 {
     if (unlikely(am->observer))
         ami_observe_wait(am);
-    bool hook_is_busy = am->progress.wait_hook && !wait->background &&
-                        am->progress.wait_hook(am, am->progress.wait_hook_user);
+    bool hook_is_busy = am->progress.wait_hook && !wait->background && run_hook(am);
+    if (unlikely(!am->lock.threaded && bias_is_revoked(am)))
+        ami_step_in_unbiased(am, ami_step_out(am)); /* which makes it threaded */
     bool yield = false;
     if (activity(am) != wait->activity || hook_is_busy) {
         wait->activity = activity(am);
@@ -52,11 +67,11 @@ static void pause_between_polls(am_t *am, struct wait *wait)
     }
     if (wait->drowsy && am->attention & ATTEND_BATCHES)
         ami_batches_flush(am);
-    else if (wait->drowsy && am->threads)
+    else if (wait->drowsy && am->lock.threaded)
         ami_threads_sleep(am, wait, sleep_limit_ms(wait));
     else if (wait->drowsy)
-        ami_sleep(am, sleep_limit_ms(wait), NULL, NULL);
-    else if (am->threads)
+        ami_sleep(am, sleep_limit_ms(wait));
+    else if (am->lock.threaded)
         ami_threads_give_way(am, wait, yield);
     else if (yield)
         ami_yield(am);
@@ -69,11 +84,13 @@ void ami_wait_step(am_t *am, struct wait *wait)
     if (wait->started)
         pause_between_polls(am, wait);
     wait->started = true;
+    if (unlikely(am->lock.threaded) && !wait->for_room)
+        ami_await_turn(am);
     /* The progress thread waits all the time, so it lets batches age instead. */
     if (unlikely(am->attention & ATTEND_BATCHES) && !wait->background)
         ami_batches_flush(am);
     am->progress.in_open_ended_wait = wait->open_ended;
-    if (unlikely(wait->without_handlers))
+    if (unlikely(wait->without_handlers || handler_runs_elsewhere(am)))
         ami_progress_without_handlers(am);
     else
         ami_progress(am);
@@ -86,16 +103,19 @@ void ami_wait_end(am_t *am, struct wait *wait)
         ami_batches_flush(am);
         ami_pump(am);
     }
-    if (likely(!am->threads))
+    if (likely(!am->lock.threaded))
         am->reported = am->events;
     else if (wait->started)
         ami_threads_end_wait(am, wait);
 }
 
-void ami_wait_for_room(am_t *am, const struct peer *peer,
+void ami_wait_for_room(am_t *am, const struct peer *peer, bool without_handlers,
                        bool (*has_room)(const am_t *am, const void *goal), const void *goal)
 {
-    struct wait wait = {.for_what = "room to send to", .on_whom = peer};
+    struct wait wait = {.without_handlers = without_handlers,
+                        .for_room = true,
+                        .for_what = "room to send to",
+                        .on_whom = peer};
     do
         ami_wait_step(am, &wait);
     while (!has_room(am, goal));
@@ -168,7 +188,7 @@ static bool is_news_to(const am_t *am, const am_counter_t *counter, size_t death
 
 static int wait_for_counter(am_t *am, const char *call, am_counter_t *counter, int timeout_ms)
 {
-    ENTER_AS(am, call, ATTEND_RESERVED | ATTEND_POLLING);
+    ENTER_AS(am, call, FORBID_WAITS);
     if (!counter)
         return ami_fail(AM_ERR_ARG, "%s: counter is NULL", call);
     if (timeout_ms < -1)
@@ -182,7 +202,7 @@ static int wait_for_counter(am_t *am, const char *call, am_counter_t *counter, i
      * Nobody knows whom the caller's own work waits for, so each new death ends such a wait once.
      * What one thread has heard is still news to the others, so then each counter is told.
      */
-    size_t deaths = am->threads ? ami_counter_deaths(counter) : am->liveness.deaths_awaited;
+    size_t deaths = am->lock.threaded ? ami_counter_deaths(counter) : am->liveness.deaths_awaited;
     unsigned interruptions = am->progress.interruptions;
     while (!waiter.dropped && !is_news_to(am, counter, deaths) &&
            may_wait_on(am, &wait, interruptions))

@@ -1,15 +1,15 @@
-/* AM_WATCHDOG: a rank that has waited long says what for. */
-#include "am/progress/progress.h"
+/* AM_WATCHDOG: a rank that has waited long says what for, and so does one in a long handler. */
+#include "am/progress/threads.h"
 
 #include "am/msg/names.h"
 #include "am/msg/operation.h"
 #include "am/peer/connection.h"
-#include "base/clock.h"
 
 #include <limits.h>
 #include <stdio.h>
 
 #define PEERS_LISTED 8
+#define LOOKS_PER_SECOND 4
 #define ABSENCE_NS NS_PER_S /* a caller that was away for longer was not waiting */
 
 static void describe_queue(FILE *out, const char *what, int rank, size_t amount, const char *unit)
@@ -40,6 +40,16 @@ static void describe_peers(const am_t *am, FILE *out)
     fprintf(out, "  backlog in all: %zu bytes\n", am->send.backlog_bytes);
 }
 
+static void describe_callback(const struct callback *callback, FILE *out)
+{
+    const char *name = callback->name;
+    if (name)
+        fprintf(out, "the handler of %s, for a message from rank %d\n",
+                ami_name_label(name, 0).text, callback->source);
+    else
+        fputs("a counter's done\n", out);
+}
+
 /* In one write that a pipe keeps whole, so that ranks' reports do not mix. */
 static void report(am_t *am, const struct wait *wait, size_t seconds)
 {
@@ -56,6 +66,10 @@ static void report(am_t *am, const struct wait *wait, size_t seconds)
     if (am->flow.pause_count)
         fprintf(out, "  told to pause by rank %d, whose queues are full\n",
                 am->flow.pauses[0].rank);
+    if (handler_runs_elsewhere(am)) {
+        fputs("  another thread keeps this one from polling, in ", out);
+        describe_callback(&am->threads->callback, out);
+    }
     am->upcalls->describe(am, out);
     describe_peers(am, out);
     ami_unexpected_describe(am, out);
@@ -77,4 +91,43 @@ void ami_watch(am_t *am, struct wait *wait)
         return;
     report(am, wait, watch->seconds);
     watch->seconds *= 2;
+}
+
+static void report_callback(const am_t *am, size_t seconds)
+{
+    char text[PIPE_BUF] = "";
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    if (!out)
+        return;
+    fprintf(out, "libam: rank %d on %s has spent %zu s in ", am->rank, host_name_of(am, am->rank),
+            seconds);
+    describe_callback(&am->threads->callback, out);
+    fclose(out);
+    fputs(text, stderr);
+}
+
+static bool pause_unless_stopped(struct threads *threads)
+{
+    struct timespec next = timespec_of(now_ns() + NS_PER_S / LOOKS_PER_SECOND);
+    return sem_clockwait(&threads->watchdog_stop, CLOCK_MONOTONIC, &next) != 0;
+}
+
+void *ami_watch_callbacks(void *argument)
+{
+    const am_t *am = argument;
+    uint64_t seen = 0;
+    size_t looks = 0, seconds = 0;
+    while (pause_unless_stopped(am->threads)) {
+        /* Acquire: pairs with advance_serial. */
+        uint64_t serial = atomic_load_explicit(&am->threads->callback.serial, memory_order_acquire);
+        if (serial != seen || serial % 2 == 0) {
+            seen = serial;
+            looks = 0;
+            seconds = am->settings.watchdog_s;
+        } else if (++looks >= seconds * LOOKS_PER_SECOND) {
+            report_callback(am, seconds);
+            seconds *= 2;
+        }
+    }
+    return NULL;
 }

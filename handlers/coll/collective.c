@@ -33,7 +33,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     struct collectives *all = am->collectives;
     const char *name = ami_call_names[signature.call];
     if (unlikely(signature.waits && in_handler(am)))
-        return ami_refusal(am, name);
+        return ami_refusal(am, true, name);
     if (unlikely(team->am != am))
         return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", name);
     int status =

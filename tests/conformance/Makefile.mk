@@ -35,6 +35,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/phases.c \
 	tests/conformance/cases/pressure.c \
 	tests/conformance/cases/progress.c \
+	tests/conformance/cases/workers.c \
 	tests/conformance/cases/waking.c \
 	tests/conformance/cases/random_death.c \
 	tests/conformance/cases/receives.c \

@@ -13,6 +13,11 @@ Test(conformance, registering_costs_no_more_with_many_held_names)
     CONFORMS(.arguments = LIST("many_names"));
 }
 
+Test(conformance, a_second_thread_is_told_of_the_setting)
+{
+    CONFORMS(.arguments = LIST("refused_workers"));
+}
+
 Test(conformance, shm_on_1_rank)
 {
     CONFORMS(.ranks = 1, .arguments = LIST("core"), .env = SHM);

@@ -30,6 +30,8 @@ static const struct group {
     {"names", name_cases, true},
     {"progress", progress_cases, true},
     {"waking", waking_cases, true},
+    {"workers", worker_cases, true},
+    {"refused_workers", refused_worker_cases, false}, /* waits for a second */
     {"bounded", bounded_cases, true},
     {"many_names", many_name_cases, false},
     {"phases", phase_cases, true},

@@ -38,7 +38,8 @@ Test(sanitizers, thread_modes_have_no_data_race)
     const char *program = build_with("thread", "");
     assert_found("race", ON_SHM, "ThreadSanitizer: data race");
     CONFORMS(.ranks = 1, .program = program, .env = ON_SHM, .arguments = LIST("threads"));
-    CONFORMS(.ranks = 2, .program = program, .env = ON_SHM, .arguments = LIST("threads", "waking"));
+    CONFORMS(.ranks = 2, .program = program, .env = ON_SHM,
+             .arguments = LIST("threads", "waking", "workers"));
     CONFORMS(.ranks = 1, .program = program, .env = ON_SHM,
              .arguments = LIST("--scale", "4", "--endpoints", "2", "core"));
     CONFORMS(.ranks = 2, .program = program, .env = ON_UCX,

@@ -1,7 +1,42 @@
 /* Rank 0 stalls in the named way until the file exists, while rank 1 keeps out of the library. */
 #include "tests/conformance/check.h"
 
+#include <pthread.h>
+
 static char payload[4 * MIB];
+
+struct stuck {
+    const char *until_file;
+    bool with_a_sender, over;
+    pthread_t sender;
+};
+
+static void *flood_self(void *am)
+{
+    am_id_t id;
+    OK(am_lookup(am, "count", &id));
+    for (int i = 0; i < 16; i++)
+        OK(am_send(am, 0, id, payload, MIB, 0));
+    return NULL;
+}
+
+static void stay_stuck(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)msg;
+    struct stuck *stuck = user;
+    if (stuck->with_a_sender)
+        EQUAL(pthread_create(&stuck->sender, NULL, flood_self, am), 0);
+    await_mark(stuck->until_file, NULL);
+    stuck->over = true;
+}
+
+static void stall_in_a_handler(am_t *am, struct stuck stuck)
+{
+    OK(am_send(am, 0, serve(am, "stuck", stay_stuck, &stuck), NULL, 0, 0));
+    WAIT_UNTIL(am, stuck.over);
+    if (stuck.with_a_sender)
+        EQUAL(pthread_join(stuck.sender, NULL), 0);
+}
 
 static void stall(am_t *am, const char *way, am_id_t id, const long *arrived, am_remote_t *remote)
 {
@@ -47,7 +82,11 @@ int main(int argc, char **argv)
     EQUAL(am_quiesce(am), am_rank(am) == 0 ? AM_ERR_HANDLER : AM_OK);
     if (am_rank(am) == 0) {
         board_await(board, 0, 1, am);
-        stall(am, argv[1], id, &arrived, segment.of[1]);
+        if (strstr(argv[1], "handler"))
+            stall_in_a_handler(am,
+                               (struct stuck){argv[2], .with_a_sender = strstr(argv[1], "sender")});
+        else
+            stall(am, argv[1], id, &arrived, segment.of[1]);
     } else {
         board_add(board, 0);
         await_mark(argv[2], NULL);

@@ -64,6 +64,19 @@ Test(watchdog, explains_stalls_with_threads)
     every_stall_explains_itself("AM_THREADS=shared");
 }
 
+Test(watchdog, names_a_handler_that_does_not_return)
+{
+    const char *handler = "the handler of 'stuck', for a message from rank 0\n";
+    struct process alone = start_stall("handler", "");
+    struct process with_sender = start_stall("handler-and-sender", "AM_THREADS=shared");
+    cr_assert(await_output(&alone, text("has spent 1 s in %s", handler)));
+    cr_assert(await_output(&with_sender, text("in am_send for room to send to rank 0\n"
+                                              "  another thread keeps this one from polling, in %s",
+                                              handler)));
+    end_stall(&alone, "handler");
+    end_stall(&with_sender, "handler-and-sender");
+}
+
 Test(watchdog, repeats_ever_more_rarely)
 {
     struct process job = start_stall("wait", "");

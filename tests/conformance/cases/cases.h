@@ -10,7 +10,7 @@ extern const struct test_case order_cases[], huge_cases[], buffer_cases[], handl
     patience_cases[], minute_cases[], guest_cases[], staged_cases[];
 
 extern const struct test_case waking_cases[], slow_fatal_cases[], bounded_cases[],
-    many_name_cases[];
+    many_name_cases[], worker_cases[], refused_worker_cases[];
 
 /* The rest of the API. */
 extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[], strided_cases[],

@@ -1,0 +1,72 @@
+/*
+ * Wraps the user's handlers, placers and done functions, where something must happen around them:
+ * with threads the lock is let go, so that other threads can send, and the watchdog is told.
+ */
+#include "am/progress/threads.h"
+
+#include "am/msg/names.h"
+
+static inline void advance_serial(struct callback *callback)
+{
+    /* Release: pairs with the acquire in ami_watch_callbacks. Only the poller stores here. */
+    atomic_store_explicit(&callback->serial,
+                          atomic_load_explicit(&callback->serial, memory_order_relaxed) + 1,
+                          memory_order_release);
+}
+
+/* Returns how deep the lock was held, or 0 if it is kept. */
+static inline unsigned begin(am_t *am, const char *name, int source)
+{
+    struct callback *callback = &am->threads->callback;
+    /* Relaxed: advance_serial publishes them. */
+    atomic_store_explicit(&callback->name, name, memory_order_relaxed);
+    atomic_store_explicit(&callback->source, source, memory_order_relaxed);
+    advance_serial(callback);
+    if (!am->lock.threaded)
+        return 0;
+    callback->thread = this_thread();
+    return am->lock.mutex_depth ? ami_step_out(am) : step_out_of_bias(am);
+}
+
+static inline void end(am_t *am, unsigned depth)
+{
+    if (depth && unlikely(!lock_by_bias(am, depth))) {
+        ami_step_in_unbiased(am, depth);
+        note_progress(am); /* for threads that went to sleep meanwhile */
+    }
+    am->threads->callback.thread = 0;
+    advance_serial(&am->threads->callback);
+}
+
+static void run_handler(am_t *am, const am_msg_t *msg, void *user)
+{
+    const struct name *name = user;
+    unsigned depth = begin(am, name->text, msg->source);
+    name->wrapped.handler(am, msg, name->wrapped.user);
+    end(am, depth);
+}
+
+static void *run_placer(am_t *am, int source, size_t size, void *user)
+{
+    const struct name *name = user;
+    unsigned depth = begin(am, name->text, source);
+    void *place = name->wrapped.placer(am, source, size, name->wrapped.user);
+    end(am, depth);
+    return place;
+}
+
+void ami_wrap_binding(struct name *name, struct binding *binding)
+{
+    name->wrapped = *binding;
+    binding->handler = run_handler;
+    binding->placer = binding->placer ? run_placer : NULL;
+    binding->user = name;
+}
+
+void ami_run_done(am_t *am, am_counter_t *counter)
+{
+    void (*done)(am_t *, am_counter_t *) = counter->done;
+    unsigned depth = begin(am, NULL, am->rank);
+    done(am, counter);
+    end(am, depth);
+}
