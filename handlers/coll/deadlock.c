@@ -31,7 +31,7 @@ static bool held_name_may_come(am_t *am)
 /* Only a packet can make this rank do anything. */
 static bool is_blocked(am_t *am)
 {
-    return am->progress.in_open_ended_wait && !am->threads && !am->progress.wait_hook &&
+    return am->progress.in_open_ended_wait && !am->lock.threaded && !am->progress.wait_hook &&
            !held_name_may_come(am) && !am->operations.count && !ami_deferred_is_due(am) &&
            !(am->attention & (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS));
 }
