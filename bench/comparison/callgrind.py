@@ -12,7 +12,7 @@ from .measures import Side
 from .results import Series
 
 MESSAGES = 20000  # several laps of a ring, so that wrapping and credit are in the count
-OBSERVER = re.compile(r"am/(observe|trace)\.[ch]$")
+OBSERVER = re.compile(r"\bam/trace/")
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|aligned_alloc|memalign|posix_memalign)\b")
 
 
