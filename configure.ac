@@ -29,6 +29,8 @@ LIBAM_BLAS
 LIBAM_FOUND([blas], [am-matmul], [libopenblas-dev])
 LIBAM_SCOTCH
 LIBAM_FOUND([scotch], [am-tune --place], [libscotch-dev])
+LIBAM_VALGRIND
+LIBAM_FOUND([valgrind], [Valgrind sees misuse of messages], [valgrind])
 LIBAM_BENCH
 LIBAM_FOUND([mpi], [am-bench's twins], [libopenmpi-dev, libmpich-dev])
 LIBAM_FOUND([scalapack], [pdgemm in make bench], [libscalapack-openmpi-dev])

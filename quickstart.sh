@@ -42,6 +42,7 @@ basic_packages=(
     pkg-config
     python3
     util-linux
+    valgrind
 )
 
 # Only for "test --all".
@@ -69,7 +70,6 @@ extra_packages=(
     slurmd
     spin
     ucx-utils
-    valgrind
     xz-utils
 )
 

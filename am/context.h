@@ -69,12 +69,13 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     am_msg_t msg;                    /* am/msg */
     struct budget budget;            /* am/msg */
 
-    /* Fixed by the end of am_init. */
+    /* Fixed by the end of am_init. checked means under a memory checker. */
     int rank, size;                /* am/init.c */
     pid_t pid;                     /* am/init.c */
     uint64_t job;                  /* am/init.c */
     const struct upcalls *upcalls; /* am/init.c */
     struct transport_env env;      /* am/init.c */
+    bool checked;                  /* am/init.c */
     bool started;                  /* am/init.c */
 
     /* The latest call from outside a handler, and the failure that waits for am_quiesce. */

@@ -7,6 +7,7 @@
 #include "am/peer/bootstrap.h"
 #include "am/progress/progress.h"
 #include "am/trace/observe.h"
+#include "base/checker.h"
 #include "base/clock.h"
 #include "handlers/coll/collective.h"
 #include "handlers/job/job.h"
@@ -142,6 +143,7 @@ static int create(const struct group *group, int endpoint, am_t **result)
     am->job = group->layout->job;
     am->settings = *group->settings;
     am->upcalls = &upcalls;
+    am->checked = ami_checker_is_present();
     int status = ami_progress_create(am);
     if (status || (status = ami_threads_create(am)) || (status = ami_addresses_create(am, group)))
         return status;

@@ -25,7 +25,7 @@ struct upcalls {
     /* Returns once no handler is running on another thread. */
     void (*await_turn)(am_t *am);
     /* If callbacks are wrapped: replaces a name's binding, and calls a counter's done. */
-    void (*wrap_binding)(struct name *name, struct binding *binding);
+    void (*wrap_binding)(const am_t *am, struct name *name, struct binding *binding);
     void (*run_done)(am_t *am, am_counter_t *counter);
 
     /* A send must wait for room, or hear of a pause. */

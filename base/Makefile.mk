@@ -1,4 +1,5 @@
 libam_la_SOURCES += \
+	base/checker.c base/checker.h \
 	base/clock.h \
 	base/common.h \
 	base/error.c base/error.h \

@@ -1,5 +1,7 @@
 #include "transport/ring.h"
 
+#include "base/checker.h"
+
 #define REPORTS_PER_LAP 8
 
 const _Atomic uint32_t ami_silent_bell;
@@ -42,6 +44,7 @@ size_t ami_ring_packet_max(size_t size)
 static void wrap(struct ring_writer *writer)
 {
     uint64_t tag = next_tag(writer->tag);
+    ami_checker_mark_written(writer->base, sizeof(uint64_t)); /* see extend_limit */
     ring_scrub(writer->base, tag);
     /* Release: pairs with the acquire in ring_peek, and publishes the scrub. */
     atomic_store_explicit(ring_word(writer->cursor), RING_WRAP | writer->tag, memory_order_release);
@@ -67,6 +70,8 @@ static bool extend_limit(struct ring_writer *writer, size_t size)
         free_end -= writer->capacity;
     }
     writer->limit = writer->base + smaller(free_end, writer->capacity) - RING_LINE;
+    /* ring_scrub looks at what earlier messages left, which may be their senders' padding. */
+    ami_checker_mark_written(writer->cursor, (size_t)(writer->limit + RING_LINE - writer->cursor));
     return size <= (size_t)(writer->limit - writer->cursor);
 }
 

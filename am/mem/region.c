@@ -2,6 +2,7 @@
 #include "am/mem/memory.h"
 
 #include "am/call.h"
+#include "base/checker.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -186,6 +187,7 @@ int am_mem_register(am_t *am, void *base, size_t size, am_mem_t **mem)
         return ami_fail_errno(__func__);
     made->base = base ? base : (char *)made; /* so that an empty range has an address too */
     made->size = size;
+    ami_checker_mark_written(base, size); /* from now on, a put may land unseen */
     struct protection protection = {0};
     int status = ami_find_protection(base, size, &protection);
     if (status == AM_OK)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A buffer that is kept for the next message saves its page faults. */
+/* A buffer that is kept for the next message saves its page faults, but hides its misuse. */
 #define SPARE_MAX ((size_t)32 << 20)
 
 /* Messages that are held for a name go first, so until then the name counts as unbound. */
@@ -54,7 +54,8 @@ void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total)
 
 void ami_assembly_end(am_t *am, struct assembly *assembly)
 {
-    if (assembly->capacity > am->receive.spare.capacity && assembly->capacity <= SPARE_MAX) {
+    if (assembly->capacity > am->receive.spare.capacity && assembly->capacity <= SPARE_MAX &&
+        !am->checked) {
         free(am->receive.spare.buffer);
         am->receive.spare = *assembly;
     } else if (assembly->capacity) {

@@ -144,7 +144,7 @@ struct name *ami_names_find(am_t *am, am_id_t id, struct binding *binding)
     const struct binding *current = name ? READ(name->binding) : NULL;
     *binding = current ? *current : (struct binding){0};
     if (current && am->lock.wraps_callbacks)
-        am->upcalls->wrap_binding(name, binding);
+        am->upcalls->wrap_binding(am, name, binding);
     if (current && am->observer)
         ami_observe_binding(am, &name->tally, id, name->text, binding);
     /* Inside the read section, so that unregistering evicts after this. Held messages go first. */

@@ -3,6 +3,7 @@
 #include "am/mem/memory.h"
 #include "am/msg/flow.h"
 #include "am/msg/pending.h"
+#include "base/checker.h"
 
 #include <stdlib.h>
 
@@ -52,9 +53,19 @@ int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
     return outcome;
 }
 
+/* The peer or a device used the buffer, so a checker has not seen it, nor whether it was freed. */
+static void show_buffer_to_checker(const struct transfer *transfer)
+{
+    ami_checker_expect_live(transfer->local, transfer->size);
+    if (transfer->kind != TRANSFER_PUT)
+        ami_checker_mark_written(transfer->local, transfer->size);
+}
+
 void ami_operation_finish(am_t *am, struct operation *operation, int status)
 {
     note_progress(am);
+    if (unlikely(am->checked) && status == AM_OK)
+        show_buffer_to_checker(&operation->transfer);
     am->operations.count--;
     am->operations.needing_calls -= operation->needs_calls;
     ami_gauge_remove(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation);

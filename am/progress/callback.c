@@ -1,10 +1,14 @@
 /*
  * Wraps the user's handlers, placers and done functions, where something must happen around them:
- * with threads the lock is let go, so that other threads can send, and the watchdog is told.
+ * with threads the lock is let go, so that other threads can send, the watchdog is told, and a
+ * memory checker is shown where a message ends.
  */
 #include "am/progress/threads.h"
 
 #include "am/msg/names.h"
+#include "base/checker.h"
+
+#include <string.h>
 
 static inline void advance_serial(struct callback *callback)
 {
@@ -46,6 +50,25 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
     end(am, depth);
 }
 
+/* The checker knows the bounds and the life of a block from malloc, but not of a packet. */
+static void run_handler_on_a_copy(am_t *am, const am_msg_t *msg, void *user)
+{
+    const struct name *name = user;
+    const struct assembly *assembly = &peer_at(am, msg->source)->assembly;
+    bool in_own_block =
+        assembly->buffer == msg->data && (assembly->capacity || name->wrapped.placer);
+    size_t size = msg->count > 1 ? msg->count * pad8(msg->size) : msg->size;
+    void *block =
+        in_own_block ? NULL : malloc(size); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+    am_msg_t copy = *msg;
+    if (block)
+        copy.data = memcpy(block, msg->data, size);
+    ami_checker_mark_written(copy.data, size);
+    ami_checker_mark_written(msg->placed, msg->placed_size);
+    run_handler(am, &copy, user);
+    free(block);
+}
+
 static void *run_placer(am_t *am, int source, size_t size, void *user)
 {
     const struct name *name = user;
@@ -55,10 +78,10 @@ static void *run_placer(am_t *am, int source, size_t size, void *user)
     return place;
 }
 
-void ami_wrap_binding(struct name *name, struct binding *binding)
+void ami_wrap_binding(const am_t *am, struct name *name, struct binding *binding)
 {
     name->wrapped = *binding;
-    binding->handler = run_handler;
+    binding->handler = am->checked ? run_handler_on_a_copy : run_handler;
     binding->placer = binding->placer ? run_placer : NULL;
     binding->user = name;
 }

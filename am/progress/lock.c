@@ -37,7 +37,7 @@ static void set_bias(am_t *am, struct bias *bias)
 static void set_threaded(am_t *am, bool threaded)
 {
     am->lock.threaded = threaded;
-    am->lock.wraps_callbacks = threaded || am->settings.watchdog_s;
+    am->lock.wraps_callbacks = threaded || am->settings.watchdog_s || am->checked;
     am->threads->may_bias = threaded && am->settings.threads != THREADS_PROGRESS &&
                             membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }

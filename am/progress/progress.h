@@ -110,7 +110,7 @@ static inline bool bias_is_revoked(const am_t *am)
 }
 
 /* callback.c */
-void ami_wrap_binding(struct name *name, struct binding *binding);
+void ami_wrap_binding(const am_t *am, struct name *name, struct binding *binding);
 void ami_run_done(am_t *am, am_counter_t *counter);
 
 /* turns.c. These are for an am_t with threads; the caller holds the lock. */

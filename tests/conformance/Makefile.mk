@@ -1,4 +1,5 @@
 tests_suite_SOURCES += \
+	tests/conformance/checker_test.c \
 	tests/conformance/collective_test.c \
 	tests/conformance/conformance_test.c \
 	tests/conformance/guest_test.c \
@@ -6,6 +7,8 @@ tests_suite_SOURCES += \
 	tests/conformance/memory_test.c \
 	tests/conformance/sanitizer_test.c \
 	tests/conformance/watchdog_test.c
+
+EXTRA_DIST += tests/conformance/mistakes.c
 
 # What check.h declares, for any rank program.
 CONFORMANCE_CHECKS = tests/conformance/check.h tests/conformance/check.c tests/conformance/data.c \
