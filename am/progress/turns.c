@@ -84,12 +84,12 @@ void ami_threads_give_way(am_t *am, struct wait *wait, bool yield)
         return;
     set_spinning(threads, wait, true);
     bool stand_aside = wait->background && threads->spinners;
-    bool has_company = threads->spinners > 1 || handler_runs_elsewhere(am);
+    yield |= wait->background || handler_runs_elsewhere(am);
     ami_announce(am);
     unsigned depth = ami_step_out(am);
     if (stand_aside)
         sleep_ns(STAND_ASIDE_NS);
-    else if (yield || wait->background || has_company ||
+    else if (yield ||
              atomic_load_explicit(&threads->callers, memory_order_relaxed)) /* see lock_fairly */
         sched_yield();
     ami_step_in_unbiased(am, depth);
