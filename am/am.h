@@ -390,6 +390,15 @@ int am_stats(am_t *am, am_stats_t *stats);
 int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats);
 int am_handler_stats(am_t *am, int index, am_handler_stats_t *stats);
 
+/* ---- What this rank's trace shows. Without AM_TRACE, these calls do nothing. ---- */
+
+/* A rank records from am_init on. These two leave out what comes between them. */
+int am_trace_stop(am_t *am);
+int am_trace_start(am_t *am);
+/* The two ends of a region of the program. Regions may nest and overlap. */
+int am_trace_begin(am_t *am, const char *name);
+int am_trace_end(am_t *am, const char *name);
+
 #ifdef __cplusplus
 }
 #endif

@@ -12,6 +12,7 @@
 #define TIB ((size_t)1 << 40)
 
 static const char *const thread_modes[] = {"single", "shared", "progress", NULL};
+static const char *const kept_events[] = {"first", "latest", NULL};
 
 enum source { FROM_DEFAULT, FROM_TUNING, FROM_ENVIRONMENT, FROM_PROGRAM };
 static const char *const source_names[] = {"default", "tuning file", "environment", "program"};
@@ -63,7 +64,9 @@ static const struct setting table[] = {
     {"AM_TRACE", FIELD(trace), PATH, .default_value = "",
      .help = "a directory in which each rank records its events, for am-trace"},
     {"AM_TRACE_LIMIT", FIELD(trace_limit), BYTES, .default_value = "64M", 256 * KIB, TIB / 128,
-     .help = "a rank stops recording when its trace is this large"},
+     .help = "the most that a rank's trace may take"},
+    {"AM_TRACE_KEEP", FIELD(trace_keep), CHOICE, .default_value = "first", .words = kept_events,
+     "first or latest: the events that a trace keeps once it is that large"},
     {"AM_TUNING", FIELD(tuning), PATH, .default_value = "",
      .help = "a file from am-tune, whose values replace the defaults"},
 };

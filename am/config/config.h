@@ -12,6 +12,8 @@
 
 enum { THREADS_SINGLE, THREADS_SHARED, THREADS_PROGRESS };
 
+enum { TRACE_KEEP_FIRST, TRACE_KEEP_LATEST };
+
 struct settings {
     size_t transports;
     size_t threads;
@@ -25,7 +27,7 @@ struct settings {
     size_t connect_limit;
     size_t eager_size, whole_size, split_size, bruck_size, leaders; /* of collectives */
     struct transport_settings transport;
-    size_t counters, stats, trace_limit;
+    size_t counters, stats, trace_limit, trace_keep;
     char tuning[PATH_MAX], trace[PATH_MAX];
 };
 

@@ -51,7 +51,7 @@ static bool run_hook(am_t *am)
 static void pause_between_polls(am_t *am, struct wait *wait)
 {
     if (unlikely(am->observer))
-        ami_observe_wait(am);
+        ami_observe_wait(am, wait->on_whom);
     bool hook_is_busy = am->progress.wait_hook && !wait->background && run_hook(am);
     if (unlikely(!am->lock.threaded && bias_is_revoked(am)))
         ami_step_in_unbiased(am, ami_step_out(am)); /* which makes it threaded */

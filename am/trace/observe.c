@@ -1,103 +1,221 @@
-/* A rank is always at one activity. Each turn to another is added up, and written to the trace. */
+/*
+ * A rank is always at one activity. Each turn to another is timed, and written to the trace.
+ * Calls and handlers need not nest: other threads come and go while a handler runs, and an inlined
+ * poll or the progress thread runs one outside any call.
+ */
 #include "am/trace/observe.h"
 
 #define SPIN_GAP_TICKS 256 /* idle polls that are closer than this are one spin */
+#define SHORT_BYTES 1024   /* whatever moves more is always timed */
+#define SHORT_RUN 32       /* and so is a handler for more messages */
 
-/* Returns the ticks since the last time. Another core's clock may be a little behind. */
-static inline uint64_t read_clock(struct observer *observer)
+/* Most polls of a tight loop are inlined, so only their number shows how much of the time is its.
+ */
+static uint64_t spinning_part(const struct observer *observer, uint64_t ticks)
 {
-    int64_t passed = (int64_t)(ticks_now() - observer->trace.first_tick - observer->since);
-    passed = passed > 0 ? passed : 0;
-    observer->since += (uint64_t)passed;
-    return (uint64_t)passed;
+    uint64_t polls = observer->am->polls - observer->polls_seen + 1;
+    if (polls <= observer->moved || ticks >= polls * SPIN_GAP_TICKS || observer->was_batching ||
+        observer->am->attention & ATTEND_BATCHES)
+        return 0;
+    return ticks - ticks * observer->moved / polls;
 }
 
-static inline void pass_time(struct observer *observer)
+/* Charges the time since the last reading to what has been timed since then. */
+static inline void read_clock(struct observer *observer)
 {
-    observer->ticks[observer->activity] += read_clock(observer);
+    struct stopwatch *watch = &observer->watch;
+    uint64_t ticks = stopwatch_read(watch);
+    if (observer->handler_is_timed) {
+        watch->ticks[AM_IN_HANDLERS] += ticks;
+    } else if (observer->call_is_timed) {
+        watch->ticks[observer->activity] += ticks;
+        observer->call_ticks += ticks;
+        observer->call_readings++;
+    } else {
+        uint64_t spinning = spinning_part(observer, ticks);
+        watch->ticks[AM_IN_POLLS] += spinning;
+        watch->ticks[AM_IN_PROGRAM] += ticks - spinning;
+        observer->moved = 0;
+    }
+    observer->polls_seen = observer->am->polls;
+    observer->was_batching = observer->am->attention & ATTEND_BATCHES;
+}
+
+/* Calls that have done nothing yet are not in the trace. Only their total is. */
+static inline am_activity_t traced_activity(const struct observer *observer)
+{
+    return observer->handling         ? AM_IN_HANDLERS
+           : observer->call_is_traced ? observer->activity
+                                      : AM_IN_PROGRAM;
+}
+
+/* At the last reading. The trace must be ready. */
+__attribute__((always_inline)) static inline void store(struct observer *observer,
+                                                        enum record_type type, uint64_t first,
+                                                        uint64_t second, const char *text)
+{
+    struct trace_file *file = &observer->trace;
+    uint64_t now = observer->watch.since, polling = observer->watch.ticks[AM_IN_POLLS];
+    am_activity_t activity = traced_activity(observer);
+    if (observer->last_traced == AM_IN_PROGRAM && polling != observer->polling_traced)
+        trace_store(file, RECORD_IDLE, 0, polling - observer->polling_traced, 0, 0, NULL);
+    trace_store(file, type, activity, now - file->last_event, first, second, text);
+    file->last_event = now;
+    observer->last_traced = activity;
+    observer->polling_traced = polling;
 }
 
 __attribute__((always_inline)) static inline void record(struct observer *observer,
                                                          enum record_type type, uint64_t first,
                                                          uint64_t second, const char *text)
 {
-    struct trace_file *file = &observer->trace;
-    if (trace_is_ready(file, observer->since))
-        trace_store(file, type, observer->activity, observer->since - file->last_event, first,
-                    second, text);
-    file->last_event = observer->since;
+    if (trace_is_ready(&observer->trace, observer->watch.since))
+        store(observer, type, first, second, text);
 }
 
-__attribute__((always_inline)) static inline void turn(struct observer *observer,
-                                                       am_activity_t activity)
+static void record_turn(struct observer *observer)
 {
-    observer->activity = activity;
     record(observer, RECORD_TURN, 0, 0, NULL);
 }
 
-static inline void end_idleness(struct observer *observer)
+/* A sender may not know the name's text, so the receiver, which has a tally, tells it. */
+static void introduce(struct trace_file *file, struct stream *stream, struct tally *tally)
 {
-    if (observer->idle_ticks && trace_is_ready(&observer->trace, 0))
-        trace_store(&observer->trace, RECORD_IDLE, 0, observer->idle_ticks, 0, 0, NULL);
-    observer->idle_ticks = 0;
-    observer->idle = false;
+    stream->epoch = file->epoch;
+    trace_store(file, stream->end, 0, stream->count, stream->id, record_operand(stream->rank, 0, 0),
+                NULL);
+    if (!tally || tally->epoch == file->epoch)
+        return;
+    tally->epoch = file->epoch;
+    trace_store(file, RECORD_NAME, 0, 0, tally->id, record_operand(0, 0, strlen(tally->name)),
+                tally->name);
 }
 
-/* Before a record. What a call does first gives its activity, unless a poll led to that. */
+struct messages {
+    am_id_t id;
+    int rank;
+    uint64_t count, size;
+    unsigned flags;
+    struct tally *tally; /* if they were received */
+};
+
+/* They are counted while the trace is stopped too. */
 __attribute__((always_inline)) static inline void
-catch_up(const am_t *am, struct observer *observer, am_activity_t activity)
+record_messages(struct observer *observer, enum record_type type, struct messages messages)
 {
-    if (observer->idle) {
-        end_idleness(observer);
-        if (!in_handler(am)) {
-            observer->activity = activity;
-            return;
-        }
-        turn(observer, observer->activity);
+    struct trace_file *file = &observer->trace;
+    if (!file->cursor)
+        return;
+    struct stream *stream = stream_of(&observer->streams, messages.id, messages.rank,
+                                      messages.tally ? RECORD_RECEIVED : RECORD_SENT);
+    if (unlikely(!stream)) {
+        ami_trace_give_up(file, TRACE_WRITE_FAILED, "out of memory");
+        return;
     }
-    pass_time(observer);
+    if (trace_is_ready(file, observer->watch.since)) {
+        if (unlikely(stream->epoch != file->epoch))
+            introduce(file, stream, messages.tally);
+        uint64_t size =
+            messages.size | (messages.count > 1 ? messages.count << RECORD_RUN_SHIFT : 0);
+        store(observer, type, messages.id, record_operand(messages.rank, messages.flags, size),
+              NULL);
+    }
+    stream->count += messages.count;
+}
+
+/* Before a call's record. Its first goes at its start, if that was timed, and saves a reading. */
+static inline void time_call(struct observer *observer)
+{
+    if (!observer->call_is_timed || observer->call_is_traced || observer->handling)
+        read_clock(observer);
+    observer->call_is_timed = observer->call_is_traced = observer->calls;
+}
+
+/* What a call does first gives its activity, unless a poll led to that. */
+static inline void classify_call(struct observer *observer, am_activity_t activity)
+{
+    if (observer->activity == AM_IN_POLLS && !observer->call_is_traced && !in_handler(observer->am))
+        observer->activity = activity;
 }
 
 void ami_observe_call(struct observer *observer)
 {
-    if (observer->calls++ || observer->activity == AM_IN_HANDLERS)
+    if (observer->calls++)
         return;
-    uint64_t gap = read_clock(observer);
-    bool spinning = observer->idle && gap < SPIN_GAP_TICKS;
-    observer->ticks[spinning ? AM_IN_POLLS : AM_IN_PROGRAM] += gap;
-    observer->idle_ticks += spinning ? gap : 0;
     observer->activity = AM_IN_POLLS;
-    observer->idle = true;
+    if (observer->handling || stopwatch_skips(&observer->watch))
+        return;
+    read_clock(observer);
+    observer->call_is_timed = observer->call_is_sample = true;
+    observer->call_ticks = observer->call_readings = 0;
+}
+
+__attribute__((noinline)) static void end_timed_call(struct observer *observer)
+{
+    bool turns = observer->call_is_traced && !observer->handling;
+    if (!observer->handler_is_timed)
+        read_clock(observer);
+    if (observer->call_is_sample && observer->activity < ESTIMATED_ACTIVITIES)
+        stopwatch_learn(&observer->watch, &observer->typical[observer->activity],
+                        observer->call_ticks, observer->call_readings, 1);
+    observer->call_is_timed = observer->call_is_traced = observer->call_is_sample = false;
+    observer->handled_at = 0;
+    if (turns)
+        record_turn(observer);
 }
 
 void ami_observe_return(struct observer *observer)
 {
-    if (--observer->calls || observer->activity == AM_IN_HANDLERS)
+    if (--observer->calls)
         return;
-    uint64_t passed = read_clock(observer);
-    observer->ticks[observer->activity] += passed;
+    if (observer->call_is_timed)
+        end_timed_call(observer);
+    else if (!observer->handling)
+        stopwatch_estimate(&observer->watch, observer->activity,
+                           observer->typical[observer->activity], 1);
     observer->activity = AM_IN_PROGRAM;
-    if (observer->idle)
-        observer->idle_ticks += passed;
-    else
-        turn(observer, AM_IN_PROGRAM);
+}
+
+static inline void time_if_long(struct observer *observer, const struct peer *peer, uint64_t bytes)
+{
+    bool is_long = bytes > SHORT_BYTES || !link_can(&peer->link, LINK_SHARED_MEMORY);
+    if (observer->trace.recording || (is_long && !observer->call_is_timed && !observer->handling))
+        time_call(observer);
+    observer->call_is_sample &= !is_long;
+}
+
+static inline void count_sent(struct observer *observer, const struct peer *peer, uint64_t count,
+                              size_t size)
+{
+    size_t bits = size ? 64 - (size_t)__builtin_clzl(size) : 0;
+    observer->sizes[smaller(bits, AM_SIZE_CLASSES - 1)] += count;
+    add_amount(&observer->peers[peer->link.rank].sent, count, count * size);
+    observer->moved += count;
+}
+
+void ami_observer_catch_up(am_t *am)
+{
+    struct observer *observer = am->observer;
+    if (observer->call_is_timed && !observer->call_is_traced && !observer->handling)
+        return; /* the clock was read as this call began */
+    read_clock(observer);
 }
 
 void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, am_id_t id,
                       size_t size, unsigned flags)
 {
     struct observer *observer = am->observer;
-    am_peer_stats_t *stats = &observer->peers[peer->link.rank];
-    if (!in_handler(am))
-        observer->sending_to = stats;
-    catch_up(am, observer, AM_IN_SENDS);
-    record(observer, type, id, record_operand(peer->link.rank, flags, size), NULL);
+    int rank = peer->link.rank;
+    classify_call(observer, AM_IN_SENDS);
+    time_if_long(observer, peer, size);
     if (type == RECORD_MESSAGE) {
-        add_amount(&stats->sent, 1, size);
-        size_t bits = size ? 64 - (size_t)__builtin_clzl(size) : 0;
-        observer->sizes[smaller(bits, AM_SIZE_CLASSES - 1)]++;
+        count_sent(observer, peer, 1, size);
+        record_messages(observer, type, (struct messages){id, rank, 1, size, flags, NULL});
     } else {
+        am_peer_stats_t *stats = &observer->peers[rank];
         add_amount(type == RECORD_PART ? &stats->collective : &stats->one_sided, 1, size);
+        observer->moved++;
+        record(observer, type, 0, record_operand(rank, 0, size), NULL);
     }
 }
 
@@ -106,45 +224,112 @@ void ami_observe_refusal(am_t *am, const struct peer *peer)
     am->observer->peers[peer->link.rank].refusals++;
 }
 
-void ami_observe_wait(am_t *am)
+void ami_observe_wait(am_t *am, const struct peer *for_room_to)
 {
     struct observer *observer = am->observer;
     bool stalls = observer->activity == AM_IN_SENDS;
     if (!stalls && observer->activity != AM_IN_POLLS)
         return;
-    if (stalls)
-        observer->sending_to->stalls++;
-    catch_up(am, observer, AM_IN_WAITS);
-    turn(observer, stalls ? AM_IN_STALLS : AM_IN_WAITS);
+    if (for_room_to)
+        observer->peers[for_room_to->link.rank].stalls++;
+    time_call(observer);
+    observer->activity = stalls ? AM_IN_STALLS : AM_IN_WAITS;
+    record_turn(observer);
+}
+
+void ami_observe_mark(am_t *am, enum record_type type, const char *name)
+{
+    size_t length = name ? strlen(name) : 0;
+    ami_observer_catch_up(am);
+    record(am->observer, type, name ? ami_hash(name, length) : 0, record_operand(0, 0, length),
+           name);
+}
+
+void ami_observe_resumption(am_t *am)
+{
+    struct observer *observer = am->observer;
+    ami_observer_catch_up(am);
+    observer->trace.recording = true;
+    observer->trace.epoch++;
+    observer->polling_traced = observer->watch.ticks[AM_IN_POLLS];
+    record_turn(observer);
+}
+
+static inline uint64_t polls_and_moves(const am_t *am)
+{
+    return (uint64_t)am->polls + am->progress.moves;
+}
+
+static void start_timing_handler(am_t *am, struct observer *observer, int source)
+{
+    if (observer->trace.recording && observer->calls && !observer->call_is_traced) {
+        bool from_start = observer->call_is_timed;
+        time_call(observer);
+        record_turn(observer);
+        if (from_start)
+            read_clock(observer);
+    } else if (observer->handled_at != polls_and_moves(am) || !observer->trace.recording ||
+               !link_can(&peer_at(am, source)->link, LINK_SHARED_MEMORY)) {
+        read_clock(observer); /* but of two in a row from a ring, one starts as the other ends */
+    }
+    observer->handler_is_timed = true;
+    observer->handler_began = observer->watch.since;
+}
+
+static inline void count_received(struct observer *observer, struct tally *tally,
+                                  const am_msg_t *msg, uint64_t count, uint64_t calls)
+{
+    add_amount(&tally->received, count, count * msg->size);
+    add_amount(&observer->peers[msg->source].received, count, count * msg->size);
+    tally->calls += calls;
+    observer->moved += count;
+}
+
+/* For one call, of which up to that many messages are timed together. */
+__attribute__((always_inline)) static inline void start_handler(am_t *am, struct tally *tally,
+                                                                const am_msg_t *msg, uint64_t most)
+{
+    struct observer *observer = am->observer;
+    if (!tally->is_short || most > SHORT_RUN || most * msg->size > SHORT_BYTES ||
+        observer->trace.recording || !stopwatch_skips(&observer->watch))
+        start_timing_handler(am, observer, msg->source);
+    observer->handling = true;
+    count_received(observer, tally, msg, msg->count, 1);
+    record_messages(observer, msg->count == 1 ? RECORD_HANDLER : RECORD_RUN,
+                    (struct messages){tally->id, msg->source, msg->count, msg->size, 0, tally});
+}
+
+__attribute__((always_inline)) static inline void end_handler(am_t *am, struct tally *tally,
+                                                              uint64_t count)
+{
+    struct observer *observer = am->observer;
+    if (observer->handler_is_timed) {
+        read_clock(observer);
+        uint64_t ticks = observer->watch.since - observer->handler_began;
+        tally->parts += ticks * TICK_PARTS;
+        if (count <= SHORT_RUN) {
+            tally->is_short = ticks < TICKS_PER_READING;
+            stopwatch_learn(&observer->watch, &tally->typical, ticks, 1, count);
+        }
+        observer->handler_is_timed = false;
+        observer->handled_at = observer->call_is_traced ? polls_and_moves(am) : 0;
+    } else {
+        tally->parts += stopwatch_estimate(&observer->watch, AM_IN_HANDLERS, tally->typical, count);
+        if (unlikely(observer->trace.recording)) /* the handler has started the trace */
+            read_clock(observer);
+    }
+    observer->handling = false;
 }
 
 static void run_handler(am_t *am, const am_msg_t *msg, void *user)
 {
-    struct observer *observer = am->observer;
     struct tally *tally = user;
     /* A ring's next messages: counting takes too long for the processor to look ahead itself. */
     __builtin_prefetch((const char *)msg->data + 4 * RING_LINE);
-    /* Of two messages in a row from a ring, the second starts as the first ends. */
-    if (observer->idle || observer->handled_at != am->polls + am->progress.moves ||
-        !link_can(&peer_at(am, msg->source)->link, LINK_SHARED_MEMORY))
-        catch_up(am, observer, AM_IN_POLLS);
-    am_activity_t outer = observer->activity;
-    uint64_t began = observer->since;
-    observer->activity = AM_IN_HANDLERS;
-    if (likely(msg->count == 1))
-        record(observer, RECORD_HANDLER, tally->id, record_operand(msg->source, 0, msg->size),
-               NULL);
-    else
-        record(observer, RECORD_RUN, tally->id,
-               record_operand(msg->source, 0, msg->count << RECORD_RUN_SHIFT | msg->size), NULL);
-    add_amount(&tally->received, msg->count, msg->count * msg->size);
-    add_amount(&observer->peers[msg->source].received, msg->count, msg->count * msg->size);
-    tally->calls++;
+    start_handler(am, tally, msg, msg->count);
     tally->binding.handler(am, msg, tally->binding.user);
-    pass_time(observer);
-    tally->ticks += observer->since - began;
-    turn(observer, outer);
-    observer->handled_at = am->polls + am->progress.moves;
+    end_handler(am, tally, msg->count);
+    record_turn(am->observer);
 }
 
 static void *run_placer(am_t *am, int source, size_t size, void *user)
@@ -165,9 +350,6 @@ void ami_observe_binding(am_t *am, struct tally **tally, am_id_t id, const char 
         if (!all || !(*tally = calloc(1, sizeof **tally)))
             return; /* the handler still runs, uncounted */
         all[observer->tally_count++] = *tally;
-        if (trace_is_ready(&observer->trace, 0))
-            trace_store(&observer->trace, RECORD_NAME, 0, 0, id, record_operand(0, 0, strlen(name)),
-                        name);
     }
     (*tally)->id = id;
     (*tally)->name = name;
@@ -185,8 +367,9 @@ static uint64_t key_of(const struct observed_collective *collective)
 void ami_observe_collective_start(am_t *am, struct observed_collective *collective)
 {
     struct observer *observer = am->observer;
-    catch_up(am, observer, AM_IN_COLLECTIVES);
-    collective->began = observer->since;
+    classify_call(observer, AM_IN_COLLECTIVES);
+    time_call(observer);
+    collective->began = observer->watch.since;
     observer->collectives++;
     record(
         observer, RECORD_COLLECTIVE, key_of(collective),
@@ -197,14 +380,16 @@ void ami_observe_collective_start(am_t *am, struct observed_collective *collecti
 void ami_observe_collective_finish(am_t *am, const struct observed_collective *collective)
 {
     struct observer *observer = am->observer;
-    catch_up(am, observer, AM_IN_COLLECTIVES);
+    classify_call(observer, AM_IN_COLLECTIVES);
+    time_call(observer);
     record(observer, RECORD_FINISHED, key_of(collective), 0, NULL);
     /* Reservoir sampling, with a hash for chance, so that all ranks keep the same ones. */
     uint64_t number = collective->number;
     uint64_t slot =
         number < STAY_SAMPLES ? number : ami_hash(&number, sizeof number) % (number + 1);
     if (collective->of_world && slot < STAY_SAMPLES)
-        observer->stays[slot] = collective->synchronises ? observer->since - collective->began : 0;
+        observer->stays[slot] =
+            collective->synchronises ? observer->watch.since - collective->began : 0;
 }
 
 int ami_observer_create(am_t *am)
@@ -214,8 +399,10 @@ int ami_observer_create(am_t *am)
     struct observer *observer = am->observer = calloc(1, sizeof *observer);
     if (!observer || !(observer->peers = calloc((size_t)am->size, sizeof *observer->peers)))
         return ami_fail_errno("allocating the counters");
-    observer->trace.first_tick = ticks_now();
+    observer->am = am;
     observer->first_ns = now_ns();
+    ami_stopwatch_start(&observer->watch);
+    observer->trace.first_tick = observer->watch.first_tick;
     return *am->settings.trace ? ami_trace_open(am, &observer->trace) : AM_OK;
 }
 
@@ -223,9 +410,12 @@ void ami_observer_start(am_t *am)
 {
     if (!am->observer)
         return;
-
-    read_clock(am->observer);
-    turn(am->observer, AM_IN_PROGRAM);
+    struct stopwatch *watch = &am->observer->watch;
+    stopwatch_read(watch);
+    memset(watch->ticks, 0, sizeof watch->ticks);
+    watch->credit = CREDIT_MAX;
+    watch->untimed = 0;
+    record_turn(am->observer);
 }
 
 void ami_observer_stop(am_t *am)
@@ -244,6 +434,7 @@ void ami_observer_destroy(am_t *am)
         free(observer->tallies[i]);
     free(observer->tallies);
     free(observer->peers);
+    ami_streams_destroy(&observer->streams);
     free(observer);
     am->observer = NULL;
 }

@@ -6,6 +6,8 @@
 #define AM_TRACE_OBSERVE_H
 
 #include "am/peer/peers.h"
+#include "am/trace/stopwatch.h"
+#include "am/trace/streams.h"
 #include "am/trace/trace.h"
 
 #define STAY_SAMPLES 512
@@ -15,21 +17,38 @@ struct tally {
     am_id_t id;
     const char *name;
     am_amount_t received;
-    uint64_t calls, ticks;
+    uint64_t calls, parts; /* of ticks */
+    typical_t typical;     /* for a message */
+    bool is_short;         /* it was when last timed, so it may go untimed */
+    uint64_t epoch;        /* the trace's, when it was last told the name */
 };
 
 struct observer {
-    unsigned calls; /* in progress: nested ones and other threads' too */
-    am_activity_t activity;
-    bool idle; /* the latest call has done nothing yet, so the trace does not know of it */
-    uint64_t since, idle_ticks, first_ns;
-    uint64_t handled_at; /* polls and moves, when the last handler returned */
-    struct trace_file trace;
-    uint64_t ticks[AM_ACTIVITIES], sizes[AM_SIZE_CLASSES];
-    am_peer_stats_t *peers, *sending_to;
+    const am_t *am;
+    unsigned calls;         /* in progress: nested ones and other threads' too */
+    am_activity_t activity; /* of those calls */
+    bool handling, handler_is_timed;
+    bool call_is_timed;  /* the clock is read when it returns */
+    bool call_is_traced; /* it has an event, which fixes its activity */
+    bool call_is_sample; /* it was timed from its start, and stands for the untimed ones */
+    bool was_batching;   /* at the last reading */
+    unsigned polls_seen; /* likewise */
+    uint64_t moved;      /* messages and operations since the program's time was last charged */
+    typical_t typical[ESTIMATED_ACTIVITIES];
+    struct stopwatch watch;
+    uint64_t call_ticks, call_readings, handler_began, first_ns;
+    uint64_t handled_at; /* polls and moves, when this call's last handler returned */
+
+    am_peer_stats_t *peers;
+    uint64_t sizes[AM_SIZE_CLASSES];
     struct tally **tallies;
     size_t tally_count;
     uint64_t collectives, stays[STAY_SAMPLES];
+
+    struct trace_file trace;
+    am_activity_t last_traced;
+    uint64_t polling_traced; /* the ticks in polls, at the last event */
+    struct streams streams;
 };
 
 /* Makes an observer if the settings ask for one. */
@@ -62,7 +81,14 @@ void ami_observed_stays(const am_t *am, double seconds[STAY_SAMPLES]);
 void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, am_id_t id,
                       size_t size, unsigned flags);
 void ami_observe_refusal(am_t *am, const struct peer *peer);
-void ami_observe_wait(am_t *am);
+/* The peer is NULL unless the wait is for room. */
+void ami_observe_wait(am_t *am, const struct peer *for_room_to);
+
+/* Brings the counters up to now. */
+void ami_observer_catch_up(am_t *am);
+/* An event that the program asks for. The name may be NULL. */
+void ami_observe_mark(am_t *am, enum record_type type, const char *name);
+void ami_observe_resumption(am_t *am);
 
 static inline void add_amount(am_amount_t *amount, uint64_t count, uint64_t bytes)
 {

@@ -16,25 +16,27 @@ void ami_observed_stays(const am_t *am, double seconds[STAY_SAMPLES])
         seconds[i] = (double)am->observer->stays[i] * scale;
 }
 
-static int check_query(const am_t *am, const char *call, int index, const void *stats)
+static int begin_query(am_t *am, const char *call, int index, const void *stats)
 {
     if (!stats || index < 0)
         return ami_fail(AM_ERR_ARG, "%s: stats is NULL, or the rank or index is negative", call);
-    return am->observer ? AM_OK
-                        : ami_fail(AM_ERR_STATE, "%s: nothing is counted; set AM_COUNTERS=1", call);
+    if (!am->observer)
+        return ami_fail(AM_ERR_STATE, "%s: nothing is counted; set AM_COUNTERS=1", call);
+    ami_observer_catch_up(am);
+    return AM_OK;
 }
 
 int am_stats(am_t *am, am_stats_t *stats)
 {
     ENTER(am);
-    int status = check_query(am, __func__, 0, stats);
+    int status = begin_query(am, __func__, 0, stats);
     if (status < 0)
         return status;
     const struct observer *observer = am->observer;
     double scale = seconds_per_tick(observer);
     *stats = (am_stats_t){.collectives = observer->collectives};
     for (size_t i = 0; i < AM_ACTIVITIES; i++)
-        stats->seconds[i] = (double)observer->ticks[i] * scale;
+        stats->seconds[i] = (double)observer->watch.ticks[i] * scale;
     for (size_t i = 0; i < AM_SIZE_CLASSES; i++)
         stats->sizes[i] = observer->sizes[i];
     am_peer_stats_t *all = &stats->all_peers;
@@ -52,7 +54,7 @@ int am_stats(am_t *am, am_stats_t *stats)
 int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats)
 {
     ENTER(am);
-    int status = check_query(am, __func__, rank, stats);
+    int status = begin_query(am, __func__, rank, stats);
     if (status < 0 || rank >= am->size)
         return status;
     *stats = am->observer->peers[rank];
@@ -62,11 +64,12 @@ int am_peer_stats(am_t *am, int rank, am_peer_stats_t *stats)
 int am_handler_stats(am_t *am, int index, am_handler_stats_t *stats)
 {
     ENTER(am);
-    int status = check_query(am, __func__, index, stats);
+    int status = begin_query(am, __func__, index, stats);
     if (status < 0 || (size_t)index >= am->observer->tally_count)
         return status;
     const struct tally *tally = am->observer->tallies[index];
     *stats = (am_handler_stats_t){tally->name, tally->id, tally->received, tally->calls,
-                                  .seconds = (double)tally->ticks * seconds_per_tick(am->observer)};
+                                  .seconds = (double)tally->parts / TICK_PARTS *
+                                             seconds_per_tick(am->observer)};
     return 1;
 }

@@ -1,6 +1,7 @@
 #include "am/trace/trace.h"
 
 #include "am/peer/peers.h"
+#include "am/trace/launcher_ranks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +15,9 @@
 #define CLOCK_TRIES 8
 #define CLOCK_TICKS_MAX 1000                 /* a slower reading was interrupted */
 #define CLOCK_PERIOD_MAX (UINT64_C(1) << 30) /* in ticks */
-#define SPARE_WORDS (RECORD_WORDS_MAX + 21)  /* for one more record, two clocks and the seal */
+/* For one record with text, and six without: an event, its introduction, clocks and the seal. */
+#define SPARE_WORDS (RECORD_WORDS_MAX + 6 * 7)
+#define RING_BLOCKS_MIN 2
 
 /* Readings grow rarer, but the reader never extrapolates further than they already span. */
 static void write_clock(struct trace_file *file)
@@ -40,26 +43,42 @@ static void seal(struct trace_file *file, enum trace_ending ending)
     munmap(file->block, TRACE_BLOCK_SIZE);
 }
 
-/* Writing the block first makes a full disk an error here, and not SIGBUS later. */
-static uint32_t *map_block(const struct trace_file *file, size_t offset)
+static size_t offset_of(const struct trace_file *file, uint64_t block_number)
+{
+    return block_number % file->blocks_max * TRACE_BLOCK_SIZE;
+}
+
+/*
+ * Writing the block first makes a full disk an error here, and not SIGBUS later. In a ring it also
+ * erases the oldest records, from their start on, and spares the header.
+ */
+static uint32_t *map_block(const struct trace_file *file, uint64_t number)
 {
     static char zeros[TRACE_BLOCK_SIZE];
-    for (ssize_t done = 0, written; (size_t)done < sizeof zeros; done += written)
-        if ((written = pwrite(file->fd, zeros, sizeof zeros - (size_t)done, (off_t)offset + done)) <
-            0)
+    size_t offset = offset_of(file, number),
+           done = number && !offset ? sizeof(struct trace_header) : 0;
+    for (ssize_t written; done < sizeof zeros; done += (size_t)written)
+        if ((written = pwrite(file->fd, zeros, sizeof zeros - done, (off_t)(offset + done))) < 0)
             return NULL;
     void *block =
         mmap(NULL, TRACE_BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, (off_t)offset);
     return block == MAP_FAILED ? NULL : block;
 }
 
-static void use_block(struct trace_file *file, uint32_t *block)
+static void use_block(struct trace_file *file, uint32_t *block, uint64_t number)
 {
 #ifdef MADV_POPULATE_WRITE
     madvise(block, TRACE_BLOCK_SIZE, MADV_POPULATE_WRITE); /* cheaper than a fault a page */
 #endif
-    file->block = file->cursor = block;
+    file->block = block;
+    file->block_number = number;
+    file->cursor =
+        block + (offset_of(file, number) ? 0 : sizeof(struct trace_header) / sizeof *block);
     file->limit = block + TRACE_BLOCK_WORDS - SPARE_WORDS;
+    file->epoch += file->is_ring;
+    memset(file->operands, 0, sizeof file->operands);
+    trace_store(file, RECORD_BLOCK, 0, file->last_event, number, 0, NULL);
+    write_clock(file);
 }
 
 static void tell_of_stop(const struct trace_file *file, const char *cause)
@@ -72,27 +91,38 @@ void ami_trace_close(struct trace_file *file, enum trace_ending ending)
     if (!file->cursor)
         return;
     seal(file, ending);
-    size_t size = file->offset + (size_t)(file->cursor - file->block) * sizeof *file->block;
-    if (ftruncate(file->fd, (off_t)size) < 0 || close(file->fd) < 0)
+    size_t size = offset_of(file, file->block_number) +
+                  (size_t)(file->cursor - file->block) * sizeof *file->block;
+    bool wrapped = file->block_number >= file->blocks_max;
+    if ((!wrapped && ftruncate(file->fd, (off_t)size) < 0) || close(file->fd) < 0)
         tell_of_stop(file, strerror(errno));
     file->cursor = NULL;
+    file->recording = false;
+}
+
+void ami_trace_give_up(struct trace_file *file, enum trace_ending ending, const char *cause)
+{
+    tell_of_stop(file, cause);
+    ami_trace_close(file, ending);
 }
 
 /* The next block exists before this one says so, which tells a cut file from a crash. */
 static void turn_block(struct trace_file *file)
 {
-    size_t offset = file->offset + TRACE_BLOCK_SIZE;
-    bool allowed = offset + TRACE_BLOCK_SIZE <= file->size_limit;
-    uint32_t *block = allowed ? map_block(file, offset) : NULL;
+    uint64_t number = file->block_number + 1;
+    if (number == file->blocks_max && !file->is_ring) {
+        ami_trace_give_up(file, TRACE_AT_LIMIT,
+                          "its file has reached AM_TRACE_LIMIT or ulimit -f; AM_TRACE_KEEP=latest "
+                          "keeps the end instead");
+        return;
+    }
+    uint32_t *block = map_block(file, number);
     if (!block) {
-        tell_of_stop(file, allowed ? strerror(errno)
-                                   : "its file has reached AM_TRACE_LIMIT or ulimit -f");
-        ami_trace_close(file, allowed ? TRACE_WRITE_FAILED : TRACE_AT_LIMIT);
+        ami_trace_give_up(file, TRACE_WRITE_FAILED, strerror(errno));
         return;
     }
     seal(file, TRACE_GOES_ON);
-    file->offset = offset;
-    use_block(file, block);
+    use_block(file, block, number);
 }
 
 bool ami_trace_prepare(struct trace_file *file, uint64_t now)
@@ -121,15 +151,19 @@ int ami_trace_open(const am_t *am, struct trace_file *file)
     char path[sizeof am->settings.trace + 64];
     struct rlimit ulimit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &ulimit); /* to pass it would raise SIGXFSZ */
-    file->size_limit = smaller(am->settings.trace_limit, ulimit.rlim_cur);
+    file->blocks_max = smaller(am->settings.trace_limit, ulimit.rlim_cur) / TRACE_BLOCK_SIZE;
+    file->is_ring = am->settings.trace_keep == TRACE_KEEP_LATEST;
     file->rank = am->rank;
+    if (file->is_ring && file->blocks_max < RING_BLOCKS_MIN)
+        return ami_fail(AM_ERR_CONFIG,
+                        "AM_TRACE_KEEP=latest needs %zuK of both AM_TRACE_LIMIT and ulimit -f",
+                        RING_BLOCKS_MIN * TRACE_BLOCK_SIZE >> 10);
     file->fd = create(am, path, sizeof path);
     if (file->fd < 0 && errno != ENOSPC && errno != EDQUOT)
         return ami_fail(AM_ERR_CONFIG, "AM_TRACE: cannot create %s: %m", path);
     if (file->fd >= 0)
         errno = EFBIG;
-    uint32_t *block =
-        file->fd >= 0 && file->size_limit >= TRACE_BLOCK_SIZE ? map_block(file, 0) : NULL;
+    uint32_t *block = file->fd >= 0 && file->blocks_max ? map_block(file, 0) : NULL;
     if (!block) {
         tell_of_stop(file, strerror(errno));
         if (file->fd >= 0 && close(file->fd) == 0)
@@ -144,10 +178,13 @@ int ami_trace_open(const am_t *am, struct trace_file *file)
                                   (uint64_t)am->size,
                                   (uint64_t)host,
                                   clock_ns(CLOCK_REALTIME),
-                                  .monotonic_ns = now_ns()};
+                                  .monotonic_ns = now_ns(),
+                                  .launcher_rank = ami_launcher_rank(),
+                                  .ring_blocks = file->is_ring ? file->blocks_max : 0};
     snprintf(header.host_name, sizeof header.host_name, "%s", am->addresses.host_names[host]);
-    use_block(file, block);
-    file->cursor = mempcpy(block, &header, sizeof header);
-    write_clock(file);
+    memcpy(block, &header, sizeof header);
+    file->epoch = 1;
+    file->recording = true;
+    use_block(file, block, 0);
     return AM_OK;
 }

@@ -9,18 +9,23 @@
 #include <string.h>
 
 struct trace_file {
-    uint32_t *cursor, *limit; /* the cursor is NULL once nothing is being recorded */
+    uint32_t *cursor, *limit; /* the cursor is NULL unless the file is open */
+    bool recording;           /* it is open, and the program has not stopped it */
     uint64_t first_tick;
     uint64_t last_event, next_clock; /* in ticks since the first */
+    uint64_t epoch; /* grows wherever a reader may lack what came before; never 0 */
     uint64_t operands[RECORD_TYPES][2];
     uint32_t *block;
-    size_t offset, size_limit;
+    uint64_t block_number, blocks_max;
+    bool is_ring;
     int fd, rank;
 };
 
 /* A full disk is not a failure: it only leaves the cursor NULL. */
 int ami_trace_open(const am_t *am, struct trace_file *file);
 void ami_trace_close(struct trace_file *file, enum trace_ending ending);
+/* Says why, and closes the file. */
+void ami_trace_give_up(struct trace_file *file, enum trace_ending ending, const char *cause);
 /* Begins a new block or notes the clock, if either is due. Returns whether recording goes on. */
 bool ami_trace_prepare(struct trace_file *file, uint64_t now);
 
@@ -65,11 +70,11 @@ trace_store(struct trace_file *file, enum record_type type, am_activity_t activi
     __atomic_store_n(record, head, __ATOMIC_RELEASE);
 }
 
-/* Whether one record may be stored. */
+/* Whether an event may be stored, with the records that introduce it. */
 static inline bool trace_is_ready(struct trace_file *file, uint64_t now)
 {
-    return file->cursor && (likely(file->cursor < file->limit && now < file->next_clock) ||
-                            ami_trace_prepare(file, now));
+    return file->recording && (likely(file->cursor < file->limit && now < file->next_clock) ||
+                               ami_trace_prepare(file, now));
 }
 
 #endif

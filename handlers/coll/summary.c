@@ -1,5 +1,7 @@
-/* AM_STATS: one reduction of a fixed size, whatever the job's, and a page about it on rank 0. */
+/* AM_STATS: one reduction of a fixed size, the launcher's ranks, and a page on rank 0. */
 #include "handlers/coll/collective.h"
+
+#include "am/trace/launcher_ranks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,6 +29,7 @@ struct summary {
     struct spread rows[ROWS];
     struct spread stays[STAY_SAMPLES];
     uint64_t sizes[AM_SIZE_CLASSES];
+    bool lacks_memory; /* for the launcher's ranks */
     struct handler {
         am_id_t id;
         am_amount_t received;
@@ -75,6 +78,7 @@ static void merge(void *out, const void *a, const void *b, size_t count, void *u
         return;
     if (out != a && out != b)
         *into = *(const struct summary *)a;
+    into->lacks_memory |= other->lacks_memory;
     for (size_t i = 0; i < ROWS; i++)
         merge_spread(&into->rows[i], &other->rows[i]);
     for (size_t i = 0; i < STAY_SAMPLES; i++)
@@ -122,40 +126,40 @@ static void describe_rank(am_t *am, struct summary *summary)
     }
 }
 
-static void print_rows(const struct spread *rows, int size)
+static void print_rows(FILE *out, const struct spread *rows, int size)
 {
     double share = 100 * rows[BUSY].sum / rows[ELAPSED].sum, mean = rows[BUSY].sum / size;
-    fprintf(stderr,
-            "libam: job summary\nranks: %d\nelapsed: %.3f s\ncomputation: %.1f%%\n"
+    fprintf(out,
+            "elapsed: %.3f s\ncomputation: %.1f%%\n"
             "communication: %.1f%%\nimbalance: %.1f%% (rank %d computes most)\n\n"
             "%-17s %14s %14s %7s %14s %7s\n",
-            size, rows[ELAPSED].most, share, 100 - share, 100 * (rows[BUSY].most / mean - 1),
+            rows[ELAPSED].most, share, 100 - share, 100 * (rows[BUSY].most / mean - 1),
             rows[BUSY].most_rank, "for each rank", "mean", "least", "rank", "most", "rank");
     for (int i = 0; i < ROWS; i++) {
         int digits = i < MESSAGES ? 6 : 0;
-        fprintf(stderr, "%-17s %14.*f %14.*f %7d %14.*f %7d\n", row_names[i], digits,
+        fprintf(out, "%-17s %14.*f %14.*f %7d %14.*f %7d\n", row_names[i], digits,
                 rows[i].sum / size, digits, rows[i].least, rows[i].least_rank, digits, rows[i].most,
                 rows[i].most_rank);
     }
 }
 
-static void print_messages(const struct summary *summary)
+static void print_messages(FILE *out, const struct summary *summary)
 {
     const struct handler *handler = summary->handlers;
-    fprintf(stderr, "\n%12s %14s %16s  busiest handlers\n", "seconds", "messages", "bytes");
+    fprintf(out, "\n%12s %14s %16s  busiest handlers\n", "seconds", "messages", "bytes");
     for (; handler < summary->handlers + LINES_SHOWN && handler->id; handler++)
-        fprintf(stderr, "%12.6f %14" PRIu64 " %16" PRIu64 "  %s\n", handler->seconds,
+        fprintf(out, "%12.6f %14" PRIu64 " %16" PRIu64 "  %s\n", handler->seconds,
                 handler->received.count, handler->received.bytes, handler->name);
-    fprintf(stderr, "\n%12s %14s  message sizes\n", "share", "messages");
+    fprintf(out, "\n%12s %14s  message sizes\n", "share", "messages");
     for (int i = 0; i < AM_SIZE_CLASSES; i++)
         if (summary->sizes[i])
-            fprintf(stderr, "%11.1f%% %14" PRIu64 "  %lu to %lu bytes\n",
+            fprintf(out, "%11.1f%% %14" PRIu64 "  %lu to %lu bytes\n",
                     100 * (double)summary->sizes[i] / summary->rows[MESSAGES].sum,
                     summary->sizes[i], (1UL << i) / 2, (1UL << i) - 1);
 }
 
 /* All leave together, so the rank that stays least came last. That needs no common clock. */
-static void print_late_ranks(const struct spread *stays, int size)
+static void print_late_ranks(FILE *out, const struct spread *stays, int size)
 {
     struct lateness {
         int count;
@@ -172,7 +176,7 @@ static void print_late_ranks(const struct spread *stays, int size)
         for (int rank = 1; rank < size; rank++)
             worst = ranks[rank].seconds > ranks[worst].seconds ? rank : worst;
         if (ranks[worst].seconds > 0)
-            fprintf(stderr,
+            fprintf(out,
                     "%slast to arrive: rank %d, at %d of %d sampled collectives, %.6f s late\n",
                     shown ? "" : "\n", worst, ranks[worst].count, sampled, ranks[worst].seconds);
         ranks[worst].seconds = 0;
@@ -180,20 +184,46 @@ static void print_late_ranks(const struct spread *stays, int size)
     free(ranks);
 }
 
+static void print_page(FILE *out, const am_t *am, const struct summary *summary,
+                       int *launcher_ranks)
+{
+    fprintf(out, "libam: job summary\njob: %016" PRIx64 "\nranks: %d", am->job, am->size);
+    if (!summary->lacks_memory && knows_a_launcher_rank(launcher_ranks, am->size)) {
+        fputs("\nlauncher's ranks: ", out);
+        print_launcher_ranks(out, launcher_ranks, am->size);
+    }
+    fputc('\n', out);
+    print_rows(out, summary->rows, am->size);
+    print_messages(out, summary);
+    print_late_ranks(out, summary->stays, am->size);
+}
+
+/* In one write, lest it mix with the page of another job that ends at the same time. */
+static void print_whole(const am_t *am, const struct summary *summary, int *launcher_ranks)
+{
+    char *page = NULL;
+    size_t size;
+    FILE *out = open_memstream(&page, &size);
+    print_page(out ? out : stderr, am, summary, launcher_ranks);
+    if (out && fclose(out) == 0 && page)
+        fwrite(page, 1, size, stderr);
+    free(page);
+}
+
 void ami_print_summary(am_t *am, bool quiesced)
 {
-    struct summary summary = {0};
+    int own = ami_launcher_rank();
+    int *launcher_ranks = am->rank == 0 ? calloc((size_t)am->size, sizeof own) : NULL;
+    struct summary summary = {.lacks_memory = am->rank == 0 && !launcher_ranks};
     am_op_t op;
     describe_rank(am, &summary);
     bool whole = quiesced && am_op_define(am, merge, sizeof summary, NULL, &op) == AM_OK &&
-                 am_allreduce(am, NULL, &summary, &summary, 1, AM_DOUBLE, op, NULL) == AM_OK;
-    if (am->rank != 0)
-        return;
-    if (!whole) {
-        fprintf(stderr, "libam: no job summary: %s\n", am_last_error());
-        return;
-    }
-    print_rows(summary.rows, am->size);
-    print_messages(&summary);
-    print_late_ranks(summary.stays, am->size);
+                 am_allreduce(am, NULL, &summary, &summary, 1, AM_DOUBLE, op, NULL) == AM_OK &&
+                 (summary.lacks_memory ||
+                  am_gather(am, NULL, &own, launcher_ranks, sizeof own, 0, NULL) == AM_OK);
+    if (am->rank == 0 && whole)
+        print_whole(am, &summary, launcher_ranks);
+    else if (am->rank == 0)
+        fprintf(stderr, "libam: no job summary for %016" PRIx64 ": %s\n", am->job, am_last_error());
+    free(launcher_ranks);
 }

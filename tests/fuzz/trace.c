@@ -10,7 +10,7 @@
 enum { RANKS = 2, RECORDS_MAX = 64, TEXT_MAX = 24 };
 
 struct file {
-    uint32_t words[TRACE_BLOCK_WORDS];
+    uint32_t words[2 * TRACE_BLOCK_WORDS];
     size_t count;
 };
 
@@ -38,9 +38,10 @@ static void add_record(struct file *file, uint32_t type, uint32_t activity, uint
 static void add_any_record(struct file *file, struct input *input)
 {
     uint32_t choice = (uint32_t)take(input, 1), type = 1 + choice % (RECORD_TYPES - 1);
-    bool is_handler = type == RECORD_HANDLER || type == RECORD_RUN;
-    bool has_text = type == RECORD_NAME || type == RECORD_COLLECTIVE;
-    uint32_t activity = is_handler ? AM_IN_HANDLERS : choice / 16 % (AM_IN_COLLECTIVES + 1);
+    bool is_handler = record_starts_handler(type);
+    bool has_text = record_has_text(type);
+    uint32_t activity =
+        is_handler ? AM_IN_HANDLERS : (uint32_t)take(input, 1) % (AM_IN_COLLECTIVES + 1);
     uint64_t time = any_number(input), first = any_number(input);
     uint64_t size = any_number(input), where = take(input, 1);
     size = has_text ? size % TEXT_MAX : size;
@@ -50,36 +51,64 @@ static void add_any_record(struct file *file, struct input *input)
         file->words[file->count++] = (uint32_t)take(input, sizeof(uint32_t));
 }
 
+static void add_seal(struct file *file, size_t block, uint64_t ending)
+{
+    add_record(file, RECORD_SEAL, AM_IN_PROGRAM, 0,
+               trace_checksum(file->words + block, file->count - block),
+               ending << RECORD_FLAGS_SHIFT);
+}
+
+static void start_block(struct file *file, struct input *input, uint64_t number)
+{
+    add_record(file, RECORD_BLOCK, AM_IN_PROGRAM, any_number(input), number, 0);
+    add_record(file, RECORD_CLOCK, AM_IN_PROGRAM, 0, any_number(input), 0);
+    for (uint64_t count = take(input, 1) % RECORDS_MAX; count && input->left; count--)
+        add_any_record(file, input);
+}
+
+static void fill_block(struct file *file)
+{
+    size_t left = TRACE_BLOCK_WORDS - file->count % TRACE_BLOCK_WORDS;
+    memset(file->words + file->count, 0, left * sizeof *file->words);
+    file->count += left;
+}
+
+/* Now and then it is a ring of two blocks, with the later one in front. */
 static struct trace_bytes make_file(struct input *input, uint64_t rank)
 {
     static struct file file;
     struct trace_header header = {TRACE_MAGIC, TRACE_VERSION, 1, rank, RANKS, .host_name = "host"};
-    header.host = take(input, 1) % RANKS;
+    uint64_t choice = take(input, 1);
+    bool is_ring = choice >= 0xf0;
+    header.host = choice % RANKS;
     header.real_ns = any_number(input);
     header.monotonic_ns = any_number(input);
+    header.launcher_rank = (int64_t)(any_number(input) - 1);
+    header.ring_blocks = is_ring ? 2 : 0;
     file.count = 0;
     append(&file, &header, sizeof header);
-    add_record(&file, RECORD_CLOCK, AM_IN_PROGRAM, 0, any_number(input), 0);
-    for (uint64_t count = take(input, 1) % RECORDS_MAX; count && input->left; count--)
-        add_any_record(&file, input);
+    start_block(&file, input, is_ring ? 2 + choice / 4 % 2 : 0);
 
     uint64_t ending = take(input, 1);
-    size_t size = file.count * sizeof *file.words;
     bool crashed = ending % 16 == 1, cut = ending % 16 == 2, damaged = ending >= 0xc0;
     if (damaged) {
-        size_t at = take(input, 2) % size;
+        size_t at = take(input, 2) % (file.count * sizeof *file.words);
         /* A header may claim a million ranks, which is allowed and only slow. */
         size_t in_size = at - offsetof(struct trace_header, size);
         if (in_size != 1 && in_size != 2)
             ((uint8_t *)file.words)[at] = (uint8_t)take(input, 1);
     }
-    if (crashed)
-        memset(file.words + file.count, 0, TRACE_BLOCK_SIZE - size);
-    else
-        add_record(&file, RECORD_SEAL, AM_IN_PROGRAM, 0, trace_checksum(file.words, file.count),
-                   (TRACE_FINALIZED + ending / 16) % 4 << RECORD_FLAGS_SHIFT);
-    size = crashed ? TRACE_BLOCK_SIZE : file.count * sizeof *file.words;
-    size = cut ? take(input, 2) % size : size;
+    if (!crashed)
+        add_seal(&file, 0, (TRACE_FINALIZED + ending / 16) % 4);
+    if (crashed || is_ring)
+        fill_block(&file);
+    if (is_ring) {
+        start_block(&file, input, 1);
+        add_seal(&file, TRACE_BLOCK_WORDS, TRACE_GOES_ON);
+        fill_block(&file);
+    }
+    size_t size = file.count * sizeof *file.words;
+    size = cut ? take(input, 3) % size : size;
     return (struct trace_bytes){"rank.amtrace", exact_copy(file.words, size), size};
 }
 
@@ -92,6 +121,11 @@ static void require_order(const struct trace *trace, const struct trace_rank *ra
         if (event->kind == TRACE_MESSAGE && event->match != TRACE_NONE)
             REQUIRE(trace->ranks[event->peer].events[event->match].start >= event->start);
     }
+    for (size_t i = 0; i < rank->region_count; i++) {
+        const struct trace_region *region = &rank->regions[i];
+        REQUIRE(region->start >= 0 && region->start <= region->end &&
+                region->end <= trace->duration);
+    }
 }
 
 static void make_reports(const struct trace *trace)
@@ -99,6 +133,7 @@ static void make_reports(const struct trace *trace)
     static FILE *nowhere;
     REQUIRE(nowhere || (nowhere = fopen("/dev/null", "w")));
     struct findings findings = findings_of(trace);
+    REQUIRE(findings.unmatched <= findings.messages);
     write_timeline(nowhere, trace, 0, INT64_MAX);
     write_page(nowhere, trace, &findings);
     findings_free(&findings);

@@ -30,8 +30,8 @@ static void add(struct forge *forge, enum record_type type, am_activity_t activi
 {
     uint32_t head = type | activity << RECORD_ACTIVITY_SHIFT | RECORD_HAS_TIME | RECORD_HAS_FIRST |
                     RECORD_HAS_SECOND;
-    const uint64_t fields[] = {type >= RECORD_TURN ? ns - forge->now : ns, first, second};
-    forge->now = type >= RECORD_TURN ? ns : forge->now;
+    const uint64_t fields[] = {record_is_event(type) ? ns - forge->now : ns, first, second};
+    forge->now = record_is_event(type) ? ns : forge->now;
     append(forge, &head, sizeof head);
     append(forge, fields, sizeof fields);
 }
@@ -70,7 +70,8 @@ static void forge_rank(const char *directory, struct forgery forgery, int rank)
                                   (uint64_t)rank,
                                   (uint64_t)forgery.ranks,
                                   (uint64_t)host,
-                                  .real_ns = day_ns + (uint64_t)(error * (double)day_ns)};
+                                  .real_ns = day_ns + (uint64_t)(error * (double)day_ns),
+                                  .launcher_rank = rank};
     snprintf(header.host_name, sizeof header.host_name, "node%d", host);
     append(&forge, &header, sizeof header);
     add(&forge, RECORD_CLOCK, 0, 0, 0, 0);

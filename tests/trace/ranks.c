@@ -283,12 +283,116 @@ static void relay(am_t *am)
     printf("mark %d %.6f %.6f\n", am_rank(am), before, true_seconds());
 }
 
+static bool recording = true;
+
+static void switch_trace(am_t *am)
+{
+    recording = !recording;
+    OK(recording ? am_trace_start(am) : am_trace_stop(am));
+}
+
+static void count_and_switch(am_t *am, const am_msg_t *msg, void *user)
+{
+    if (draw(&options.seed, 200) == 0)
+        switch_trace(am);
+    count(am, msg, user);
+}
+
+/* Sizes vary, so a send that is paired with the wrong handler shows. The argument is the seed. */
+static void flicker(am_t *am)
+{
+    static char data[200];
+    am_id_t ids[3] = {serve(am, "plain", count, &handled),
+                      serve(am, "switch", count_and_switch, &handled)};
+    OK(am_register_with(am, "runs", count, NULL, &handled, AM_RUNS, &ids[2]));
+    uint64_t *seed = &options.seed;
+    long recorded = 0;
+    *seed = mix((uint64_t)(number_argument() * MAX_RANKS + am_rank(am)));
+    for (int step = 0; step < 400; step++) {
+        int rank = (int)draw(seed, (uint64_t)am_size(am));
+        unsigned flags = AM_TRY | (draw(seed, 2) ? AM_BATCH : 0); /* no handler runs meanwhile */
+        size_t size = draw(seed, draw(seed, 2) ? 40 : sizeof data);
+        am_id_t id = ids[draw(seed, LENGTH(ids))];
+        for (uint64_t left = 1 + draw(seed, flags & AM_BATCH ? 20 : 2); left; left--) {
+            recorded += am_send(am, rank, id, data, size, flags) == AM_OK && recording;
+            if (draw(seed, 100) == 0)
+                switch_trace(am);
+        }
+        OK((draw(seed, 2) ? am_trace_begin : am_trace_end)(am, draw(seed, 2) ? "a" : "b"));
+        if (draw(seed, 4) == 0)
+            OK(step % 50 ? am_poll(am) : am_wait(am, 0));
+        if (step % 50 == 0)
+            OK(am_barrier(am));
+    }
+    OK(am_quiesce(am));
+    OK(am_allreduce(am, NULL, &recorded, &recorded, 1, AM_INT64, AM_SUM, NULL));
+    if (am_rank(am) == 0)
+        printf("recorded: %ld\n", recorded);
+}
+
+/* Works without AM_TRACE too. */
+static void regions(am_t *am)
+{
+    char longest[1026] = "";
+    memset(longest, 'n', sizeof longest - 1);
+    FAILS(am_trace_begin(am, longest), AM_ERR_ARG);
+    ERROR_SAYS("am_trace_begin: a region's name has from 1 to 1024 bytes");
+    FAILS(am_trace_begin(am, ""), AM_ERR_ARG);
+    FAILS(am_trace_end(am, NULL), AM_ERR_ARG);
+    FAILS(am_trace_begin(NULL, "a"), AM_ERR_ARG);
+    FAILS(am_trace_stop(NULL), AM_ERR_ARG);
+    FAILS(am_trace_start(NULL), AM_ERR_ARG);
+    OK(am_trace_begin(am, longest + 1));
+    OK(am_trace_end(am, longest + 1));
+    OK(am_trace_begin(am, "whole"));
+    for (int i = 0; i < 3; i++) {
+        OK(am_trace_begin(am, "<step>"));
+        OK(am_trace_begin(am, "<step>"));
+        usleep(NAP_MS * 1000 / 3);
+        OK(am_trace_end(am, "<step>"));
+        OK(am_trace_end(am, "<step>"));
+    }
+    OK(am_trace_start(am));
+    OK(am_trace_stop(am));
+    OK(am_trace_stop(am));
+    double stopped = true_seconds();
+    OK(am_trace_begin(am, "unseen"));
+    usleep(10 * NAP_MS * 1000);
+    OK(am_trace_end(am, "unseen"));
+    printf("gap: %f\n", true_seconds() - stopped);
+    OK(am_trace_start(am));
+    OK(am_barrier(am));
+    OK(am_trace_end(am, "whole"));
+}
+
+/* It fills many blocks. With a second argument, it dies at the end. */
+static void long_run(am_t *am)
+{
+    static char data[251];
+    am_id_t id = serve(am, "plain", count, &handled);
+    OK(am_trace_begin(am, "opening"));
+    OK(am_trace_end(am, "opening"));
+    OK(am_trace_begin(am, "middle"));
+    for (long i = 0; i < number_argument(); i++) {
+        OK(am_send(am, next_rank(am), id, data, (size_t)i % sizeof data, 0));
+        if (i % 1000 == 0)
+            OK(am_quiesce(am));
+    }
+    OK(am_quiesce(am));
+    OK(am_trace_end(am, "middle"));
+    OK(am_trace_begin(am, "closing"));
+    OK(am_trace_end(am, "closing"));
+    if (options.arguments[1])
+        OK(am_send(am, am_rank(am), serve(am, "fatal", die, NULL), NULL, 0, 0));
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
     static const struct test_case cases[] = {
         CASE(every_kind), CASE(uncounted), CASE(activities), CASE(stall), CASE(straggle),
-        CASE(odd_names),  CASE(flood),     CASE(crash),      CASE(relay), END_OF_CASES,
+        CASE(odd_names),  CASE(flood),     CASE(crash),      CASE(relay), CASE(flicker),
+        CASE(regions),    CASE(long_run),  END_OF_CASES,
     };
     const char *error = getenv("REAL_TIME_ERROR");
     real_time_error = error ? strtol(error, NULL, 10) : 0;

@@ -21,31 +21,6 @@ static void record_two_blocks(void)
                   0);
 }
 
-static off_t size_of(const char *path)
-{
-    struct stat status;
-    cr_assert(stat(path, &status) == 0);
-    return status.st_size;
-}
-
-static void flip(const char *path, off_t offset, unsigned char bits)
-{
-    unsigned char byte = 0;
-    int fd = open(path, O_RDWR);
-    cr_assert(pread(fd, &byte, 1, offset) >= 0);
-    byte ^= bits;
-    cr_assert(pwrite(fd, &byte, 1, offset) == 1 && close(fd) == 0);
-}
-
-static void is_refused(const char *path, const char *cause)
-{
-    struct outcome outcome = AM_TRACE(TRACE_DIR, "--output", write_temp("earlier.json", "kept"));
-    assert_status(outcome, 2);
-    assert_contains(outcome.err, path);
-    assert_contains(outcome.err, cause);
-    cr_assert_str_eq(read_file(in_temp("earlier.json")), "kept");
-}
-
 /* Never record these files again: they stand for what users have kept. */
 Test(reading, a_trace_of_version_1_opens)
 {
@@ -182,6 +157,8 @@ Test(reading, bad_usage_is_explained)
     fails(AM_TRACE(VERSION_1, "--job", "12"), 2, "no job has the id '12'");
     fails(AM_TRACE(VERSION_1, "--output", out, "--from", "1,5"), 2, "'1,5' is not a number");
     fails(AM_TRACE(VERSION_1, "--output", out, "--from", "2", "--to", "1"), 2, "later than");
+    fails(AM_TRACE(VERSION_1, "--list", "--report", out), 2, "--list reads no job");
+    fails(AM_TRACE(in_source("docs"), "--list"), 2, "run a job with AM_TRACE");
     fails(AM_TRACE(VERSION_1, "--to", "1"), 2, "need --output");
     fails(AM_TRACE(VERSION_1, "--output", out, "--report", out), 2, "both name");
     fails(AM_TRACE(VERSION_1, "--output", in_temp("both"), "--report", in_temp("./both")), 2,

@@ -1,8 +1,11 @@
 #include "tests/trace/traced.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { DEPTH_MAX = 8 };
 
@@ -120,4 +123,29 @@ size_t handler_calls(const struct timeline *timeline, const char *name, int rank
         calls += is(event, "cat", "handler") && is(event, "name", name) &&
                  number_in(event, "pid") == rank;
     return calls;
+}
+
+off_t size_of(const char *path)
+{
+    struct stat status;
+    cr_assert(stat(path, &status) == 0);
+    return status.st_size;
+}
+
+void flip(const char *path, off_t offset, unsigned char bits)
+{
+    unsigned char byte = 0;
+    int fd = open(path, O_RDWR);
+    cr_assert(pread(fd, &byte, 1, offset) >= 0);
+    byte ^= bits;
+    cr_assert(pwrite(fd, &byte, 1, offset) == 1 && close(fd) == 0);
+}
+
+void is_refused(const char *path, const char *cause)
+{
+    struct outcome outcome = AM_TRACE(TRACE_DIR, "--output", write_temp("earlier.json", "kept"));
+    assert_status(outcome, 2);
+    assert_contains(outcome.err, path);
+    assert_contains(outcome.err, cause);
+    cr_assert_str_eq(read_file(in_temp("earlier.json")), "kept");
 }

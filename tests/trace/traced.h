@@ -27,6 +27,11 @@ struct timeline checked_timeline(const char *directory);
 /* Slices of handlers with that name, on that rank. */
 size_t handler_calls(const struct timeline *timeline, const char *name, int rank);
 
+off_t size_of(const char *path);
+void flip(const char *path, off_t offset, unsigned char bits);
+/* That am-trace refuses TRACE_DIR for that file and cause, and leaves its older output alone. */
+void is_refused(const char *path, const char *cause);
+
 const char *text_in(const json_t *object, const char *key);
 double number_in(const json_t *object, const char *key);
 

@@ -7,6 +7,7 @@ tools_trace_libtrace_la_SOURCES = \
 	tools/trace/names.c \
 	tools/trace/parse.c \
 	tools/trace/reader.c tools/trace/reader.h \
+	tools/trace/records.c tools/trace/records.h \
 	tools/trace/tables.c tools/trace/tables.h
 tools_trace_libtrace_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 tools_trace_libtrace_la_LIBADD = $(JANSSON_LIBS) -lm

@@ -10,43 +10,59 @@ static uint64_t stream_key(uint32_t from, uint32_t to, uint32_t name)
     return (uint64_t)name << 40 | (uint64_t)from << 20 | to;
 }
 
-/* Messages from one rank to another for one name run in order, so they need no numbers. */
+static uint64_t number_after(const struct trace_event *event)
+{
+    return event->number + event->count;
+}
+
+/* The sends of a stream that no handler has passed yet are chained through next. */
+static void match_handler(struct trace *trace, struct trace_event *handler, uint32_t index,
+                          uint32_t *oldest, const uint32_t *next)
+{
+    for (; *oldest != TRACE_NONE; *oldest = next[*oldest]) {
+        struct trace_event *message = &trace->ranks[handler->peer].events[*oldest];
+        uint64_t from = message->number > handler->number ? message->number : handler->number;
+        bool outlasts = number_after(message) > number_after(handler);
+        uint64_t to = number_after(outlasts ? handler : message);
+        if (from < to) {
+            trace->matched_messages += to - from;
+            handler->match = *oldest;
+            message->match = message->match == TRACE_NONE ? index : message->match;
+        }
+        if (outlasts)
+            return;
+    }
+}
+
+/* Messages from one rank to another for one name run in order, so counting them pairs them. */
 void match_messages(struct trace *trace)
 {
-    struct map oldest = {0}; /* of each stream's messages, which are chained through match */
+    struct map oldest = {0};
+    uint32_t **next = new_array((size_t)trace->size, sizeof *next);
     for (uint32_t from = 0; from < (uint32_t)trace->size; from++) {
+        next[from] = new_array(trace->ranks[from].event_count, sizeof **next);
         for (size_t i = trace->ranks[from].event_count; i-- > 0;) {
-            struct trace_event *message = &trace->ranks[from].events[i];
+            const struct trace_event *message = &trace->ranks[from].events[i];
             if (message->kind != TRACE_MESSAGE)
                 continue;
             uint32_t *first = map_at(&oldest, stream_key(from, message->peer, message->name));
-            message->match = *first;
+            next[from][i] = *first;
             *first = (uint32_t)i;
         }
     }
     for (uint32_t to = 0; to < (uint32_t)trace->size; to++) {
-        for (size_t i = 0; i < trace->ranks[to].event_count; i++) {
+        for (uint32_t i = 0; i < trace->ranks[to].event_count; i++) {
             struct trace_event *handler = &trace->ranks[to].events[i];
-            if (handler->kind != TRACE_HANDLER)
-                continue;
-            uint32_t *first = map_at(&oldest, stream_key(handler->peer, to, handler->name));
-            for (uint32_t taken = 0; taken < handler->count && *first != TRACE_NONE; taken++) {
-                struct trace_event *message = &trace->ranks[handler->peer].events[*first];
-                handler->match = *first;
-                *first = message->match;
-                message->match = (uint32_t)i;
-            }
+            if (handler->kind == TRACE_HANDLER)
+                match_handler(trace, handler, i,
+                              map_at(&oldest, stream_key(handler->peer, to, handler->name)),
+                              next[handler->peer]);
         }
     }
-    for (const struct map_entry *stream = oldest.entries;
-         stream && stream < oldest.entries + oldest.capacity; stream++) {
-        struct trace_event *events = trace->ranks[stream->key >> 20 & 0xfffff].events;
-        for (uint32_t at = stream->value, next; stream->used && at != TRACE_NONE; at = next) {
-            next = events[at].match;
-            events[at].match = TRACE_NONE;
-        }
-    }
-    free(oldest.entries);
+    for (int from = 0; from < trace->size; from++)
+        free(next[from]);
+    free(next);
+    map_clear(&oldest);
 }
 
 struct progress {

@@ -18,6 +18,12 @@ struct findings {
         double ns, longest_ns;
     } * handlers; /* the busiest first */
     size_t handler_count;
+    struct region_total {
+        uint32_t name;
+        uint64_t count, cut;
+        double ns, longest_ns;
+    } * regions; /* the longest first */
+    size_t region_count;
     struct lateness {
         int rank;
         uint64_t count; /* of synchronising collectives that it came to last */

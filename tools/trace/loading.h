@@ -20,7 +20,7 @@ struct loading {
     struct trace *trace;
     struct track *tracks;
     uint64_t origin_ns; /* by the first file's real-time clock */
-    struct map names, collectives, running;
+    struct map names, collectives;
     char *error;
 };
 
@@ -37,5 +37,7 @@ bool enforce_order(const struct loading *loading);
 
 /* As trace.names describes; the caller frees it. */
 char *as_utf8(const char *bytes, size_t size);
+/* As trace.launcher_ranks describes. It overwrites the ranks. The caller frees it. */
+char *launcher_ranks_as_text(int *ranks, int count);
 
 #endif

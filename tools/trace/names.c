@@ -1,6 +1,8 @@
 /* Names come from users' programs, and may hold any byte. */
 #include "tools/trace/loading.h"
 
+#include "am/trace/launcher_ranks.h"
+
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,4 +42,16 @@ char *as_utf8(const char *bytes, size_t size)
 char *trace_printable(const char *name)
 {
     return escape(name, strlen(name), is_control);
+}
+
+char *launcher_ranks_as_text(int *ranks, int count)
+{
+    if (!knows_a_launcher_rank(ranks, count))
+        return NULL;
+    char *text = NULL;
+    size_t size;
+    FILE *out = must_have(open_memstream(&text, &size));
+    print_launcher_ranks(out, ranks, count);
+    fclose(out);
+    return must_have(text);
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define LINES_SHOWN 10
-#define HANDLERS_SHOWN 100
+#define NAMES_SHOWN 100
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
@@ -61,6 +61,8 @@ static void write_overview(FILE *out, const struct trace *trace, const struct fi
             trace->job, trace->job, trace->size, label_time((double)trace->duration).text,
             computing, 100 - computing, findings->messages,
             label_bytes((double)findings->bytes).text, trace->collective_count);
+    if (trace->launcher_ranks)
+        fprintf(out, "<p>The launcher's ranks: %s.</p>\n", trace->launcher_ranks);
     int gaps = 0;
     for (int rank = 0; rank < trace->size; rank++) {
         char *gap = describe_gap(trace, rank);
@@ -173,7 +175,7 @@ static void write_handlers(FILE *out, const struct trace *trace, const struct fi
     fputs("<h2>Handlers</h2>\n<table>\n<tr><th class='name'>name<th>time<th>calls<th>mean"
           "<th>longest<th>messages<th>bytes\n",
           out);
-    for (size_t i = 0; i < findings->handler_count && i < HANDLERS_SHOWN; i++) {
+    for (size_t i = 0; i < findings->handler_count && i < NAMES_SHOWN; i++) {
         const struct handler_total *total = &findings->handlers[i];
         fputs("<tr><td class='name'>", out);
         write_text(out, trace->names[total->name]);
@@ -184,8 +186,27 @@ static void write_handlers(FILE *out, const struct trace *trace, const struct fi
                 label_bytes((double)total->bytes).text);
     }
     fputs("</table>\n", out);
-    if (findings->handler_count > HANDLERS_SHOWN)
-        fprintf(out, "<p>%zu more took less time.</p>\n", findings->handler_count - HANDLERS_SHOWN);
+    if (findings->handler_count > NAMES_SHOWN)
+        fprintf(out, "<p>%zu more took less time.</p>\n", findings->handler_count - NAMES_SHOWN);
+}
+
+static void write_regions(FILE *out, const struct trace *trace, const struct findings *findings)
+{
+    fputs("<h2>Regions</h2>\n<p>What the program named, on all ranks together. Of a region that is "
+          "cut, the trace has only a part.</p>\n"
+          "<table>\n<tr><th class='name'>name<th>time<th>share<th>count<th>longest<th>cut\n",
+          out);
+    for (size_t i = 0; i < findings->region_count && i < NAMES_SHOWN; i++) {
+        const struct region_total *total = &findings->regions[i];
+        fputs("<tr><td class='name'>", out);
+        write_text(out, trace->names[total->name]);
+        fprintf(out, "<td>%s<td>%.1f%%<td>%" PRIu64 "<td>%s<td>%" PRIu64 "\n",
+                label_time(total->ns).text, 100 * total->ns / fmax(findings->all_ns, 1),
+                total->count, label_time(total->longest_ns).text, total->cut);
+    }
+    fputs("</table>\n", out);
+    if (findings->region_count > NAMES_SHOWN)
+        fprintf(out, "<p>%zu more took less time.</p>\n", findings->region_count - NAMES_SHOWN);
 }
 
 void write_page(FILE *out, const struct trace *trace, const struct findings *findings)
@@ -194,6 +215,8 @@ void write_page(FILE *out, const struct trace *trace, const struct findings *fin
     write_overview(out, trace, findings);
     fputs("<h2>Where the time went</h2>\n", out);
     draw_activities(out, trace);
+    if (findings->region_count)
+        write_regions(out, trace, findings);
     write_waiting(out, trace, findings);
     write_traffic(out, trace, findings);
     if (findings->handler_count)

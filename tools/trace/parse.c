@@ -1,29 +1,15 @@
-/* Checks one rank's file, and turns its records into events. */
+/* Turns the records of one rank's file into events. */
 #include "tools/trace/loading.h"
 
-#include "am/trace/format.h"
+#include "tools/trace/records.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define RANKS_MAX (1U << RECORD_FLAGS_SHIFT)
-#define ADVICE "; move the file away to read the other ranks"
-
-struct record {
-    enum record_type type;
-    am_activity_t activity;
-    uint64_t time, first, size;
-    uint32_t rank;
-    unsigned flags;
-    const void *text;
-    size_t words;
-};
-
 struct parser {
     struct loading *loading;
-    const struct trace_bytes *file;
     struct trace_rank *rank;
     struct track *track;
     struct reading {
@@ -31,47 +17,14 @@ struct parser {
     } * clocks;
     size_t clock_count;
     uint64_t ticks, idle_ticks;
-    uint64_t operands[1 << RECORD_ACTIVITY_SHIFT][2]; /* the last of each type */
-    uint32_t call, handler;                           /* the events that are open */
+    uint32_t call, handler, gap; /* the events that are open */
+    struct map collectives;      /* likewise, by key */
+    struct map regions;          /* by name, the innermost that is open */
+    int64_t resumed;             /* the first instant after the last gap */
+    struct map streams;          /* into counts */
+    uint64_t *counts;            /* of each stream's messages so far */
+    size_t stream_count;
 };
-
-static bool damaged(const struct parser *parser, size_t word, const char *cause)
-{
-    return bad_file(parser->loading->error, parser->file->path, "damaged at byte %zu: %s" ADVICE,
-                    word * sizeof(uint32_t), cause);
-}
-
-static bool cut_short(char *error, const struct trace_bytes *file)
-{
-    return bad_file(error, file->path, "cut short after %zu bytes" ADVICE, file->size);
-}
-
-/* Returns false if the record runs past the words that are left. */
-static bool decode(struct parser *parser, const uint32_t *words, size_t left, struct record *record)
-{
-    uint32_t head = words[0];
-    uint64_t *operands = parser->operands[record_type(head)];
-    *record =
-        (struct record){record_type(head), (head & (RECORD_HAS_TIME - 1)) >> RECORD_ACTIVITY_SHIFT,
-                        head >> RECORD_TIME_SHIFT, .words = 1};
-    uint64_t *fields[] = {&record->time, &operands[0], &operands[1]};
-    for (int i = 0; i < 3; i++) {
-        if (!(head & RECORD_HAS_TIME << i))
-            continue;
-        if (record->words + 2 > left)
-            return false;
-        memcpy(fields[i], words + record->words, sizeof(uint64_t));
-        record->words += 2;
-    }
-    record->first = operands[0];
-    record->rank = operands[1] & (RANKS_MAX - 1);
-    record->flags = (operands[1] & ((1U << RECORD_SIZE_SHIFT) - 1)) >> RECORD_FLAGS_SHIFT;
-    record->size = operands[1] >> RECORD_SIZE_SHIFT;
-    record->text = words + record->words;
-    if (record->type == RECORD_NAME || record->type == RECORD_COLLECTIVE)
-        record->words += (record->size + 3) / 4;
-    return record->words <= left;
-}
 
 /* Until a rank tells its text, a name is its id. */
 static uint32_t name_index(struct loading *loading, uint64_t id, const struct record *telling)
@@ -133,7 +86,8 @@ static void advance(struct parser *parser, const struct record *record)
     uint64_t gap = record->time;
     parser->ticks += gap;
     uint32_t idle = TRACE_NONE;
-    if (parser->idle_ticks && parser->call == TRACE_NONE && parser->handler == TRACE_NONE) {
+    if (parser->idle_ticks && parser->call == TRACE_NONE && parser->handler == TRACE_NONE &&
+        parser->gap == TRACE_NONE) {
         add_instant(parser->track,
                     parser->ticks - (parser->idle_ticks < gap ? parser->idle_ticks : gap),
                     AM_IN_POLLS);
@@ -142,6 +96,9 @@ static void advance(struct parser *parser, const struct record *record)
     parser->idle_ticks = 0;
     add_instant(parser->track, parser->ticks, record->activity);
     end_event(parser, &idle);
+    if (parser->gap != TRACE_NONE)
+        parser->resumed = (int64_t)parser->track->count - 1;
+    end_event(parser, &parser->gap);
     if (record->activity == AM_IN_HANDLERS)
         return;
     end_event(parser, &parser->handler);
@@ -169,29 +126,47 @@ static void start_collective(struct parser *parser, const struct record *record)
     }
     struct trace_collective *collective = &trace->collectives[*index];
     collective->seen++;
-    *map_at(&loading->running, record->first) =
+    *map_at(&parser->collectives, record->first) =
         add_event(parser, TRACE_COLLECTIVE,
                   (struct trace_event){
                       .count = collective->members, .peer = *index, .name = collective->name});
 }
 
+static uint64_t *count_of_stream(struct parser *parser, uint64_t name, uint32_t peer, bool received)
+{
+    uint32_t *index = map_at(&parser->streams, name << 32 | peer << 1 | received);
+    if (*index == TRACE_NONE) {
+        parser->counts = with_room(parser->counts, parser->stream_count, sizeof *parser->counts);
+        parser->counts[parser->stream_count] = 0;
+        *index = (uint32_t)parser->stream_count++;
+    }
+    return &parser->counts[*index];
+}
+
 static void add_traffic(struct parser *parser, const struct record *record)
 {
     static const enum trace_kind kinds[] = {
-        [RECORD_MESSAGE] = TRACE_MESSAGE, [RECORD_PUT] = TRACE_PUT,
-        [RECORD_GET] = TRACE_GET,         [RECORD_ATOMIC] = TRACE_ATOMIC,
-        [RECORD_PART] = TRACE_PART,       [RECORD_HANDLER] = TRACE_HANDLER,
-        [RECORD_RUN] = TRACE_HANDLER};
-    enum trace_kind kind = kinds[record->type];
+        [RECORD_MESSAGE] = TRACE_MESSAGE, [RECORD_SENDS] = TRACE_MESSAGE,
+        [RECORD_PUT] = TRACE_PUT,         [RECORD_GET] = TRACE_GET,
+        [RECORD_ATOMIC] = TRACE_ATOMIC,   [RECORD_PART] = TRACE_PART,
+        [RECORD_HANDLER] = TRACE_HANDLER, [RECORD_RUN] = TRACE_HANDLER};
+    enum record_type type = record->type;
+    enum trace_kind kind = kinds[type];
     struct trace_event event = {.size = record->size,
+                                .count = 1,
                                 .peer = record->rank,
                                 .activity = open_activity(parser),
                                 .batched = record->flags & AM_BATCH};
-    if (kind == TRACE_MESSAGE || kind == TRACE_HANDLER)
-        event.name = name_index(parser->loading, record->first, NULL);
-    if (record->type == RECORD_RUN) {
-        event.count = (uint32_t)(record->size >> RECORD_RUN_SHIFT);
+    if (type == RECORD_RUN || type == RECORD_SENDS) {
+        uint32_t count = (uint32_t)(record->size >> RECORD_RUN_SHIFT);
+        event.count = count ? count : 1;
         event.size = record->size & ((1U << RECORD_RUN_SHIFT) - 1);
+    }
+    if (kind == TRACE_MESSAGE || kind == TRACE_HANDLER) {
+        event.name = name_index(parser->loading, record->first, NULL);
+        uint64_t *count = count_of_stream(parser, event.name, event.peer, kind == TRACE_HANDLER);
+        event.number = *count;
+        *count += event.count;
     }
     uint32_t index = add_event(parser, kind, event);
     if (kind == TRACE_HANDLER)
@@ -208,83 +183,117 @@ static void add_clock(struct parser *parser, const struct record *record)
     parser->clocks[parser->clock_count++] = (struct reading){record->time, record->first};
 }
 
-/* Returns what is wrong with it, or NULL. */
-static const char *take_record(struct parser *parser, const struct record *record)
+/* An end without a beginning began in a gap. */
+static void mark_region(struct parser *parser, const struct record *record)
 {
+    struct trace_rank *rank = parser->rank;
+    uint32_t name = name_index(parser->loading, record->first, record);
+    uint32_t *open = map_at(&parser->regions, name);
+    int64_t now = (int64_t)parser->track->count - 1;
+    bool begins = record->type == RECORD_BEGIN;
+    if (begins || *open == TRACE_NONE) {
+        rank->regions = with_room(rank->regions, rank->region_count, sizeof *rank->regions);
+        rank->regions[rank->region_count] =
+            (struct trace_region){begins ? now : parser->resumed, now, name, *open, .cut = true};
+        *open = begins ? (uint32_t)rank->region_count : TRACE_NONE;
+        rank->region_count++;
+    } else {
+        struct trace_region *region = &rank->regions[*open];
+        region->end = now;
+        region->cut = false;
+        *open = region->outer;
+    }
+}
+
+static void cut_event(struct parser *parser, uint32_t *open)
+{
+    if (*open != TRACE_NONE)
+        parser->rank->events[*open].end = (int64_t)parser->track->count - 1;
+    *open = TRACE_NONE;
+}
+
+/* Where the records stop, for a while or for good. */
+static void cut_all_that_is_open(struct parser *parser)
+{
+    cut_event(parser, &parser->call);
+    cut_event(parser, &parser->handler);
+    FOR_EACH_ENTRY (&parser->collectives, entry)
+        cut_event(parser, &entry->value);
+    FOR_EACH_ENTRY (&parser->regions, entry)
+        for (; entry->value != TRACE_NONE; entry->value = parser->rank->regions[entry->value].outer)
+            parser->rank->regions[entry->value].end = (int64_t)parser->track->count - 1;
+    map_clear(&parser->collectives);
+    map_clear(&parser->regions);
+}
+
+static void begin_gap(struct parser *parser)
+{
+    cut_all_that_is_open(parser);
+    parser->track->activities[parser->track->count - 1] = TRACE_IN_GAP;
+    parser->gap = add_event(parser, TRACE_GAP, (struct trace_event){.activity = TRACE_IN_GAP});
+}
+
+static void count_calls(struct parser *parser, uint32_t calls)
+{
+    struct trace_event *handler = &parser->rank->events[parser->handler];
+    *count_of_stream(parser, handler->name, handler->peer, true) = handler->number + calls;
+    handler->count = calls;
+    handler->called_for_each = true;
+}
+
+static void take_event(struct parser *parser, const struct record *record)
+{
+    if (record->type == RECORD_CALLED && parser->handler != TRACE_NONE)
+        count_calls(parser, (uint32_t)record->first);
+    advance(parser, record);
+    if (record->type == RECORD_COLLECTIVE)
+        start_collective(parser, record);
+    else if (record->type == RECORD_FINISHED)
+        end_event(parser, map_at(&parser->collectives, record->first));
+    else if (record->type == RECORD_BEGIN || record->type == RECORD_END)
+        mark_region(parser, record);
+    else if (record->type == RECORD_STOP)
+        begin_gap(parser);
+    else if (record->type != RECORD_TURN && record->type != RECORD_CALLED)
+        add_traffic(parser, record);
+}
+
+static const char *take_record(void *taker, const struct record *record)
+{
+    struct parser *parser = taker;
     enum record_type type = record->type;
-    bool is_handler = type == RECORD_HANDLER || type == RECORD_RUN;
     if (type >= RECORD_TYPES || !type || record->activity > AM_IN_COLLECTIVES ||
         record->words > RECORD_WORDS_MAX)
         return "a record of no known kind";
     if (record->rank >= (uint32_t)parser->loading->trace->size)
         return "a rank that is not in the job";
-    if (record->time > (uint64_t)TIME_MAX - (type >= RECORD_TURN ? parser->ticks : 0))
+    if (record->time > (uint64_t)TIME_MAX - (record_is_event(type) ? parser->ticks : 0))
         return "a time beyond any job's end";
-    if (is_handler && (parser->handler != TRACE_NONE || record->activity != AM_IN_HANDLERS))
+    if (record_starts_handler(type) &&
+        (parser->handler != TRACE_NONE || record->activity != AM_IN_HANDLERS))
         return "a handler out of place";
-    if (type == RECORD_CLOCK) {
+    if (type == RECORD_CALLED &&
+        (record->first - 1 > UINT16_MAX || record->activity == AM_IN_HANDLERS))
+        return "the end of a run out of place";
+    if (record_is_event(type)) {
+        take_event(parser, record);
+    } else if (type == RECORD_CLOCK) {
         add_clock(parser, record);
     } else if (type == RECORD_IDLE) {
         parser->idle_ticks = record->time;
     } else if (type == RECORD_NAME) {
         name_index(parser->loading, record->first, record);
-    } else {
-        advance(parser, record);
-        if (type == RECORD_COLLECTIVE)
-            start_collective(parser, record);
-        else if (type == RECORD_FINISHED)
-            end_event(parser, map_at(&parser->loading->running, record->first));
-        else if (type != RECORD_TURN)
-            add_traffic(parser, record);
+    } else if (type != RECORD_BLOCK) {
+        uint64_t *count = count_of_stream(parser, name_index(parser->loading, record->first, NULL),
+                                          record->rank, type == RECORD_RECEIVED);
+        if (record->time < *count)
+            return "a count of messages that goes back";
+        *count = record->time;
+    } else if (!parser->track->count) {
+        parser->ticks = record->time;
+        parser->rank->overwritten = record->first > 0;
     }
     return NULL;
-}
-
-static bool only_zeros(const struct parser *parser, size_t from, size_t to)
-{
-    const uint32_t *words = parser->file->data;
-    for (; from < to; from++)
-        if (words[from])
-            return damaged(parser, from, "data after the last record");
-    return true;
-}
-
-static bool parse_blocks(struct parser *parser)
-{
-    static const enum trace_state states[] = {[TRACE_FINALIZED] = TRACE_COMPLETE,
-                                              [TRACE_AT_LIMIT] = TRACE_TOO_LONG,
-                                              [TRACE_WRITE_FAILED] = TRACE_DISK_FULL};
-    const uint32_t *words = parser->file->data;
-    size_t count = parser->file->size / sizeof *words, block = 0;
-    struct record record;
-    for (size_t at = sizeof(struct trace_header) / sizeof *words;;) {
-        size_t block_end = block + TRACE_BLOCK_WORDS, end = count < block_end ? count : block_end;
-        if (at >= end || !decode(parser, words + at, end - at, &record))
-            return end < block_end ? cut_short(parser->loading->error, parser->file)
-                                   : damaged(parser, at, "a record runs past its block");
-        if (!words[at]) { /* the writer died, perhaps with the operands of one more in place */
-            parser->rank->state = TRACE_CRASHED;
-            return end < block_end ? damaged(parser, at, "the records stop without an ending")
-                                   : only_zeros(parser, at + RECORD_WORDS_MAX, count);
-        }
-        if (record.type != RECORD_SEAL) {
-            const char *fault = take_record(parser, &record);
-            if (fault)
-                return damaged(parser, at, fault);
-            at += record.words;
-        } else if (record.first != trace_checksum(words + block, at - block) ||
-                   record.flags > TRACE_WRITE_FAILED || record.activity || record.time ||
-                   record.rank || record.size) {
-            return damaged(parser, block, "the block that starts there fails its checksum");
-        } else if (record.flags != TRACE_GOES_ON) {
-            parser->rank->state = states[record.flags];
-            return only_zeros(parser, at + record.words, count);
-        } else if (!only_zeros(parser, at + record.words, end)) {
-            return false;
-        } else {
-            at = block = block_end;
-        }
-    }
 }
 
 /* Between two readings of the clock, ticks are even. Past the last, they keep their mean rate. */
@@ -306,37 +315,10 @@ static void convert_ticks(const struct parser *parser, uint64_t epoch_ns)
     }
 }
 
-static void end_unfinished(struct parser *parser)
+static bool joins_job(struct loading *loading, const char *path, const struct trace_header *header)
 {
-    add_instant(parser->track, parser->ticks, AM_IN_PROGRAM);
-    for (size_t i = 0; i < parser->rank->event_count; i++)
-        if (parser->rank->events[i].unfinished)
-            parser->rank->events[i].end = (int64_t)parser->track->count - 1;
-}
-
-static bool check_header(struct loading *loading, const struct trace_bytes *file)
-{
-    const struct trace_header *header = file->data;
     struct trace *trace = loading->trace;
     char *error = loading->error;
-    if (file->size == 0)
-        return bad_file(error, file->path, "the file is empty" ADVICE);
-    if (memcmp(file->data, TRACE_MAGIC,
-               file->size < sizeof header->magic ? file->size : sizeof header->magic) != 0)
-        return bad_file(error, file->path, "not a libam trace, or its start is damaged" ADVICE);
-    if (file->size >= offsetof(struct trace_header, job) && header->version > TRACE_VERSION)
-        return bad_file(error, file->path,
-                        "its format is version %" PRIu64
-                        ", from a newer libam; this one reads up to "
-                        "version %d",
-                        header->version, TRACE_VERSION);
-    if (file->size < sizeof *header)
-        return cut_short(error, file);
-    if (file->size / sizeof(uint32_t) > TRACE_NONE / 2 + (size_t)1)
-        return bad_file(error, file->path, "larger than any AM_TRACE_LIMIT" ADVICE);
-    if (!header->version || header->size > RANKS_MAX || header->rank >= header->size ||
-        header->host >= header->size)
-        return bad_file(error, file->path, "its header is damaged" ADVICE);
     if (!trace->ranks) {
         trace->job = header->job;
         trace->size = (int)header->size;
@@ -344,37 +326,42 @@ static bool check_header(struct loading *loading, const struct trace_bytes *file
         loading->tracks = new_array(header->size, sizeof *loading->tracks);
     }
     if (header->job != trace->job || header->size != (uint64_t)trace->size)
-        return bad_file(error, file->path,
-                        "its header names another job than the other files'" ADVICE);
+        return bad_file(error, path, "its header names another job than the other files'" ADVICE);
     if (loading->tracks[header->rank].path)
-        return bad_file(error, file->path, "it holds rank %" PRIu64 ", and so does %s",
-                        header->rank, loading->tracks[header->rank].path);
+        return bad_file(error, path, "it holds rank %" PRIu64 ", and so does %s", header->rank,
+                        loading->tracks[header->rank].path);
     return true;
 }
 
 bool parse_file(struct loading *loading, const struct trace_bytes *file)
 {
-    if (!check_header(loading, file))
+    struct trace_header header;
+    if (!read_header(file, &header, loading->error) || !joins_job(loading, file->path, &header))
         return false;
-    const struct trace_header *header = file->data;
+    struct trace_rank *rank = &loading->trace->ranks[header.rank];
     struct parser parser = {loading,
-                            file,
-                            &loading->trace->ranks[header->rank],
-                            &loading->tracks[header->rank],
+                            rank,
+                            &loading->tracks[header.rank],
                             .call = TRACE_NONE,
-                            .handler = TRACE_NONE};
+                            .handler = TRACE_NONE,
+                            .gap = TRACE_NONE};
     parser.track->path = must_have(strdup(file->path));
-    parser.rank->host = (int)header->host;
-    parser.rank->host_name = as_utf8(header->host_name, sizeof header->host_name);
-    bool sound = parse_blocks(&parser);
+    rank->host = (int)header.host;
+    rank->host_name = as_utf8(header.host_name, sizeof header.host_name);
+    rank->launcher_rank = (int)header.launcher_rank;
+    bool sound = read_records(file, &header, take_record, &parser, &rank->state, loading->error);
     if (sound && parser.clock_count) {
-        end_unfinished(&parser);
-        convert_ticks(&parser, header->real_ns - header->monotonic_ns);
+        add_instant(parser.track, parser.ticks, AM_IN_PROGRAM);
+        cut_event(&parser, &parser.gap);
+        cut_all_that_is_open(&parser);
+        convert_ticks(&parser, header.real_ns - header.monotonic_ns);
     } else if (sound) {
-        sound = damaged(&parser, sizeof *header / sizeof(uint32_t), "no reading of the clock");
+        sound = bad_file(loading->error, file->path, "damaged: no reading of the clock" ADVICE);
     }
     free(parser.clocks);
-    free(loading->running.entries);
-    loading->running = (struct map){0};
+    free(parser.counts);
+    map_clear(&parser.streams);
+    map_clear(&parser.collectives);
+    map_clear(&parser.regions);
     return sound;
 }

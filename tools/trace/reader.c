@@ -16,6 +16,10 @@ static void give_times(struct trace_rank *rank, const struct track *track, int64
         rank->events[i].start = track->times[rank->events[i].start] - origin;
         rank->events[i].end = track->times[rank->events[i].end] - origin;
     }
+    for (size_t i = 0; i < rank->region_count; i++) {
+        rank->regions[i].start = track->times[rank->regions[i].start] - origin;
+        rank->regions[i].end = track->times[rank->regions[i].end] - origin;
+    }
 }
 
 static void add_arrival(struct trace_collective *collective, int rank, int64_t time)
@@ -28,7 +32,8 @@ static void add_arrival(struct trace_collective *collective, int rank, int64_t t
     }
 }
 
-static void add_traffic(struct trace *trace, struct map *pairs, int from, int to, uint64_t bytes)
+static void add_traffic(struct trace *trace, struct map *pairs, int from, int to,
+                        const struct trace_event *event)
 {
     uint32_t *index = map_at(pairs, (uint64_t)from << 32 | (uint32_t)to);
     if (*index == TRACE_NONE) {
@@ -36,8 +41,8 @@ static void add_traffic(struct trace *trace, struct map *pairs, int from, int to
         trace->traffic[trace->traffic_count] = (struct trace_traffic){from, to, 0, 0};
         *index = (uint32_t)trace->traffic_count++;
     }
-    trace->traffic[*index].count++;
-    trace->traffic[*index].bytes += bytes;
+    trace->traffic[*index].count += event->count;
+    trace->traffic[*index].bytes += event->count * event->size;
 }
 
 static void sum_up(struct trace *trace, const struct track *tracks)
@@ -49,12 +54,14 @@ static void sum_up(struct trace *trace, const struct track *tracks)
     for (size_t i = 0; i < trace->collective_count; i++)
         trace->collectives[i].first_start = INT64_MAX;
     struct map pairs = {0};
+    int *launcher_ranks = new_array((size_t)trace->size, sizeof *launcher_ranks);
     for (int number = 0; number < trace->size; number++) {
         struct trace_rank *rank = &trace->ranks[number];
         if (rank->state == TRACE_MISSING)
-            rank->host = -1;
+            rank->host = rank->launcher_rank = -1;
         else
             give_times(rank, &tracks[number], origin);
+        launcher_ranks[number] = rank->launcher_rank;
         trace->complete_ranks += rank->state == TRACE_COMPLETE;
         if (rank->end > trace->duration)
             trace->duration = rank->end;
@@ -63,12 +70,14 @@ static void sum_up(struct trace *trace, const struct track *tracks)
             if (event->kind == TRACE_COLLECTIVE)
                 add_arrival(&trace->collectives[event->peer], number, event->start);
             else if (event->kind == TRACE_GET)
-                add_traffic(trace, &pairs, (int)event->peer, number, event->size);
+                add_traffic(trace, &pairs, (int)event->peer, number, event);
             else if (event->kind >= TRACE_MESSAGE)
-                add_traffic(trace, &pairs, number, (int)event->peer, event->size);
+                add_traffic(trace, &pairs, number, (int)event->peer, event);
         }
     }
-    free(pairs.entries);
+    trace->launcher_ranks = launcher_ranks_as_text(launcher_ranks, trace->size);
+    free(launcher_ranks);
+    map_clear(&pairs);
 }
 
 static struct trace *finish(struct loading *loading, bool sound)
@@ -130,10 +139,12 @@ void trace_free(struct trace *trace)
     for (int i = 0; i < trace->size; i++) {
         free(trace->ranks[i].host_name);
         free(trace->ranks[i].events);
+        free(trace->ranks[i].regions);
     }
     for (size_t i = 0; i < trace->name_count; i++)
         free(trace->names[i]);
     free(trace->ranks);
+    free(trace->launcher_ranks);
     free(trace->names);
     free(trace->traffic);
     free(trace->collectives);

@@ -22,5 +22,11 @@ struct map { /* starts zeroed */
 
 /* Where the key's value is, until the next call. A new key has the value UINT32_MAX. */
 uint32_t *map_at(struct map *map, uint64_t key);
+void map_clear(struct map *map);
+
+#define FOR_EACH_ENTRY(map, entry)                                                                 \
+    for (struct map_entry *entry = (map)->entries;                                                 \
+         entry && entry < (map)->entries + (map)->capacity; entry++)                               \
+        if (entry->used)
 
 #endif

@@ -74,12 +74,15 @@ static void write_send(const struct timeline *timeline, const struct trace_event
                                         [TRACE_GET] = "\"am_get\"",
                                         [TRACE_ATOMIC] = "\"am_atomic\"",
                                         [TRACE_PART] = "\"part of a collective\""};
-    begin_slice(timeline, names[event->kind], "send", event->start, end);
+    begin_slice(timeline, event->count > 1 ? "\"batched sends\"" : names[event->kind], "send",
+                event->start, end);
+    if (event->count > 1)
+        fprintf(timeline->out, "\"messages\":%" PRIu32 ",", event->count);
     if (event->kind == TRACE_MESSAGE)
         fprintf(timeline->out, "\"handler\":%s,%s", timeline->names[event->name],
                 event->batched ? "\"batched\":true," : "");
     fprintf(timeline->out, "\"peer\":%" PRIu32 ",\"bytes\":%" PRIu64 "}}", event->peer,
-            event->size);
+            event->count * event->size);
 }
 
 /* With a counter, collectives overlap calls and each other, so they lie on a track of their own. */
@@ -95,23 +98,43 @@ static void write_collective(const struct timeline *timeline, const struct trace
     fprintf(timeline->out, ",\"id2\":{\"local\":\"%" PRIu32 "\"}}", event->peer);
 }
 
+/* Regions may overlap anything, so they lie on tracks of their own too. */
+static void write_regions(const struct timeline *timeline, const struct trace_rank *rank)
+{
+    for (size_t i = 0; i < rank->region_count; i++) {
+        const struct trace_region *region = &rank->regions[i];
+        if (region->end < timeline->from || region->start > timeline->to)
+            continue;
+        const char *name = timeline->names[region->name];
+        begin_event(timeline, "b", name, "region", timeline->rank, region->start);
+        fprintf(timeline->out, ",\"id2\":{\"local\":\"region %zu\"},\"args\":{%s}}", i,
+                region->cut ? "\"cut\":true" : "");
+        begin_event(timeline, "e", name, "region", timeline->rank, region->end);
+        fprintf(timeline->out, ",\"id2\":{\"local\":\"region %zu\"}}", i);
+    }
+}
+
 static void write_slice(const struct timeline *timeline, const struct trace_event *event)
 {
     if (event->kind == TRACE_HANDLER) {
         begin_slice(timeline, timeline->names[event->name], "handler", event->start, event->end);
         fprintf(timeline->out,
-                "\"source\":%" PRIu32 ",\"bytes\":%" PRIu64 ",\"messages\":%" PRIu32 "%s",
-                event->peer, event->size, event->count, event->unfinished ? "," : "");
+                "\"source\":%" PRIu32 ",\"bytes\":%" PRIu64 ",\"messages\":%" PRIu32
+                ",\"calls\":%" PRIu64 "%s",
+                event->peer, event->size, event->count, trace_handler_calls(event),
+                event->unfinished ? "," : "");
     } else {
         char name[32];
         snprintf(name, sizeof name, "\"libam: %s\"",
-                 event->kind == TRACE_CALL ? activity_names[event->activity] : "idle polls");
+                 event->kind == TRACE_CALL  ? activity_names[event->activity]
+                 : event->kind == TRACE_GAP ? "not recorded"
+                                            : "idle polls");
         begin_slice(timeline, name, "library", event->start, event->end);
     }
     fputs(event->unfinished ? "\"unfinished\":true}}" : "}}", timeline->out);
 }
 
-/* A run of messages has one handler call and one arrow, which starts at its last message. */
+/* Where several events sent a run, its handler has one arrow, which starts at the last. */
 static bool is_within_run(const struct timeline *timeline, const struct trace_event *event)
 {
     const struct trace_rank *ranks = timeline->trace->ranks;
@@ -119,7 +142,7 @@ static bool is_within_run(const struct timeline *timeline, const struct trace_ev
            ranks[event->peer].events[event->match].match != event - ranks[timeline->rank].events;
 }
 
-/* Such messages come in millions, so those that follow each other closely share a slice. */
+/* Version 1 has such events in millions, so those that follow each other closely share a slice. */
 struct crowd {
     int64_t start, end;
     uint64_t messages, bytes;
@@ -157,7 +180,8 @@ static void write_rank(const struct timeline *timeline, const struct trace_rank 
             end_crowd(timeline, &crowd);
         if (crowded)
             crowd = (struct crowd){crowd.messages ? crowd.start : event->start, end,
-                                   crowd.messages + 1, crowd.bytes + event->size, is_call};
+                                   crowd.messages + event->count,
+                                   crowd.bytes + event->count * event->size, is_call};
         else if (event->kind >= TRACE_MESSAGE)
             write_send(timeline, event, end);
         else if (event->kind == TRACE_COLLECTIVE)
@@ -189,13 +213,18 @@ void write_timeline(FILE *out, const struct trace *trace, int64_t from, int64_t 
     for (int i = 0; i < trace->size && !ferror(out); i++) {
         const struct trace_rank *rank = &trace->ranks[i];
         report_progress("writing rank %d of %d", i, trace->size);
-        write_metadata(out, i ? "," : "", "process_name", i,
-                       json_pack("{so}", "name", json_sprintf("rank %d", i)));
+        write_metadata(
+            out, i ? "," : "", "process_name", i,
+            json_pack("{so}", "name",
+                      rank->launcher_rank < 0 || rank->launcher_rank == i
+                          ? json_sprintf("rank %d", i)
+                          : json_sprintf("rank %d (launcher's rank %d)", i, rank->launcher_rank)));
         write_metadata(out, ",", "process_sort_index", i, json_pack("{si}", "sort_index", i));
         write_metadata(out, ",", "thread_name", i,
                        json_pack("{ss}", "name", rank->host_name ? rank->host_name : "no trace"));
         timeline.rank = i;
         write_rank(&timeline, rank);
+        write_regions(&timeline, rank);
     }
     /* Last, since Perfetto ties an arrow to a slice of the same instant only if that came first. */
     for (timeline.rank = 0; timeline.rank < trace->size && !ferror(out); timeline.rank++) {

@@ -19,6 +19,7 @@ static const char usage[] =
     "  --output FILE        write the tuning file, or with --screen the measurements\n"
     "  --check FILE         time a tuning file beside the defaults\n"
     "  --trace DIR          predict a traced run's communication time, and say what would help\n"
+    "  --job ID             which of DIR's jobs, as 'am-trace --list' shows them (the latest)\n"
     "  --model FILE         the tuning file for that (AM_TUNING, or else measure now)\n"
     "  --screen             measure the hosts and links, and name the slow ones\n"
     "  --links FILE         use stored measurements\n"
@@ -56,6 +57,7 @@ int main(int argc, char **argv)
         {"model", .text = &request.model},
         {"links", .text = &request.links},
         {"trace", .text = &request.trace},
+        {"job", .text = &request.job},
         {"rounds", .number = &request.rounds, .least = 1, .most = HOSTS_MAX},
         {"threshold", .number = &request.threshold, .least = 1, .most = 99},
         {"place", .flag = &request.place},
@@ -71,6 +73,8 @@ int main(int argc, char **argv)
     job_t job = job_start();
     job_parse_options(&job, argc, argv, specs, usage);
 
+    if (request.job && !request.trace)
+        job_fail(&job, EXIT_BAD_INPUT, "--job goes with --trace");
     if (request.place) {
         refuse(&job, request.screen, "--screen", "--place");
         refuse(&job, request.check, "--check", "--place");

@@ -106,7 +106,7 @@ static struct present find_present(const struct trace *trace, const struct traff
         present.as_traced &= host >= 0 && used[host]++ < links->hosts[host].ranks;
         int64_t computing = rank->ns[AM_IN_PROGRAM] + rank->ns[AM_IN_HANDLERS];
         present.computing += (double)computing;
-        present.communicating += (double)(rank->end - rank->start - computing);
+        present.communicating += (double)(trace_recorded_ns(rank) - computing);
         recorded += rank->state != TRACE_MISSING;
     }
     present.computing /= 1e9 * recorded;
@@ -188,7 +188,7 @@ void run_placement(const job_t *job, const struct request *request)
         job_fail(job, EXIT_BAD_INPUT, "--place only reads files; run it without a launcher");
     char problem[PROBLEM_SIZE];
     job_progress(job, "reading the trace");
-    struct trace *trace = trace_read(request->trace, NULL, problem);
+    struct trace *trace = trace_read(request->trace, request->job, problem);
     if (!trace)
         job_fail(job, EXIT_BAD_INPUT, "%s", problem);
     struct cluster cluster = cluster_of(read_hosts(job, request, trace));

@@ -3,6 +3,7 @@
 #include "tools/tune/place.h"
 #include "tools/tune/suspects.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,18 +43,17 @@ static struct flow *flow_between(const struct traffic *traffic, int rank, int pe
                    traffic->first[rank + 1] - first, sizeof(struct flow), by_peer);
 }
 
-/* Takes one start-up and the bytes off a pair. Bytes that remain keep a start-up. */
-static void discount(struct traffic *traffic, int rank, int peer, double bytes)
+/* Takes start-ups and the bytes off a pair. Bytes that remain keep a start-up. */
+static void discount(struct traffic *traffic, int rank, int peer, double startups, double bytes)
 {
     struct flow *out = flow_between(traffic, rank, peer), *back = flow_between(traffic, peer, rank);
     if (!out || !back)
         return;
     back->bytes = out->bytes -= bytes;
     traffic->total.bytes -= bytes;
-    if (out->startups > 1 || out->bytes == 0) {
-        back->startups = --out->startups;
-        traffic->total.startups--;
-    }
+    startups = fmin(startups, out->startups - (out->bytes != 0));
+    back->startups = out->startups -= startups;
+    traffic->total.startups -= startups;
 }
 
 /* The library shapes these to the hosts, so no placement would see the traced partners again. */
@@ -72,9 +72,9 @@ static void discount_batches_and_trees(struct traffic *traffic, const struct tra
             if (events[i].kind == TRACE_COLLECTIVE)
                 in_tree = follows_hosts(trace, &events[i]);
             else if (events[i].kind == TRACE_PART && in_tree)
-                discount(traffic, rank, (int)events[i].peer, (double)events[i].size);
+                discount(traffic, rank, (int)events[i].peer, 1, (double)events[i].size);
             else if (events[i].kind == TRACE_MESSAGE && events[i].batched)
-                discount(traffic, rank, (int)events[i].peer, 0);
+                discount(traffic, rank, (int)events[i].peer, events[i].count, 0);
     }
 }
 

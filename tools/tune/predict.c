@@ -123,7 +123,7 @@ void run_prediction(const job_t *job, const struct request *request)
     if (request->model)
         model = tuning_file_read_model(job, request->model);
     job_progress(job, "reading %s", request->trace);
-    struct trace *trace = job->rank == 0 ? trace_read(request->trace, NULL, problem) : NULL;
+    struct trace *trace = job->rank == 0 ? trace_read(request->trace, request->job, problem) : NULL;
     job_require(job, trace != NULL, EXIT_BAD_INPUT, problem);
     if (!request->model)
         model = survey(job, request->quick);

@@ -74,9 +74,10 @@ static bool joins_batch(const struct player *player, int from, const struct trac
         (event->batched || player->scenario == ALL_BATCHED) && event->size <= BATCHED_MAX;
     bool joins = may_wait && batch->from == from && batch->to == to && batch->bytes &&
                  batch->spell == player->ranks[from].spell &&
-                 batch->bytes + event->size <= BATCH_SIZE_DEFAULT;
+                 batch->bytes + event->count * event->size <= BATCH_SIZE_DEFAULT;
     *batch = (struct batch_state){from, to, player->ranks[from].spell,
-                                  may_wait ? (joins ? batch->bytes : 1) + event->size : 0};
+                                  may_wait ? (joins ? batch->bytes : 1) + event->count * event->size
+                                           : 0};
     return joins;
 }
 
@@ -97,6 +98,11 @@ static struct price price_of(const struct player *player, int from, const struct
     price.processor = price.reach == WITHIN_HOST ? price.link : costs->startup;
     price.latency =
         one_sided ? costs->compute : fmax(one_way_time(route, event->size) - price.link, 0);
+    /* The copying of a run's other messages is in the program's time; their journey is not. */
+    if (event->count > 1 && price.reach == BETWEEN_HOSTS) {
+        const struct costs *batched = costs_of(route, BATCH, event->size);
+        price.link += (event->count - 1) * (batched->startup + (double)event->size * batched->byte);
+    }
     price.slack = price.reach == WITHIN_HOST ? 0 : RUN_AHEAD * costs->byte;
     return price;
 }
@@ -159,6 +165,10 @@ static void play(struct player *player, struct step step)
         if (event->activity == AM_IN_WAITS || event->activity == AM_IN_COLLECTIVES)
             wait_until(rank, rank->transfers_end);
         rank->spell += event->activity >= AM_IN_WAITS || event->kind == TRACE_IDLE_POLLS;
+        break;
+    case TRACE_GAP:
+        rank->clock += (double)(event->end - event->start) * SECONDS_PER_NS;
+        rank->spell++;
         break;
     case TRACE_HANDLER:
         if (event->match != TRACE_NONE)
@@ -232,7 +242,9 @@ static double play_all(struct player player, const struct step *steps, size_t co
         const struct trace_rank *recorded = &trace->ranks[rank];
         const struct rank_state *state = &player.ranks[rank];
         int64_t uncounted = recorded->end - state->counted;
-        double time = state->clock + (double)(uncounted - recorded->start) * SECONDS_PER_NS;
+        double time =
+            state->clock +
+            (double)(uncounted - recorded->start - recorded->ns[TRACE_IN_GAP]) * SECONDS_PER_NS;
         total += fmax(time, state->network_time); /* no overlap beats the link itself */
         free(state->arrivals);
     }
@@ -265,7 +277,7 @@ struct replay replay_trace(const struct trace *trace, const struct model *model)
         computing += (double)(rank->ns[AM_IN_PROGRAM] + rank->ns[AM_IN_HANDLERS]) * SECONDS_PER_NS;
         handling += (double)rank->ns[AM_IN_HANDLERS] * SECONDS_PER_NS;
         in_long_stretches += long_computing(rank);
-        whole += (double)(rank->end - rank->start) * SECONDS_PER_NS;
+        whole += (double)trace_recorded_ns(rank) * SECONDS_PER_NS;
     }
     struct replay replay = {computing / ranks, handling / ranks, in_long_stretches / ranks,
                             .recorded_library = (whole - computing) / ranks};

@@ -6,7 +6,7 @@
 
 struct request {
     bool screen, place, quick, json;
-    const char *output, *check, *model, *links, *trace;
+    const char *output, *check, *model, *links, *trace, *job;
     uint64_t rounds, threshold, ranks_per_host; /* 0 if not given */
 };
 
