@@ -9,7 +9,7 @@ libam_la_LIBADD = $(URCU_LIBS) $(HWLOC_LIBS) -ldl
 # A release that adds functions raises the first and last numbers, which keeps the soname.
 libam_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(top_srcdir)/am/libam.map
 # dlclose must leave it loaded: threads run liburcu's destructor when they end, and a process can
-# greet its launcher only once.
+# join its launcher only once.
 libam_la_LDFLAGS += -Wl,-z,nodelete
 EXTRA_libam_la_DEPENDENCIES = am/libam.map
 libam_la_SOURCES = \

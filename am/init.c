@@ -131,21 +131,28 @@ static struct transport_env environment(am_t *am, const struct group *group)
     };
 }
 
-static int create(const struct group *group, int endpoint, am_t **result)
+/* As much as can be done before the ranks are known. */
+static int allocate(const struct group *group, am_t **result)
 {
     am_t *am = *result = aligned_alloc(_Alignof(am_t), sizeof *am);
     if (!am)
         return ami_fail_errno("allocating an am_t");
     memset(am, 0, sizeof *am);
-    am->rank = ami_first_rank(group) + endpoint;
-    am->size = group->layout->size;
     am->pid = getpid();
-    am->job = group->layout->job;
     am->settings = *group->settings;
     am->upcalls = &upcalls;
     am->checked = ami_checker_is_present();
-    int status = ami_progress_create(am);
-    if (status || (status = ami_threads_create(am)) || (status = ami_addresses_create(am, group)))
+    am->env = environment(am, group);
+    return ami_progress_create(am);
+}
+
+static int create(const struct group *group, int endpoint, am_t *am)
+{
+    am->rank = ami_first_rank(group) + endpoint;
+    am->size = group->layout->size;
+    am->job = group->layout->job;
+    int status = ami_threads_create(am);
+    if (status || (status = ami_addresses_create(am, group)))
         return status;
     am->env = environment(am, group);
     if ((status = ami_peers_create(am)) || (status = ami_open_own_route(am)) ||
@@ -167,12 +174,16 @@ static int start(am_t *am)
 
 static int join_job(struct group *group, int status)
 {
+    for (int i = 0; i < group->count && status == AM_OK; i++)
+        status = allocate(group, &group->ams[i]);
+    if (status == AM_OK)
+        ami_open_near_route(group);
     int own_status;
     status = ami_exchange_layout(group, status, &own_status);
     if (status < 0)
         return status;
     for (int i = 0; i < group->count && own_status == AM_OK; i++)
-        own_status = create(group, i, &group->ams[i]);
+        own_status = create(group, i, group->ams[i]);
     /* A failure meets the others in their next exchange. */
     status = own_status < 0 ? ami_agree(&group->boot, own_status) : ami_choose_routes(group);
     if (status < 0)

@@ -178,6 +178,7 @@ struct transport_ops {
     enum reach reach;
     size_t size; /* of its own structure, which the core allocates, zeroes and frees */
 
+    /* With REACH_HOST, this comes before the ranks are known, and may read only the settings. */
     int (*open)(struct transport *transport);
     /* Addresses are known now. So many of this rank's links will use the transport. */
     int (*join)(struct transport *transport, int link_count);

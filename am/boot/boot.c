@@ -143,30 +143,46 @@ unsigned ami_launcher_next_round(void)
     return atomic_fetch_add_explicit(&connection.rounds, 1, memory_order_relaxed);
 }
 
-int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s)
+static const struct launcher *lock(void)
 {
     pthread_mutex_lock(&connection.lock);
-    int status = size ? connection.launcher->put(key, value, size) : AM_OK;
-    if (status == AM_OK && fence_s)
-        status = connection.launcher->fence(*fence_s);
+    return connection.launcher;
+}
+
+static int unlock(int status)
+{
     pthread_mutex_unlock(&connection.lock);
     return status;
+}
+
+int ami_launcher_put(unsigned key, const void *value, size_t size)
+{
+    return size ? unlock(lock()->put(key, value, size)) : AM_OK;
+}
+
+int ami_launcher_fence(size_t timeout_s)
+{
+    return unlock(lock()->fence(timeout_s));
 }
 
 int ami_launcher_get(int rank, unsigned key, void *value, size_t size)
 {
-    pthread_mutex_lock(&connection.lock);
-    int status = connection.launcher->get(rank, key, value, size);
-    pthread_mutex_unlock(&connection.lock);
-    return status;
+    return unlock(lock()->get(rank, key, value, size));
 }
 
-bool ami_launcher_has_small_job(void)
+bool ami_launcher_offers_flags(void)
 {
-    pthread_mutex_lock(&connection.lock);
-    bool small = connection.size <= connection.launcher->small_job;
-    pthread_mutex_unlock(&connection.lock);
-    return small;
+    return unlock(lock()->raise_flag != NULL);
+}
+
+int ami_launcher_raise_flag(unsigned key)
+{
+    return unlock(lock()->raise_flag(key));
+}
+
+int ami_launcher_has_flag(unsigned key)
+{
+    return unlock(lock()->has_flag(key));
 }
 
 static void report_users(void)

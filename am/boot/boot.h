@@ -1,4 +1,4 @@
-/* How the processes of a job find each other, and exchange notes while am_init runs. */
+/* How the processes of a job find each other, and exchange values while am_init runs. */
 #ifndef AM_BOOT_BOOT_H
 #define AM_BOOT_BOOT_H
 
@@ -17,14 +17,14 @@ struct boot {
     size_t timeout_s; /* for the others to come to an exchange; 0 is for ever */
     bool broken;      /* an exchange itself failed, so the processes may be out of step */
 
-    /* A launcher stores the notes for good, and each process fetches only those that it needs. */
+    /* A launcher stores the values for good, and each process fetches only those that it needs. */
     bool by_launcher;
     unsigned round;
 
     /* An allgather brings all of them, and they last until the next exchange. */
     struct caller_boot caller;
-    struct card *cards;
-    char *long_notes;
+    struct entry *entries;
+    char *long_values;
     size_t stride;
 };
 
@@ -35,13 +35,29 @@ void ami_boot_close(struct boot *boot);
 void ami_boot_count_users(int change);
 
 /*
- * Collective: posts a note, or if status is negative that failure. All processes get the same
+ * Collective: posts a value, or if status is negative that failure. All processes get the same
  * result: one of the failures, with its text, or else the bitwise or of all statuses. Exchanges
  * all look alike, so a process that has failed need not know which one the others are in.
  */
-int ami_exchange(struct boot *boot, int status, const void *note, size_t size);
-/* A process's note in the last exchange, which succeeded. The caller frees it. */
-int ami_read_note(const struct boot *boot, int process, void **note, size_t *size);
+int ami_exchange(struct boot *boot, int status, const void *value, size_t size);
+/* A process's value in the last exchange, which succeeded. The caller frees it. */
+int ami_read_value(const struct boot *boot, int process, void **value, size_t *size);
+
+/* What is made of all the values of an exchange. */
+struct boot_summary {
+    int (*make)(struct boot_summary *summary); /* reads them, and sets data and size */
+    void *user;
+    void *data; /* the caller frees it */
+    size_t size;
+    int status; /* whether this process has got it */
+};
+
+/*
+ * An ami_exchange that also gives each process the summary. Under a launcher the first process
+ * makes it for all, which takes a second fence.
+ */
+int ami_exchange_summary(struct boot *boot, int status, const void *value, size_t size,
+                         struct boot_summary *summary);
 
 static inline int ami_agree(struct boot *boot, int status)
 {

@@ -16,13 +16,15 @@ struct launcher {
     /* Waits for every process, for at most timeout_s unless that is 0. */
     int (*fence)(size_t timeout_s);
     int (*get)(int rank, unsigned key, void *value, size_t size);
+    /* Optional: a key of the whole job, which any number of processes may raise before a fence. */
+    int (*raise_flag)(unsigned key);
+    /* After that fence: 1, 0 or a failure. */
+    int (*has_flag)(unsigned key);
     /* Optional: says whether the job would suffer if this process exited now. */
     void (*set_needed)(bool needed);
     void (*finalize)(void);
     /* Asks it to end the job; also without connect, as beside MPI. False if it cannot be asked. */
     bool (*abort)(int status);
-    /* Up to this many processes, it costs less for each to get every value than to fence again. */
-    int small_job;
 };
 
 extern const struct launcher ami_pmi1;
@@ -33,10 +35,13 @@ bool ami_pmi1_is_offered(void);
 
 /* The launcher that has this process for a rank, whether it has connected or not; or NULL. */
 const struct launcher *ami_own_launcher(void);
-/* Puts the value unless its size is 0, and if fence_s is given, fences with that time-out. */
-int ami_launcher_put(unsigned key, const void *value, size_t size, const size_t *fence_s);
+/* Those operations, on the process's connection. A value of size 0 is not put. */
+int ami_launcher_put(unsigned key, const void *value, size_t size);
+int ami_launcher_fence(size_t timeout_s);
 int ami_launcher_get(int rank, unsigned key, void *value, size_t size);
-bool ami_launcher_has_small_job(void);
+bool ami_launcher_offers_flags(void);
+int ami_launcher_raise_flag(unsigned key);
+int ami_launcher_has_flag(unsigned key);
 /* Counts up through the life of the process, since a launcher takes each key only once. */
 unsigned ami_launcher_next_round(void);
 

@@ -13,8 +13,8 @@
 enum {
     /* Slurm reads a request in one piece of 1,024 bytes, which must also hold the name and key. */
     CHUNK_MAX = 640,
-    GREETING_TIMEOUT_S = 60,
-    FAREWELL_TIMEOUT_S = 5
+    HANDSHAKE_TIMEOUT_S = 60,
+    FINALIZE_TIMEOUT_S = 5
 };
 
 /*
@@ -121,16 +121,11 @@ static int receive_reply(const char *command)
         return ami_fail(AM_ERR_PEER, "the launcher answered \"%.200s\" where %s was due", pmi.reply,
                         command);
     }
-    if (pmi_int_field(pmi.reply, "rc", 0) == 0)
-        return AM_OK;
-    int gone = pmi_int_field(pmi.reply, "gone", -1);
-    if (gone >= 0)
-        return ami_fail(AM_ERR_PEER, "rank %d exited before the job had started", gone);
-    return ami_fail(AM_ERR_PEER, "the launcher refused a request: \"%.200s\"", pmi.reply);
+    return AM_OK;
 }
 
-/* Sends one line, whole. Waits for the command reply in answer. */
-__attribute__((format(printf, 2, 3))) static int request(const char *reply, const char *format, ...)
+/* Sends one line, whole. Waits for the command reply in answer, which may be a refusal. */
+static int ask(const char *reply, const char *line)
 {
     pmi.deadline_ns = now_ns() + pmi.timeout_s * NS_PER_S;
     if (socket_inode(pmi.fd) != pmi.inode)
@@ -139,13 +134,30 @@ __attribute__((format(printf, 2, 3))) static int request(const char *reply, cons
         return ami_fail(AM_ERR_CONFIG,
                         "the launcher's connection (PMI_FD) was lost or closed earlier; "
                         "MPI_Finalize closes it, so beside MPI use am_init_mpi");
+    int status = send_line(line);
+    return status < 0 ? status : receive_reply(reply);
+}
+
+static bool was_granted(void)
+{
+    return pmi_int_field(pmi.reply, "rc", 0) == 0;
+}
+
+/* As ask, but a refusal is a failure. */
+__attribute__((format(printf, 2, 3))) static int request(const char *reply, const char *format, ...)
+{
     char line[PMI_LINE_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    int status = send_line(line);
-    return status < 0 ? status : receive_reply(reply);
+    int status = ask(reply, line);
+    if (status < 0 || was_granted())
+        return status;
+    int gone = pmi_int_field(pmi.reply, "gone", -1);
+    if (gone >= 0)
+        return ami_fail(AM_ERR_PEER, "rank %d exited before the job had started", gone);
+    return ami_fail(AM_ERR_PEER, "the launcher refused a request: \"%.200s\"", pmi.reply);
 }
 
 /* If this is lost, the "finalize" at exit makes up for it. */
@@ -156,7 +168,7 @@ static void pmi1_set_needed(bool needed)
         send(pmi.fd, line, strlen(line), MSG_NOSIGNAL);
 }
 
-static int greet(void)
+static int handshake(void)
 {
     int status = request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
     if (status == AM_OK)
@@ -200,8 +212,8 @@ static int pmi1_connect(int *rank, int *size)
                         advice);
     fcntl(pmi.fd, F_SETFD, FD_CLOEXEC); /* cannot fail on an open descriptor */
     pmi.used = pmi.received = 0;
-    pmi.timeout_s = GREETING_TIMEOUT_S;
-    if (greet() < 0)
+    pmi.timeout_s = HANDSHAKE_TIMEOUT_S;
+    if (handshake() < 0)
         return ami_fail(AM_ERR_CONFIG, "cannot join through PMI_FD: %s; %s", am_last_error(),
                         advice);
     return AM_OK;
@@ -272,9 +284,25 @@ static int pmi1_get(int rank, unsigned key, void *value, size_t size)
     return AM_OK;
 }
 
+/* A launcher that refuses to put a key twice has it already. */
+static int pmi1_raise_flag(unsigned key)
+{
+    char line[PMI_LINE_MAX];
+    snprintf(line, sizeof line, "cmd=put kvsname=%s key=am-%u value=1\n", pmi.store, key);
+    return ask("put_result", line);
+}
+
+static int pmi1_has_flag(unsigned key)
+{
+    char line[PMI_LINE_MAX];
+    snprintf(line, sizeof line, "cmd=get kvsname=%s key=am-%u\n", pmi.store, key);
+    int status = ask("get_result", line);
+    return status < 0 ? status : was_granted() && pmi_int_field(pmi.reply, "value", 0);
+}
+
 static void pmi1_finalize(void)
 {
-    pmi.timeout_s = FAREWELL_TIMEOUT_S;
+    pmi.timeout_s = FINALIZE_TIMEOUT_S;
     request("finalize_ack", "cmd=finalize\n");
 }
 
@@ -295,8 +323,9 @@ const struct launcher ami_pmi1 = {
     .put = pmi1_put,
     .fence = pmi1_fence,
     .get = pmi1_get,
+    .raise_flag = pmi1_raise_flag,
+    .has_flag = pmi1_has_flag,
     .set_needed = pmi1_set_needed,
     .finalize = pmi1_finalize,
     .abort = pmi1_abort,
-    .small_job = 8, /* each get is a round trip to the launcher */
 };

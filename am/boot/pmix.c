@@ -223,6 +223,7 @@ static bool pmix_abort(int status)
            pmix.Abort(status, "am_abort was called", NULL, 0) == PMIX_SUCCESS;
 }
 
+/* No flags: a key that several ranks have put is not reliably found under PMIX_RANK_UNDEF. */
 const struct launcher ami_pmix = {
     .is_taken = pmix_is_taken,
     .connect = pmix_connect,
@@ -231,5 +232,4 @@ const struct launcher ami_pmix = {
     .get = pmix_get,
     .finalize = pmix_finalize,
     .abort = pmix_abort,
-    .small_job = 64, /* a fence leaves every value on this host */
 };

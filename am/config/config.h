@@ -8,7 +8,7 @@
 #include <limits.h>
 
 #define SETTINGS_MAX 48
-#define SHARED_SETTINGS_MAX 16
+#define SHARED_SETTINGS_MAX 10 /* with more, the first exchange no longer fits one entry */
 
 enum { THREADS_SINGLE, THREADS_SHARED, THREADS_PROGRESS };
 

@@ -3,15 +3,15 @@
 
 #include <string.h>
 
-/* A process's note has, for each endpoint, this size and then the address, padded to 8 bytes. */
+/* After its header, a value has for each endpoint this size and the address, padded to 8 bytes. */
 typedef uint64_t address_size_t;
 
 int ami_first_rank(const struct group *group)
 {
     int rank = 0, before = group->boot.rank;
-    for (const struct stretch *stretch = stretches_of(group->layout); before > 0; stretch++) {
-        rank += (before < stretch->processes ? before : stretch->processes) * stretch->endpoints;
-        before -= stretch->processes;
+    for (const struct block *block = blocks_of(group->layout); before > 0; block++) {
+        rank += (before < block->processes ? before : block->processes) * block->endpoints;
+        before -= block->processes;
     }
     return rank;
 }
@@ -21,89 +21,95 @@ int ami_addresses_create(am_t *am, const struct group *group)
     struct address_table *table = &am->addresses;
     struct layout *layout = group->layout;
     table->boot = group->boot;
+    table->header_size = group->header_size;
     table->hosts = calloc((size_t)am->size, sizeof *table->hosts);
     table->host_names = calloc((size_t)layout->host_count, sizeof *table->host_names);
-    table->stretches = calloc((size_t)layout->stretch_count, sizeof *table->stretches);
-    table->notes = calloc((size_t)group->boot.size, sizeof *table->notes);
-    if (!table->hosts || !table->host_names || !table->stretches || !table->notes)
+    table->blocks = calloc((size_t)layout->block_count, sizeof *table->blocks);
+    table->values = calloc((size_t)group->boot.size, sizeof *table->values);
+    if (!table->hosts || !table->host_names || !table->blocks || !table->values)
         return ami_fail_errno("allocating the table of ranks");
     for (int host = 0; host < layout->host_count; host++)
         memcpy(table->host_names[host], layout->hosts[host].name, sizeof *table->host_names);
-    const struct stretch *stretch = memcpy(table->stretches, stretches_of(layout),
-                                           (size_t)layout->stretch_count * sizeof *stretch);
-    for (int rank = 0; rank < am->size; stretch++) {
-        for (int i = 0; i < stretch->processes * stretch->endpoints; i++, rank++) {
-            table->hosts[rank] = stretch->first_host + i / stretch->endpoints * stretch->host_step;
+    const struct block *block =
+        memcpy(table->blocks, blocks_of(layout), (size_t)layout->block_count * sizeof *block);
+    for (int rank = 0; rank < am->size; block++) {
+        for (int i = 0; i < block->processes * block->endpoints; i++, rank++) {
+            table->hosts[rank] = block->first_host + i / block->endpoints * block->host_step;
             if (rank == am->rank)
-                table->crowded = stretch->crowded;
+                table->crowded = block->crowded;
         }
     }
     table->taken_cpus = layout->hosts[host_of(am, am->rank)].taken_cpus;
     return AM_OK;
 }
 
-int ami_post_addresses(struct group *group, int status, enum reach reach)
+static struct span own_address(const am_t *am, enum reach reach)
 {
-    size_t size = 0;
-    for (int i = 0; i < group->count && status >= 0; i++)
-        size += sizeof(address_size_t) + pad8(group->ams[i]->routes.by_reach[reach]->address.size);
-    char *note = calloc(1, size + 1), *at = note;
-    if (!note && status >= 0)
-        status = ami_fail_errno("allocating for the exchange of addresses");
-    for (int i = 0; i < group->count && status >= 0; i++) {
-        struct span address = group->ams[i]->routes.by_reach[reach]->address;
-        memcpy(at, &(address_size_t){address.size}, sizeof(address_size_t));
-        memcpy(at + sizeof(address_size_t), address.data, address.size);
-        at += sizeof(address_size_t) + pad8(address.size);
+    return am && am->routes.by_reach[reach] ? am->routes.by_reach[reach]->address
+                                            : (struct span){"", 0};
+}
+
+int ami_pack_addresses(const struct group *group, struct span header, enum reach reach,
+                       void **value, size_t *size)
+{
+    *size = header.size;
+    for (int i = 0; i < group->count; i++)
+        *size += sizeof(address_size_t) + pad8(own_address(group->ams[i], reach).size);
+    if (!(*value = calloc(1, *size + 1)))
+        return ami_fail_errno("allocating for the exchange of addresses");
+    char *at = mempcpy(*value, header.data, header.size);
+    for (int i = 0; i < group->count; i++) {
+        struct span address = own_address(group->ams[i], reach);
+        at = mempcpy(at, &(address_size_t){address.size}, sizeof(address_size_t));
+        memcpy(at, address.data, address.size);
+        at += pad8(address.size);
     }
-    status = ami_exchange(&group->boot, status, note, size);
-    free(note);
-    return status;
+    return AM_OK;
 }
 
 static int fetch(struct address_table *table, int process)
 {
-    char *note;
+    char *value;
     size_t size;
-    int status = ami_read_note(&table->boot, process, (void **)&note, &size);
+    int status = ami_read_value(&table->boot, process, (void **)&value, &size);
     if (status < 0)
         return status;
-    char *kept = table->notes[process] = malloc(sizeof size + size);
+    char *kept = table->values[process] = malloc(sizeof size + size);
     if (kept)
-        memcpy(mempcpy(kept, &size, sizeof size), note, size);
-    free(note);
+        memcpy(mempcpy(kept, &size, sizeof size), value, size);
+    free(value);
     return kept ? AM_OK : ami_fail_errno("keeping a rank's address");
 }
 
 static int process_of(const struct address_table *table, int rank, int *endpoint)
 {
-    const struct stretch *stretch = table->stretches;
+    const struct block *block = table->blocks;
     int process = 0;
-    for (; rank >= stretch->processes * stretch->endpoints; stretch++) {
-        rank -= stretch->processes * stretch->endpoints;
-        process += stretch->processes;
+    for (; rank >= block->processes * block->endpoints; block++) {
+        rank -= block->processes * block->endpoints;
+        process += block->processes;
     }
-    *endpoint = rank % stretch->endpoints;
-    return process + rank / stretch->endpoints;
+    *endpoint = rank % block->endpoints;
+    return process + rank / block->endpoints;
 }
 
 int ami_locate(void *core, int rank, struct span *address)
 {
     struct address_table *table = &((am_t *)core)->addresses;
     int endpoint, process = process_of(table, rank, &endpoint);
-    int status = table->notes[process] ? AM_OK : fetch(table, process);
+    int status = table->values[process] ? AM_OK : fetch(table, process);
     if (status < 0)
         return status;
-    size_t size, at = 0;
-    memcpy(&size, table->notes[process], sizeof size);
-    const char *note = table->notes[process] + sizeof size;
+    size_t size, at = table->header_size;
+    memcpy(&size, table->values[process], sizeof size);
+    const char *value = table->values[process] + sizeof size;
     for (address_size_t length; at + sizeof length <= size; at += pad8(length)) {
-        memcpy(&length, note + at, sizeof length);
+        memcpy(&length, value + at, sizeof length);
         at += sizeof length;
         if (length > size - at)
             break;
         if (endpoint-- == 0) {
-            *address = (struct span){note + at, length};
+            *address = (struct span){value + at, length};
             return AM_OK;
         }
     }
@@ -112,20 +118,21 @@ int ami_locate(void *core, int rank, struct span *address)
 
 static void forget_addresses(struct address_table *table)
 {
-    for (int process = 0; table->notes && process < table->boot.size; process++) {
-        if (!table->notes[process]) /* a store would make the page resident */
+    for (int process = 0; table->values && process < table->boot.size; process++) {
+        if (!table->values[process]) /* a store would make the page resident */
             continue;
-        free(table->notes[process]);
-        table->notes[process] = NULL;
+        free(table->values[process]);
+        table->values[process] = NULL;
     }
 }
 
-int ami_adopt_addresses(am_t *am, const struct boot *boot, bool for_good)
+int ami_adopt_addresses(am_t *am, const struct boot *boot)
 {
     forget_addresses(&am->addresses);
     am->addresses.boot = *boot;
+    am->addresses.header_size = 0;
     int status = AM_OK;
-    for (int i = 0; i < boot->size && status == AM_OK && for_good && !boot->by_launcher; i++)
+    for (int i = 0; i < boot->size && status == AM_OK && !boot->by_launcher; i++)
         status = fetch(&am->addresses, i);
     return status;
 }
@@ -133,8 +140,8 @@ int ami_adopt_addresses(am_t *am, const struct boot *boot, bool for_good)
 void ami_addresses_destroy(am_t *am)
 {
     forget_addresses(&am->addresses);
-    free(am->addresses.notes);
-    free(am->addresses.stretches);
+    free(am->addresses.values);
+    free(am->addresses.blocks);
     free(am->addresses.host_names);
     free(am->addresses.hosts);
 }

@@ -5,7 +5,7 @@
 #include "am/peer/peers.h"
 
 /* Consecutive processes that are alike, so that a regular job takes few bytes to describe. */
-struct stretch {
+struct block {
     int processes, endpoints; /* endpoints in each */
     int first_host, host_step;
     int crowded;
@@ -16,10 +16,12 @@ struct host {
     cpu_set_t taken_cpus; /* by the ranks on its machine */
 };
 
-/* The job, as all its processes know it. The stretches follow the hosts. */
+/* The job, as all its processes know it. The blocks follow the hosts. */
 struct layout {
+    uint64_t wire_version;
     uint64_t job;
-    int size, host_count, stretch_count;
+    bool near_is_open; /* on every process */
+    int size, host_count, block_count;
     struct host hosts[];
 };
 
@@ -31,11 +33,15 @@ struct group {
     int count;
     uint64_t network_stack;
     struct layout *layout;
+    size_t header_size; /* in the first exchange */
+    /* The transport within hosts, or NULL, and how it has fared in this process. */
+    const struct transport_ops *near;
+    struct failure near_failure;
 };
 
-static inline struct stretch *stretches_of(struct layout *layout)
+static inline struct block *blocks_of(struct layout *layout)
 {
-    return (struct stretch *)(layout->hosts + layout->host_count);
+    return (struct block *)(layout->hosts + layout->host_count);
 }
 
 /*
@@ -46,7 +52,9 @@ int ami_exchange_layout(struct group *group, int status, int *own_status);
 
 /* routes.c */
 int ami_open_own_route(am_t *am);
-/* Collective, with one result on all. */
+/* Before the layout is known, so that its addresses can go with the first exchange. */
+void ami_open_near_route(struct group *group);
+/* Collective. All get one result, unless a process then fails to join its network. */
 int ami_choose_routes(struct group *group);
 void ami_close_routes(am_t *am);
 
@@ -55,10 +63,14 @@ void ami_close_routes(am_t *am);
 int ami_first_rank(const struct group *group);
 int ami_addresses_create(am_t *am, const struct group *group);
 void ami_addresses_destroy(am_t *am);
-/* An ami_exchange of the addresses that this process's endpoints have on the transport. */
-int ami_post_addresses(struct group *group, int status, enum reach reach);
-/* Makes the last exchange the one that ami_locate reads; for_good, also after the next. */
-int ami_adopt_addresses(am_t *am, const struct boot *boot, bool for_good);
+/*
+ * The header, and then the addresses that this process's endpoints have on their transport of that
+ * reach, if they have one. The caller frees the value.
+ */
+int ami_pack_addresses(const struct group *group, struct span header, enum reach reach,
+                       void **value, size_t *size);
+/* ami_locate reads the first exchange until this makes it read the last, which had no header. */
+int ami_adopt_addresses(am_t *am, const struct boot *boot);
 int ami_locate(void *core, int rank, struct span *address);
 
 #endif

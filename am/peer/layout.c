@@ -1,6 +1,6 @@
 /*
- * The first exchange: versions, settings, who shares a host, and who shares processors. Under a
- * launcher, only the first process reads every process's note, and the others get its summary.
+ * The first exchange: versions, settings, who shares a host, and who shares processors. The
+ * addresses within hosts go with it.
  */
 #include "am/peer/bootstrap.h"
 
@@ -13,12 +13,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 
 struct process_info {
     uint32_t wire_version; /* these two stay first in every version */
     char version[12];
-    uint32_t endpoints;
+    uint32_t endpoints, near_is_open;
     uint64_t nonce;
     uint64_t machine; /* one kernel */
     uint64_t host;    /* and one view of its names, processes and sockets */
@@ -62,6 +62,7 @@ static int describe_self(struct group *group, struct process_info *self)
     self->wire_version = WIRE_VERSION;
     snprintf(self->version, sizeof self->version, "%s", am_version());
     self->endpoints = (uint32_t)group->count;
+    self->near_is_open = group->near_failure.status == AM_OK;
     ami_config_list_shared(group->settings, self->shared_settings);
     if (sched_getaffinity(0, sizeof self->cpus, &self->cpus) != 0)
         memset(&self->cpus, 0xff, sizeof self->cpus);
@@ -73,13 +74,13 @@ static int describe_self(struct group *group, struct process_info *self)
 static int read_info(const struct group *group, int process, struct process_info **info)
 {
     size_t size;
-    int status = ami_read_note(&group->boot, process, (void **)info, &size);
+    int status = ami_read_value(&group->boot, process, (void **)info, &size);
     if (status < 0)
         return status;
     const struct process_info *other = *info;
     if (size < offsetof(struct process_info, endpoints))
         return ami_fail(AM_ERR_CONFIG, "rank %d is in another call of am_init", process);
-    if (size != sizeof *other || other->wire_version != WIRE_VERSION)
+    if (size < sizeof *other || other->wire_version != WIRE_VERSION)
         return ami_fail(AM_ERR_CONFIG,
                         "rank %d runs libam %.11s (wire format %u), and rank %d %s (%d); load the "
                         "same library on every host",
@@ -112,7 +113,7 @@ static bool place(struct layout *layout, struct process *process, const struct p
     return rivals > (size_t)CPU_COUNT(&self->cpus);
 }
 
-static bool extend(struct stretch *last, struct stretch next)
+static bool extend(struct block *last, struct block next)
 {
     if (last->processes == 1)
         last->host_step = next.first_host - last->first_host;
@@ -124,34 +125,38 @@ static bool extend(struct stretch *last, struct stretch next)
 
 static int lay_out(struct layout *layout, struct process *all, size_t count)
 {
-    struct stretch *stretches = (struct stretch *)(layout->hosts + count), *end = stretches;
+    struct block *blocks = (struct block *)(layout->hosts + count), *end = blocks;
+    layout->wire_version = WIRE_VERSION;
+    layout->near_is_open = true;
     for (struct process *process = all; process < all + count; process++) {
         const struct process_info *info = process->info;
         if (info->endpoints > (uint32_t)(RANKS_MAX - layout->size))
             return ami_fail(AM_ERR_LIMIT, "a job has at most %d ranks", RANKS_MAX);
         layout->size += (int)info->endpoints;
         layout->job ^= info->nonce;
+        layout->near_is_open &= info->near_is_open != 0;
         bool crowded = place(layout, process, all[info->machine % count].hashed_here);
-        struct stretch next = {1, (int)info->endpoints, process->host, 0, crowded};
-        if (end == stretches || !extend(end - 1, next))
+        struct block next = {1, (int)info->endpoints, process->host, 0, crowded};
+        if (end == blocks || !extend(end - 1, next))
             *end++ = next;
     }
-    layout->stretch_count = (int)(end - stretches);
-    memmove(stretches_of(layout), stretches, (size_t)layout->stretch_count * sizeof *stretches);
+    layout->block_count = (int)(end - blocks);
+    memmove(blocks_of(layout), blocks, (size_t)layout->block_count * sizeof *blocks);
     return AM_OK;
 }
 
-static size_t layout_size(size_t hosts, size_t stretches)
+static size_t layout_size(size_t hosts, size_t blocks)
 {
-    return sizeof(struct layout) + hosts * sizeof(struct host) + stretches * sizeof(struct stretch);
+    return sizeof(struct layout) + hosts * sizeof(struct host) + blocks * sizeof(struct block);
 }
 
-static int survey(struct group *group)
+static int make_layout(struct boot_summary *summary)
 {
+    const struct group *group = summary->user;
     size_t count = (size_t)group->boot.size;
     struct process *all = calloc(count, sizeof *all);
-    group->layout = calloc(1, layout_size(count, count));
-    int status = all && group->layout ? AM_OK : ami_fail_errno("allocating the table of ranks");
+    struct layout *layout = summary->data = calloc(1, layout_size(count, count));
+    int status = all && layout ? AM_OK : ami_fail_errno("allocating the table of ranks");
     for (size_t i = 0; i < count && status == AM_OK; i++) {
         status = read_info(group, (int)i, &all[i].info);
         if (status < 0)
@@ -161,7 +166,9 @@ static int survey(struct group *group)
         *chain = &all[i];
     }
     if (status == AM_OK)
-        status = lay_out(group->layout, all, count);
+        status = lay_out(layout, all, count);
+    if (status == AM_OK)
+        summary->size = layout_size((size_t)layout->host_count, (size_t)layout->block_count);
     for (size_t i = 0; all && i < count; i++)
         free(all[i].info);
     free(all);
@@ -170,21 +177,25 @@ static int survey(struct group *group)
 
 int ami_exchange_layout(struct group *group, int status, int *own_status)
 {
-    struct boot *boot = &group->boot;
     struct process_info self;
-    status =
-        ami_exchange(boot, status < 0 ? status : describe_self(group, &self), &self, sizeof self);
-    if (status < 0)
-        return status;
-    *own_status = boot->by_launcher && boot->rank > 0 ? AM_OK : survey(group);
+    void *value = NULL;
+    size_t size = 0;
+    group->header_size = sizeof self;
+    if (status == AM_OK && (status = describe_self(group, &self)) == AM_OK)
+        status =
+            ami_pack_addresses(group, (struct span){&self, sizeof self}, REACH_HOST, &value, &size);
+    struct boot_summary summary = {.make = make_layout, .user = group};
+    status = ami_exchange_summary(&group->boot, status, value, size, &summary);
+    free(value);
+    group->layout = summary.data;
+    *own_status = summary.status;
     /* Every process sees a mismatch, and another version might not understand a second exchange. */
-    if (!boot->by_launcher)
-        return *own_status == AM_ERR_CONFIG ? AM_ERR_CONFIG : AM_OK;
-    const struct layout *layout = group->layout;
-    size_t size =
-        layout ? layout_size((size_t)layout->host_count, (size_t)layout->stretch_count) : 0;
-    status = ami_exchange(boot, *own_status, layout, size);
-    if (status == AM_OK && boot->rank > 0)
-        *own_status = ami_read_note(boot, 0, (void **)&group->layout, &size);
-    return status;
+    if (status < 0 || summary.status == AM_ERR_CONFIG)
+        return status < 0 ? status : AM_ERR_CONFIG;
+    if (summary.status == AM_OK &&
+        (summary.size < sizeof *group->layout || group->layout->wire_version != WIRE_VERSION))
+        return ami_fail(
+            AM_ERR_CONFIG,
+            "rank 0 runs another version of libam; load the same library on every host");
+    return AM_OK;
 }

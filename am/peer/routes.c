@@ -1,4 +1,7 @@
-/* Gives each pair of ranks the first transport that starts on every process. */
+/*
+ * Gives each pair of ranks the first transport that starts on every process. One exchange both
+ * agrees that the transport within hosts has started and carries the network's addresses.
+ */
 #include "am/peer/bootstrap.h"
 
 #include "transport/table.h"
@@ -38,7 +41,14 @@ static int join(am_t *am, enum reach reach)
     return status < 0 ? status : am->upcalls->watch(am, transport->fd);
 }
 
-static int start_transport(struct group *group, const struct transport_ops *ops, bool only_route)
+static void abandon_all(struct group *group, enum reach reach)
+{
+    for (int i = 0; i < group->count; i++)
+        abandon(group->ams[i], reach);
+}
+
+/* LACKS_ATOMICS is no failure. */
+static int open_all(struct group *group, const struct transport_ops *ops)
 {
     int status = AM_OK;
     for (int i = 0; i < group->count && status >= 0; i++) {
@@ -47,30 +57,96 @@ static int start_transport(struct group *group, const struct transport_ops *ops,
         if (opened < 0 || !((*transport)->caps.flags & LINK_DEVICE_ATOMICS))
             status = opened < 0 ? opened : LACKS_ATOMICS;
     }
-    status = ami_post_addresses(group, status, ops->reach);
-    bool atomics = only_route && status != LACKS_ATOMICS;
-    if (status >= 0) {
-        status = AM_OK;
-        for (int i = 0; i < group->count && status == AM_OK; i++) {
-            am_t *am = group->ams[i];
-            status = ami_adopt_addresses(am, &group->boot, ops->reach == REACH_ANY);
-            status = status < 0 ? status : join(am, ops->reach);
-            am->routes.device_atomics = atomics && network_of(am);
-        }
-        status = ami_agree(&group->boot, status);
-    }
-    for (int i = 0; i < group->count && status < 0; i++)
-        abandon(group->ams[i], ops->reach);
     return status;
 }
 
-/* No peer needs it, but one that was asked for must be able to start. */
-static int verify_transport(struct group *group, const struct transport_ops *ops)
+static bool is_allowed(const struct group *group, int index)
 {
-    struct transport *transport = NULL;
-    int status = ami_transport_open(ops, &group->ams[0]->env, &transport);
-    ami_transport_close(&transport);
-    return ami_agree(&group->boot, status);
+    return !group->settings->transports || group->settings->transports >> index & 1;
+}
+
+/* The index of the first allowed transport of that reach, from this one on; or of the table's end.
+ */
+static int find_transport(const struct group *group, enum reach reach, int index)
+{
+    while (ami_transports[index] &&
+           (ami_transports[index]->reach != reach || !is_allowed(group, index)))
+        index++;
+    return index;
+}
+
+void ami_open_near_route(struct group *group)
+{
+    if (group->boot.size == 1 && group->count == 1)
+        return;
+    group->near = ami_transports[find_transport(group, REACH_HOST, 0)];
+    int status = group->near ? open_all(group, group->near) : AM_OK;
+    ami_keep_failure(&group->near_failure, status < 0 ? status : AM_OK);
+}
+
+static void join_near_route(struct group *group)
+{
+    int status = AM_OK;
+    for (int i = 0; i < group->count && status == AM_OK && group->layout->near_is_open; i++)
+        status = join(group->ams[i], REACH_HOST);
+    if (status < 0)
+        ami_keep_failure(&group->near_failure, status);
+}
+
+static void drop_near_route(struct group *group)
+{
+    abandon_all(group, REACH_HOST);
+    group->near = NULL;
+    group->near_failure.status = AM_OK;
+}
+
+static int near_status(const struct group *group)
+{
+    struct failure copy = group->near_failure;
+    return ami_claim_failure(&copy);
+}
+
+/* Those that were asked for must be able to start, even if no peer needs them. */
+static int verify_unused(struct group *group, const struct transport_ops *network)
+{
+    int status = AM_OK;
+    for (int i = 0; ami_transports[i] && status == AM_OK; i++) {
+        const struct transport_ops *ops = ami_transports[i];
+        struct transport *transport = NULL;
+        if (group->settings->transports >> i & 1 && ops != group->near && ops != network)
+            status = ami_transport_open(ops, &group->ams[0]->env, &transport);
+        ami_transport_close(&transport);
+    }
+    return status;
+}
+
+/* Collective. network may be NULL. */
+static int agree_on_routes(struct group *group, const struct transport_ops *network)
+{
+    void *value = NULL;
+    size_t size = 0;
+    int status = near_status(group);
+    if (status == AM_OK && (status = verify_unused(group, network)) == AM_OK && network)
+        status = open_all(group, network);
+    if (status >= 0 && network &&
+        ami_pack_addresses(group, (struct span){"", 0}, REACH_ANY, &value, &size) < 0)
+        status = AM_ERR_NOMEM;
+    status = ami_exchange(&group->boot, status, value, size);
+    free(value);
+    return status;
+}
+
+/* A rank that fails here is missed when its peers connect to it. */
+static int join_network(struct group *group, bool atomics)
+{
+    int status = AM_OK;
+    for (int i = 0; i < group->count && status == AM_OK; i++) {
+        am_t *am = group->ams[i];
+        status = ami_adopt_addresses(am, &group->boot);
+        status = status < 0 ? status : join(am, REACH_ANY);
+        am->routes.device_atomics = atomics && network_of(am);
+    }
+    return status;
 }
 
 static int fail_between_hosts(const struct group *group)
@@ -90,32 +166,37 @@ static int fail_between_hosts(const struct group *group)
 
 int ami_choose_routes(struct group *group)
 {
-    size_t asked = group->settings->transports;
-    const struct layout *layout = group->layout;
-    bool within_hosts = layout->host_count < layout->size;
-    bool between_hosts = layout->host_count > 1;
-    bool only_route = true;
+    bool asked = group->settings->transports;
+    bool within_hosts = group->layout->host_count < group->layout->size;
+    bool between_hosts = group->layout->host_count > 1;
     char reasons[ERROR_TEXT_MAX] = "";
-    for (int i = 0; ami_transports[i]; i++) {
-        const struct transport_ops *ops = ami_transports[i];
-        bool needed = within_hosts || (between_hosts && ops->reach == REACH_ANY);
-        if (asked ? !(asked >> i & 1) : !needed)
-            continue;
-        int status =
-            needed ? start_transport(group, ops, only_route) : verify_transport(group, ops);
-        if (status < 0 && (asked || status != AM_ERR_CONFIG || group->boot.broken))
+    if (within_hosts && group->near)
+        join_near_route(group);
+    else
+        drop_near_route(group);
+    for (int index = 0;;) {
+        index = find_transport(group, REACH_ANY, index);
+        bool needs_network = between_hosts || (within_hosts && !group->near);
+        const struct transport_ops *network = needs_network ? ami_transports[index] : NULL;
+        if (needs_network && !network)
+            return asked ? fail_between_hosts(group)
+                         : ami_fail(AM_ERR_CONFIG, "no transport connects the ranks; %s", reasons);
+        int status = agree_on_routes(group, network);
+        if (status >= 0)
+            return network ? join_network(group, !group->near && status != LACKS_ATOMICS) : AM_OK;
+        if (asked || status != AM_ERR_CONFIG || group->boot.broken || (!network && !group->near))
             return status;
-        if (status < 0) {
-            ami_append(reasons, sizeof reasons, "; ", "%s", am_last_error());
-        } else if (needed) {
-            within_hosts = only_route = false;
-            between_hosts &= ops->reach != REACH_ANY;
-        }
+        ami_append(reasons, sizeof reasons, "; ", "%s", am_last_error());
+        abandon_all(group, REACH_ANY);
+        /* Which of the two was it? */
+        status = group->near ? ami_agree(&group->boot, near_status(group)) : AM_OK;
+        if (group->boot.broken)
+            return status;
+        if (status < 0)
+            drop_near_route(group);
+        else
+            index += network != NULL;
     }
-    if (!within_hosts && !between_hosts)
-        return AM_OK;
-    return asked ? fail_between_hosts(group)
-                 : ami_fail(AM_ERR_CONFIG, "no transport connects the ranks; %s", reasons);
 }
 
 int am_transport_info(const am_config_t *given, int index, am_transport_info_t *info)

@@ -19,9 +19,10 @@ struct routes {
 struct address_table {
     int *hosts; /* by rank */
     char (*host_names)[HOST_NAME_SIZE];
-    struct stretch *stretches;
+    struct block *blocks;
     struct boot boot;     /* as it was after the exchange of addresses */
-    char **notes;         /* by process, once fetched: its size, then its endpoints' addresses */
+    char **values;        /* by process, once fetched: its size, then its endpoints' addresses */
+    size_t header_size;   /* of what comes before the addresses in a value */
     bool crowded;         /* more ranks than processors */
     cpu_set_t taken_cpus; /* by the ranks on this machine */
 };

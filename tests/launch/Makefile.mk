@@ -2,6 +2,7 @@ tests_suite_SOURCES += \
 	tests/launch/abort_test.c \
 	tests/launch/amrun_test.c \
 	tests/launch/boot_test.c \
+	tests/launch/exchange_test.c \
 	tests/launch/info_test.c \
 	tests/launch/launch.c tests/launch/launch.h \
 	tests/launch/mpi_test.c \

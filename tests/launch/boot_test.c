@@ -139,15 +139,6 @@ Test(boot, joins_again_after_the_library_was_unloaded)
                   3, 2);
 }
 
-Test(boot, a_small_job_on_one_host_fences_at_most_four_times)
-{
-    need_program(HYDRA);
-    struct outcome outcome = launch(HYDRA " -verbose", joiner(), "");
-    assert_status(outcome, 0);
-    int arrivals = occurrences(outcome.out, "): barrier_in");
-    cr_assert(arrivals > 0 && arrivals <= 3 * 4, "3 ranks came to %d fences in all", arrivals);
-}
-
 Test(boot, the_inner_launcher_wins)
 {
     need_program("mpirun.openmpi");
@@ -293,7 +284,6 @@ Test(boot, refuses_a_rank_of_another_version)
     assert_contains(outcome.out, "load the same library on every host");
 }
 
-/* In the larger job, the first rank judges for all. */
 static void check_every_rank_hears(const char *setting, const char *explanation)
 {
     const char *script = text("test $PMI_RANK = 1 && export %s; exec \"$0\"", setting);

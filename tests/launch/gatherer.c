@@ -1,6 +1,6 @@
 /*
- * Checks the start-up exchange byte for byte, at sizes around its card's and chunks' boundaries and
- * with seeded contents. am_init chooses its own sizes, so this calls the layer below it.
+ * Checks the start-up exchange byte for byte, at sizes around its entry's and chunks' boundaries
+ * and with seeded contents. am_init chooses its own sizes, so this calls the layer below it.
  */
 #include "am/boot/boot.h"
 
@@ -26,6 +26,28 @@ static size_t fill(unsigned char *bytes, int rank, unsigned round)
     return size;
 }
 
+/* Mostly AM_OK, so that a single process often decides the result. */
+static int draw_status(int rank, unsigned round)
+{
+    static const int statuses[] = {1, 1, AM_ERR_CONFIG, AM_ERR_NOMEM};
+    unsigned seed = round * MAX_RANKS + (unsigned)rank;
+    size_t choice = (size_t)rand_r(&seed) % 16;
+    return choice < sizeof statuses / sizeof *statuses ? statuses[choice] : AM_OK;
+}
+
+static void check_agreement(struct boot *boot, unsigned round)
+{
+    int wanted = AM_OK;
+    for (int rank = 0; rank < boot->size; rank++) {
+        int status = draw_status(rank, round);
+        if (status != AM_OK && (wanted >= 0 || status == AM_ERR_NOMEM))
+            wanted = status;
+    }
+    int agreed = ami_agree(boot, draw_status(boot->rank, round));
+    if (agreed != wanted)
+        errx(1, "round %u gave %d, not %d: %s", round, agreed, wanted, am_last_error());
+}
+
 int main(void)
 {
     static unsigned char wanted[LARGEST];
@@ -37,13 +59,14 @@ int main(void)
         if (ami_exchange(&boot, 1 << boot.rank, wanted, size) != (1 << boot.size) - 1)
             errx(1, "the statuses were not combined: %s", am_last_error());
         for (int rank = 0; rank < boot.size; rank++) {
-            void *note;
-            if (ami_read_note(&boot, rank, &note, &size) < 0)
+            void *value;
+            if (ami_read_value(&boot, rank, &value, &size) < 0)
                 errx(1, "%s", am_last_error());
-            if (size != fill(wanted, rank, round) || memcmp(note, wanted, size) != 0)
+            if (size != fill(wanted, rank, round) || memcmp(value, wanted, size) != 0)
                 errx(1, "rank %d's %zu bytes came out wrong", rank, size);
-            free(note);
+            free(value);
         }
+        check_agreement(&boot, round);
     }
     ami_boot_close(&boot);
     printf("joined as %d of %d\n", boot.rank, boot.size);

@@ -213,7 +213,7 @@ static void failing_allgather(void)
     join_by_allgather(17);
 }
 
-/* Plays a second process too, whose first word, after the card's own two, is a later version's. */
+/* Plays a second process too, whose first word, after the entry's own two, is a later version's. */
 static int gather_with_later_version(const void *mine, void *all, size_t size, void *unused)
 {
     (void)unused;

@@ -38,7 +38,7 @@ static struct {
     const struct options *options;
     struct rank *ranks;
     int running;
-    int lifeline;
+    int control_pipe;
     enum phase phase;
     uint64_t deadline_ns;
     int interruption; /* the signal that asked amrun to end */
@@ -162,10 +162,10 @@ static void reap_children(int child_signals)
         enter(LINGERING, job.phase == KILLED ? 0 : LINGER_MS);
 }
 
-static void read_lifeline(void)
+static void read_control_pipe(void)
 {
     struct signal_note note;
-    if (read(job.lifeline, &note, sizeof note) != sizeof note) {
+    if (read(job.control_pipe, &note, sizeof note) != sizeof note) {
         signal_ranks(SIGKILL);
         children_kill_all();
         _exit(EXIT_RUN_FAILED);
@@ -210,10 +210,10 @@ static void supervise(int child_signals, int requests)
 {
     while (job.phase != OVER) {
         struct pollfd watched[] = {
-            {job.lifeline, POLLIN, 0}, {child_signals, POLLIN, 0}, {requests, POLLIN, 0}};
+            {job.control_pipe, POLLIN, 0}, {child_signals, POLLIN, 0}, {requests, POLLIN, 0}};
         poll(watched, 3, milliseconds_left());
         if (watched[0].revents)
-            read_lifeline();
+            read_control_pipe();
         if (watched[2].revents)
             server_serve();
         if (watched[1].revents)
@@ -228,8 +228,8 @@ static void drain_output(void)
 {
     uint64_t patience_ns = LINGER_MS * NS_PER_MS;
     while (!output_finish(DRAIN_CHECK_MS)) {
-        if (poll(&(struct pollfd){job.lifeline, POLLIN, 0}, 1, 0) > 0)
-            read_lifeline();
+        if (poll(&(struct pollfd){job.control_pipe, POLLIN, 0}, 1, 0) > 0)
+            read_control_pipe();
         if (job.interruption && (patience_ns -= DRAIN_CHECK_MS * NS_PER_MS) == 0)
             _exit(SIGNAL_STATUS_BASE + job.interruption);
     }
@@ -254,12 +254,12 @@ static int conclude(void)
     return job.status ? job.status : printed;
 }
 
-int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, int lifeline)
+int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, int control_pipe)
 {
     prctl(PR_SET_NAME, "am-keeper"); /* so that 'killall -9 amrun' leaves it to clean up */
     must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt orphans");
     job.options = options;
-    job.lifeline = lifeline;
+    job.control_pipe = control_pipe;
     job.deserter = NOBODY;
     job.ranks = must_allocate((size_t)options->ranks, sizeof *job.ranks);
 

@@ -6,13 +6,13 @@
 
 #include <signal.h>
 
-/* What the front process writes to the lifeline for each signal that it gets. */
+/* What the front process writes to the control_pipe for each signal that it gets. */
 struct signal_note {
     int number;
     int ranks_have_it; /* a terminal signals the whole process group */
 };
 
-/* Returns amrun's exit status. If the lifeline closes, the job is killed. */
-int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, int lifeline);
+/* Returns amrun's exit status. If the control_pipe closes, the job is killed. */
+int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, int control_pipe);
 
 #endif

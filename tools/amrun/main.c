@@ -39,7 +39,7 @@ static bool is_ignored(int number)
 }
 
 /* Returns the keeper's wait status. */
-static int relay_signals(pid_t keeper, const sigset_t *signals, int lifeline, bool *had_ctrl_c)
+static int relay_signals(pid_t keeper, const sigset_t *signals, int control_pipe, bool *had_ctrl_c)
 {
     int wait_status = 0;
     while (waitpid(keeper, &wait_status, WNOHANG) == 0) {
@@ -52,7 +52,7 @@ static int relay_signals(pid_t keeper, const sigset_t *signals, int lifeline, bo
             continue; /* a background job, or nohup */
         *had_ctrl_c |= typed && number == SIGINT;
         struct signal_note note = {number, typed};
-        if (write(lifeline, &note, sizeof note) < 0)
+        if (write(control_pipe, &note, sizeof note) < 0)
             continue; /* the keeper has just ended */
     }
     return wait_status;
@@ -86,17 +86,17 @@ int main(int argc, char **argv)
 
     /* After 'server & exec amrun', not every child of ours would be the job's. */
     bool owns_children = !children_exist() && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
-    int lifeline[2];
-    must(pipe2(lifeline, O_CLOEXEC), "open a pipe");
+    int control_pipe[2];
+    must(pipe2(control_pipe, O_CLOEXEC), "open a pipe");
     pid_t keeper = must(fork(), "start a process");
     if (keeper == 0) {
-        close(lifeline[1]);
-        return keeper_run(&options, &inherited_mask, lifeline[0]);
+        close(control_pipe[1]);
+        return keeper_run(&options, &inherited_mask, control_pipe[0]);
     }
-    close(lifeline[0]);
+    close(control_pipe[0]);
 
     bool had_ctrl_c = false;
-    int wait_status = relay_signals(keeper, &signals, lifeline[1], &had_ctrl_c);
+    int wait_status = relay_signals(keeper, &signals, control_pipe[1], &had_ctrl_c);
     if (owns_children)
         children_kill_all();
     if (WIFSIGNALED(wait_status))
