@@ -78,6 +78,7 @@ static const struct upcalls upcalls = {
     .wrap_binding = ami_wrap_binding,
     .run_done = ami_run_done,
     .wait_for_room = ami_wait_for_room,
+    .poll = ami_progress,
     .poll_without_handlers = ami_progress_without_handlers,
     .wake = ami_wake,
     .watch = ami_sleep_watch,

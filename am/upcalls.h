@@ -31,6 +31,7 @@ struct upcalls {
     /* A send must wait for room, or hear of a pause. */
     void (*wait_for_room)(am_t *am, const struct peer *peer, bool without_handlers,
                           bool (*has_room)(const am_t *am, const void *goal), const void *goal);
+    void (*poll)(am_t *am);
     void (*poll_without_handlers)(am_t *am);
     /* From any thread: a name was registered, so end the poller's sleep. */
     void (*wake)(am_t *am);

@@ -4,6 +4,8 @@
 #include "am/msg/receive.h"
 #include "am/trace/observe.h"
 
+#define BATCHED_BETWEEN_POLLS ((size_t)48 << 10) /* a small part of a ring */
+
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
                       size_t size)
 {
@@ -111,6 +113,18 @@ static bool may_go_on_or_overdraw(const am_t *am, const void *goal)
     return handler_runs_elsewhere(am) || ami_deferred_is_due(am) || may_go_on(am, goal);
 }
 
+/*
+ * Two ranks that send to each other would otherwise work in turns: the first whose ring is full
+ * drains the other's, which therefore never fills, and it idles until the other has sent
+ * everything.
+ */
+static bool neglects_its_rings(am_t *am)
+{
+    uint64_t header;
+    return traffic_since_poll(am) >= BATCHED_BETWEEN_POLLS && !am->lock.several &&
+           ring_set_peek(&am->rings, &header);
+}
+
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
                   am_counter_t *counter)
 {
@@ -131,6 +145,8 @@ int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait ho
             ami_counter_lower(am, counter, AM_OK);
         if (how != WAIT_FOR_WINDOW && is_gone(peer) && peer->backlog.left < goal.backlog_left)
             status = ami_fail_gone(am, peer);
+    } else if (flags == AM_BATCH && !counter && neglects_its_rings(am)) {
+        am->upcalls->poll(am);
     }
     am->flow.pause_mark = am->flow.pause_serial;
     return status;

@@ -31,15 +31,20 @@ static inline uint64_t traffic_of(const am_t *am)
     return am->sent * RING_LINE + am->flow.bulk_bytes;
 }
 
+/* Of that, how many since it first asked after a poll. */
+static inline uint64_t traffic_since_poll(am_t *am)
+{
+    if (am->flow.window_polls != am->polls + am->received) {
+        am->flow.window_polls = am->polls + am->received;
+        am->flow.window_start = traffic_of(am);
+    }
+    return traffic_of(am) - am->flow.window_start;
+}
+
 /* A sender that never found a full ring would otherwise never hear that it has been paused. */
 static inline bool owes_a_poll(am_t *am)
 {
-    uint64_t traffic = traffic_of(am);
-    if (am->flow.window_polls != am->polls + am->received) {
-        am->flow.window_polls = am->polls + am->received;
-        am->flow.window_end = traffic + WINDOWS_BETWEEN_POLLS * am->settings.window;
-    }
-    return traffic > am->flow.window_end;
+    return traffic_since_poll(am) > WINDOWS_BETWEEN_POLLS * am->settings.window;
 }
 
 #endif

@@ -74,7 +74,7 @@ struct pause {
 };
 
 struct flow {
-    uint64_t bulk_bytes, window_end, window_polls;
+    uint64_t bulk_bytes, window_start, window_polls;
     struct pause *pauses; /* oldest first */
     size_t pause_count, pause_capacity;
     uint64_t pause_serial, pause_mark;

@@ -174,9 +174,36 @@ static void a_sleeping_rank_always_wakes(am_t *am)
     OK(am_quiesce(am));
 }
 
+/* Half a ring of batches: room enough, but the peer's ring must not be left to fill meanwhile. */
+static void a_rank_that_sends_many_batches_serves_its_rings(am_t *am)
+{
+    struct board *board = board_open(am);
+    long arrived = 0;
+    am_id_t id = serve(am, "count", count_message, &arrived);
+    OK(am_send(am, next_rank(am), id, NULL, 0, 0));
+    OK(am_quiesce(am));
+    board_add(board, 0);
+    board_await(board, 0, am_size(am), am);
+    board_add(board, 1);
+    board_await(board, 1, am_size(am), NULL);
+    if (am_rank(am) == last_rank(am) && all_on_shared_memory(am))
+        OK(am_send(am, 0, id, NULL, 0, 0));
+    board_add(board, 2);
+    board_await(board, 2, am_size(am), NULL);
+    for (uint64_t word = 0; am_rank(am) == 0 && all_on_shared_memory(am) && word < 16 * KIB;
+         word++) {
+        OK(am_send(am, 1, id, &word, sizeof word, AM_BATCH));
+        if (word == 0 || word == 16 * KIB - 1)
+            EQUAL(arrived, word ? 2 : 1);
+    }
+    OK(am_quiesce(am));
+    board_close(board);
+}
+
 const struct test_case progress_cases[] = {
     CASE(a_plain_send_takes_the_batch_with_it, .min_ranks = 2),
     CASE(a_batch_leaves_when_full, .min_ranks = 2, .settings = "batch_size=4K"),
+    CASE(a_rank_that_sends_many_batches_serves_its_rings, .min_ranks = 2),
     CASE(a_batch_leaves_after_two_polls, .min_ranks = 2),
     CASE(a_batch_leaves_before_a_wait, .min_ranks = 2),
     CASE(a_handlers_batch_leaves_before_the_wait_returns, .min_ranks = 2),
