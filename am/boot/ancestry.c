@@ -78,14 +78,26 @@ static bool has_my_identity(pid_t process)
 }
 
 /* A debugger maps these files too, but only to read them. */
+static bool is_code_of(const char *mapping, const char *library)
+{
+    return strstr(mapping, library) && strstr(mapping, " r-xp ");
+}
+
+static bool is_mpi_code(const char *mapping)
+{
+    return is_code_of(mapping, "/libmpi.so") || is_code_of(mapping, "/libmpi_") ||
+           is_code_of(mapping, "/libmpich");
+}
+
 static bool is_parallel_code(const char *mapping)
 {
-    static const char *const libraries[] = {"/libam.so", "/libpmix.so", "/libmpi.so", "/libmpi_",
-                                            "/libmpich"};
-    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
-        if (strstr(mapping, libraries[i]))
-            return strstr(mapping, " r-xp ") != NULL;
-    return false;
+    return is_mpi_code(mapping) || is_code_of(mapping, "/libam.so") ||
+           is_code_of(mapping, "/libpmix.so");
+}
+
+bool ami_has_loaded_mpi(void)
+{
+    return count_records(0, "maps", '\n', is_mpi_code) > 0;
 }
 
 /* A PMI-1 launcher that is started by a rank may give a rank of its own the very same variables. */

@@ -2,6 +2,7 @@
 #ifndef AM_BOOT_ANCESTRY_H
 #define AM_BOOT_ANCESTRY_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /*
@@ -9,5 +10,6 @@
  * loaded libam, MPI or PMIx; or 0. Shells, debuggers and other wrappers load none of those.
  */
 pid_t ami_find_parallel_ancestor(void);
+bool ami_has_loaded_mpi(void);
 
 #endif

@@ -185,6 +185,12 @@ int ami_launcher_has_flag(unsigned key)
     return unlock(lock()->has_flag(key));
 }
 
+/* MPI would share a PMI-1 socket: it may take our answers, and MPI_Finalize closes it. */
+bool ami_boot_values_last(const struct boot *boot)
+{
+    return boot->by_launcher && !(unlock(lock() == &ami_pmi1) && ami_has_loaded_mpi());
+}
+
 static void report_users(void)
 {
     if (atomic_load_explicit(&connection.owner, memory_order_relaxed) != getpid())

@@ -30,6 +30,8 @@ struct boot {
 
 /* The caller's allgather, else the launcher, else a job of one. May be called again later. */
 int ami_boot_open(const struct caller_boot *caller, size_t timeout_s, struct boot *boot);
+/* Whether the values of an exchange can still be read once am_init has returned. */
+bool ami_boot_values_last(const struct boot *boot);
 void ami_boot_close(struct boot *boot);
 /* Counts this process's live am_t. The launcher hears "finalize" only if none is left. */
 void ami_boot_count_users(int change);

@@ -131,8 +131,10 @@ int ami_adopt_addresses(am_t *am, const struct boot *boot)
     forget_addresses(&am->addresses);
     am->addresses.boot = *boot;
     am->addresses.header_size = 0;
+    if (ami_boot_values_last(boot))
+        return AM_OK;
     int status = AM_OK;
-    for (int i = 0; i < boot->size && status == AM_OK && !boot->by_launcher; i++)
+    for (int i = 0; i < boot->size && status == AM_OK; i++)
         status = fetch(&am->addresses, i);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "tests/support/namespaces.h"
 
 #include <am/am.h>
+#include <unistd.h>
 
 TestSuite(exchange, .timeout = 120);
 
@@ -71,4 +72,49 @@ Test(exchange, a_large_job_starts_under_pmix)
     need_program("mpirun.openmpi");
     need_pmix();
     assert_joined(RUN(.shell = text(MPIRUN " -n 130 '%s'", joiner()), .limit = 100), 130, 1);
+}
+
+/* Each host has a server of the launcher's, and keys must get from one to the others. */
+static void check_across_hosts(const char *wrapper, const char *launcher)
+{
+    heavy();
+    need_ucx_transport();
+    need(geteuid() == 0, "root, to make hosts that launchers can reach");
+    const char *script =
+        text("%s -n 4 \"$0\"; %s -n 4 \"$1\"; STATUS=7 %s -n 4 \"$1\" abort >&2 || "
+             "echo aborted",
+             launcher, launcher, launcher);
+    struct outcome outcome = RUN(.argv = LIST(ON_CLUSTER(3), wrapper, "sh", "-ec", script,
+                                              built("tests/launch/gatherer"), joiner()),
+                                 .directory = in_temp(""), .limit = 100);
+    assert_joined(outcome, 4, 2);
+    assert_contains(outcome.out, "aborted\n");
+}
+
+Test(exchange, spans_hosts_under_hydra)
+{
+    need_program(HYDRA);
+    check_across_hosts("env", HYDRA
+                       " -launcher ssh -launcher-exec \"$REMOTE_SHELL\" -hosts host0,host1,host2");
+}
+
+Test(exchange, spans_hosts_under_open_mpi)
+{
+    need_program("mpirun.openmpi");
+    need_pmix();
+    check_across_hosts("env",
+                       MPIRUN " --mca plm_rsh_agent \"$REMOTE_SHELL\" --host host0:2,host1,host2");
+}
+
+Test(exchange, spans_hosts_under_slurm_with_pmi2)
+{
+    need_program("srun");
+    check_across_hosts(in_source("tests/launch/slurm.sh"), "srun --mpi=pmi2 -N 3");
+}
+
+Test(exchange, spans_hosts_under_slurm_with_pmix)
+{
+    need_program("srun");
+    need_pmix();
+    check_across_hosts(in_source("tests/launch/slurm.sh"), "srun --mpi=pmix -N 3");
 }

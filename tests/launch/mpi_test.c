@@ -1,4 +1,5 @@
 /* libam inside programs of Open MPI and of MPICH. */
+#include "tests/conformance/launch.h"
 #include "tests/launch/launch.h"
 
 TestSuite(mpi, .timeout = 180);
@@ -57,4 +58,13 @@ Test(mpi, amrun_serves_an_mpich_program)
     const char *program = compile("mpicc.mpich", "c");
     assert_joined(launch(text("'%s'", built("amrun")), 3, program, "communicators"), 3, 1);
     assert_joined(launch(text("'%s'", built("amrun")), 2, program, "mpi-first"), 2, 1);
+}
+
+Test(mpi, links_connect_on_first_use_after_mpi_has_closed_the_launchers_socket)
+{
+    need_program(HYDRA);
+    need_ucx_transport();
+    assert_joined(RUN(.argv = LIST(HYDRA, "-n", "4", compile("mpicc.mpich", "c"), "mpi-first"),
+                      .env = LIST(LOOPBACK_TCP_SETTINGS, "AM_CONNECT_LIMIT=0"), .limit = 60),
+                  4, 1);
 }

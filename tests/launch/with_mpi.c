@@ -100,6 +100,12 @@ static void finalize_mpi_first(void)
     am_t *am;
     EXPECT(am_init(&am, NULL) == AM_OK);
     MPI_Finalize();
+    int total = 0, one = 1;
+    am_id_t id;
+    EXPECT(am_register(am, "add", add, &total, &id) == AM_OK);
+    for (int peer = 0; peer < am_size(am); peer++)
+        EXPECT(am_send(am, peer, id, &one, sizeof one, 0) == AM_OK);
+    EXPECT(am_quiesce(am) == AM_OK && total == am_size(am));
     finish(am);
 }
 
