@@ -5,6 +5,7 @@ tests_suite_SOURCES += tests/hosts/hosts_test.c tests/hosts/loopback_test.c
 endif
 
 check_PROGRAMS += tests/hosts/ranks
-tests_hosts_ranks_SOURCES = tests/hosts/ranks.c $(CONFORMANCE_CHECKS) tests/conformance/habits.c
+tests_hosts_ranks_SOURCES = tests/hosts/ranks.c tests/hosts/adapter.c tests/hosts/cases.h \
+	$(CONFORMANCE_CHECKS) tests/conformance/habits.c
 tests_hosts_ranks_LDADD = libam.la -ldl
 tests_hosts_ranks_LDFLAGS = -no-install

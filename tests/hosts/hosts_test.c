@@ -134,7 +134,7 @@ Test(hosts, order_holds_on_two_links_of_unequal_speed)
 Test(hosts, a_job_ignores_packets_for_the_last_owner_of_its_port)
 {
     need_hosts();
-    /* Refusing the first job's lifeline would warn it off before it has sent anything. */
+    /* Refusing the first job's keep-alive socket would warn it off before it has sent anything. */
     const char *hide_the_loss =
         text("%s on 2 nft 'add table ip quiet; add chain ip quiet out { type filter hook output "
              "priority 0; }; add rule ip quiet out tcp flags & rst == rst drop'",

@@ -38,6 +38,28 @@ Test(ucx, devices_may_be_listed_loosely)
                   0);
 }
 
+Test(ucx, lists_of_devices_take_ranges_and_exclusions)
+{
+    need_containers();
+    const char *script =
+        "PATH=$PATH:/usr/sbin:/sbin; mount -t sysfs none /sys; ip link set lo up\n"
+        "ip link add net1 up type veth peer name net12 && ip link set net12 up\n"
+        "ip address add 10.9.1.1/24 dev net1; ip address add 10.9.2.1/24 dev net12\n"
+        "until [ $(ip link | grep -c 'state UP') = 2 ]; do sleep 0.02; done\n"
+        "for list in 'net[0-1]' 'net[2-12]' ^net1 '^net[1-12]' 'net[2-11]'; do\n"
+        "    UCX_NET_DEVICES=$list \"$0\" 2>&1 | grep '^transport ucx'\n"
+        "done";
+    struct outcome outcome =
+        RUN(.argv = LIST(CONTAINER, "unshare", "--net", "sh", "-c", script, built("am-info")));
+    const char *rest = outcome.out;
+    for (const char *const *line = LIST(" on net1)", " on net12)", " on net12)", " on lo)",
+                                        "net[2-11] names no active device");
+         *line; line++) {
+        assert_contains(text("%.*s", (int)strcspn(rest, "\n"), rest), *line);
+        rest += strcspn(rest, "\n") + 1;
+    }
+}
+
 Test(ucx, an_unknown_device_is_refused_with_a_list_of_real_ones)
 {
     struct outcome outcome = RUN(.argv = LIST(RANKS, "guest"), .ranks = 2,

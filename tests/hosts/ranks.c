@@ -1,6 +1,6 @@
 /* A rank program for what only a network can do to a job, on ucx and on verbs: ranks CASE. */
-#include "tests/conformance/check.h"
 #include "tests/conformance/habits.h"
+#include "tests/hosts/cases.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -58,6 +58,13 @@ static void run(char **command)
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static double timeout_seconds(void)
+{
+    const char *timeout = getenv("AM_TIMEOUT");
+    CHECK(timeout);
+    return strtod(timeout, NULL);
+}
+
 /* Three ranks. The arguments are a command that cuts rank 1 off from the other two. */
 static void be_cut_off(bool busy)
 {
@@ -83,9 +90,7 @@ static void be_cut_off(bool busy)
     board_await(board, CUT_AT_MS, 1, NULL);
     double seconds = now() - (double)board->slot[CUT_AT_MS] * 1e-3;
     printf("rank %d learnt after %.1f s\n", rank, seconds);
-    const char *timeout = getenv("AM_TIMEOUT");
-    CHECK(timeout);
-    BELOW(seconds, strtod(timeout, NULL) + SLACK_SECONDS);
+    BELOW(seconds, timeout_seconds() + SLACK_SECONDS);
     FAILS(am_send(am, lost, job.id, NULL, 0, 0), AM_ERR_PEER);
     if (rank != 1)
         OK(am_send(am, 2 - rank, greeting, NULL, 0, 0));
@@ -104,6 +109,42 @@ static void cut_while_busy(am_t *am)
 {
     (void)am;
     be_cut_off(true);
+}
+
+/* Rank 0 runs the arguments as a command, and both ranks wait. Returns whether they are linked. */
+static bool wait_after_command(struct job *job, double seconds)
+{
+    am_t *am = join(job);
+    struct board *board = board_open(am);
+    board_add(board, 0);
+    board_await(board, 0, 2, am);
+    if (am_rank(am) == 0) {
+        run(options.arguments);
+        board_add(board, 1);
+    }
+    board_await(board, 1, 1, NULL);
+    for (double end = now() + seconds; now() < end && am_rank_status(am, next_rank(am)) == AM_OK;)
+        wait_past_the_news(am, 100);
+    return am_rank_status(am, next_rank(am)) == AM_OK;
+}
+
+/* The command breaks something that the link does not need. */
+static void outlives(am_t *am)
+{
+    (void)am;
+    struct job job;
+    CHECK(wait_after_command(&job, 1.5 * timeout_seconds()));
+    OK(work(&job, next_rank(job.am), 4));
+    OK(am_finalize(job.am));
+}
+
+static void cut_in_two(am_t *am)
+{
+    (void)am;
+    struct job job;
+    CHECK(!wait_after_command(&job, timeout_seconds() + SLACK_SECONDS));
+    puts(am_last_error());
+    FAILS(am_finalize(job.am), AM_ERR_PEER);
 }
 
 static void stop_for(int seconds)
@@ -389,6 +430,12 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         CASE(cut_while_idle, .traits = OWN_INIT),
         CASE(cut_while_busy, .traits = OWN_INIT),
+        CASE(cut_in_two, .traits = OWN_INIT),
+        CASE(outlives, .traits = OWN_INIT),
+        CASE(puts_and_gets_need_nothing_from_the_target),
+        CASE(a_notice_follows_its_put_at_once),
+        CASE(registered_buffers_are_touched_only_by_the_adapter),
+        CASE(memory_that_is_mapped_anew_gives_its_new_bytes),
         CASE(silence, .traits = OWN_INIT),
         CASE(killed_with_a_child, .traits = OWN_INIT),
         CASE(killed_while_connecting, .traits = OWN_INIT),

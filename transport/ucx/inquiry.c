@@ -31,7 +31,8 @@ static enum medium medium_of(const char *transport)
 int ami_ucx_inquire_devices(ucp_context_h context, char *names, size_t size, bool *has_adapter)
 {
     char *report = NULL, *rest, transport[32], device[64];
-    FILE *stream = open_memstream(&report, &(size_t){0});
+    size_t report_size;
+    FILE *stream = open_memstream(&report, &report_size);
     if (stream)
         ami_ucp.context_print_info(context, stream);
     if (!stream || fclose(stream) != 0 || !report) {
@@ -53,22 +54,28 @@ int ami_ucx_inquire_devices(ucp_context_h context, char *names, size_t size, boo
     return AM_OK;
 }
 
-/* That of the lane which carries active messages. */
-int ami_ucx_inquire_medium(ucp_ep_h ep, enum medium *medium)
+/* The medium is that of the lane which carries active messages. */
+int ami_ucx_inquire_link(struct ucx_peer *peer)
 {
     char *report = NULL, *rest, transport[32];
-    FILE *stream = open_memstream(&report, &(size_t){0});
+    size_t size;
+    FILE *stream = open_memstream(&report, &size);
     if (stream)
-        ami_ucp.ep_print_info(ep, stream);
+        ami_ucp.ep_print_info(peer->ep, stream);
     if (!stream || fclose(stream) != 0 || !report) {
         free(report);
         return ami_fail(AM_ERR_NOMEM, "this rank ran out of memory while connecting to it");
     }
-    *medium = MEDIUM_MEMORY;
-    for (char *line = strtok_r(report, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        if (sscanf(line, "# lane[%*[^:]: %*[^:]:%31[^/]", transport) == 1 &&
-            (strstr(line, " am ") || fnmatch("* am", line, 0) == 0))
-            *medium = medium_of(transport);
+    peer->medium = MEDIUM_MEMORY;
+    int data_lanes = 0;
+    for (char *line = strtok_r(report, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (sscanf(line, "# lane[%*[^:]: %*[^:]:%31[^/]", transport) != 1)
+            continue;
+        if (strstr(line, " am ") || fnmatch("* am", line, 0) == 0)
+            peer->medium = medium_of(transport);
+        data_lanes += strstr(line, " am") || strstr(line, " rma");
+    }
+    peer->in_order = data_lanes == 1;
     free(report);
     return AM_OK;
 }

@@ -82,7 +82,7 @@ int ami_listener_open(struct listener *listener, union ip_address *ip)
     return AM_OK;
 }
 
-/* Lifelines normally stay in the queue of connections to accept, where they need no descriptor. */
+/* Keep-alive sockets normally stay in the accept queue, where they need no descriptor. */
 void ami_listener_tend(struct listener *listener)
 {
     struct tcp_info info;

@@ -63,6 +63,7 @@ static char **environment_with_defaults(const struct engine_options *options)
         "UCX_KEEPALIVE_INTERVAL=inf", /* its probes fail a stopped rank, or go by way of IP */
         "UCX_UD_TIMEOUT=43200m",      /* a month, since 1.13 takes inf for 0 */
         "UCX_RC_FC_ENABLE=n",         /* a link that waits for credit could not be probed */
+        "UCX_RC_RETRY_COUNT=6",       /* Soft-RoCE takes 7 for ever */
         retry,
         transports,
         NULL,
@@ -75,7 +76,7 @@ static char **environment_with_defaults(const struct engine_options *options)
     char **entries = reallocarray(kept, count + COUNT(defaults), sizeof *entries);
     if (!entries)
         return NULL;
-    /* An adapter tries eight times, and may take twice as long as it is told. */
+    /* An adapter tries seven times, and may take twice as long as it is told. */
     snprintf(retry, sizeof retry, "UCX_RC_TIMEOUT=%zums",
              smaller(options->timeout_s * 1000 / 32, 1000));
     /* posix cannot start without a writable /dev/shm. */

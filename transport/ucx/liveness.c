@@ -30,10 +30,12 @@ void ami_ucx_mark_failed(struct ucx_peer *peer, const char *cause)
         return;
     struct ucx *ucx = peer->ucx;
     char ip[INET6_ADDRSTRLEN], why[ERROR_TEXT_MAX];
+    bool transferring = peer->unposted.first || peer->posted.first || peer->flushing.first;
     snprintf(why, sizeof why,
-             "ucx lost or cannot reach it at %s (%s); if it is alive, check the network, set "
+             "ucx lost or cannot reach it at %s (%s); if it is alive, %scheck the network, set "
              "AM_UCX_DEVICES to a device that joins all hosts, or raise AM_TIMEOUT",
-             ip_text(&peer->identity->listener, ip), cause);
+             ip_text(&peer->identity->listener, ip), cause,
+             transferring ? "see that no put or get names memory that it has released, " : "");
     peer->failed_ns = coarse_now_ns();
     ucx->base.env->lost(ucx->base.env->core, peer->rank, LOSS_UNREACHABLE, why);
 }
@@ -127,11 +129,13 @@ void ami_ucx_probe(struct ucx *ucx, uint64_t now)
     for (struct ucx_peer *peer = ucx->all; peer; peer = peer->next) {
         if (!is_on_adapter(peer))
             continue;
+        /* A probe may leave a quarter late, and be looked at a quarter late. */
+        uint64_t patience_ns = peer->wired ? timeout_ns / 2 : timeout_ns;
         if (!peer->probed_ns) {
             peer->probed_ns = now;
             ami_ucx_send_bare(peer, MESSAGE_PACKETS, NULL, 0);
             ami_ucx_flush(peer, (struct completion){end_probe, NULL});
-        } else if (now > peer->probed_ns + timeout_ns / 2 && !silence_is_excused(peer)) {
+        } else if (now > peer->probed_ns + patience_ns && !silence_is_excused(peer)) {
             ami_ucx_mark_failed(peer, "it does not answer on the RDMA link");
         }
     }

@@ -1,7 +1,7 @@
-/* Registered memory: the caller's regions, the keys to other ranks', and the transport's buffers.
- */
+/* Registered memory: the caller's regions, other ranks' keys, and the transport's buffers. */
 #include "transport/ucx/ucx.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,8 +60,10 @@ static int pack_key(struct ucx *ucx, ucp_mem_h registration, void *key)
     return (int)size;
 }
 
-/* Without an adapter, transfers travel in packets. So do gets of what is read-only: UCX cannot
- * register that. */
+/*
+ * Without an adapter, transfers travel in packets. So they do for memory that is read-only, even in
+ * part, since UCX cannot register that.
+ */
 int ami_ucx_register_memory(struct transport *transport, const struct region *region,
                             void **registration, void *key)
 {
@@ -70,8 +72,10 @@ int ami_ucx_register_memory(struct transport *transport, const struct region *re
         return 0;
     ucp_mem_h made;
     ucs_status_t status = ami_ucx_map(ucx, region->base, region->size, &made);
-    if (status != UCS_OK)
-        return ami_ucx_fail("cannot register memory (is 'ulimit -l' high enough?)", status);
+    if (status != UCS_OK) {
+        int failure = ami_ucx_fail("cannot register memory (is 'ulimit -l' high enough?)", status);
+        return strstr(am_last_error(), strerror(EFAULT)) ? 0 : failure;
+    }
     int size = pack_key(ucx, made, key);
     if (size < 0)
         ami_ucx_deregister_memory(transport, made);

@@ -70,7 +70,7 @@ static void open_endpoint(struct ucx_peer *peer)
         .err_handler = {check_status, peer},
     };
     check_status(peer, NULL, ami_ucp.ep_create(peer->ucx->engine.worker, &endpoint, &peer->ep));
-    if (is_live(peer) && ami_ucx_inquire_medium(peer->ep, &peer->medium) != AM_OK)
+    if (is_live(peer) && ami_ucx_inquire_link(peer) != AM_OK)
         ami_ucx_mark_failed(peer, am_last_error());
     peer->probed_ns = coarse_now_ns();
     ami_ucx_flush(peer, (struct completion){note_wired, NULL});
@@ -123,8 +123,8 @@ bool ami_ucx_progress(struct ucx *ucx)
         if (!is_live(peer))
             continue;
         greet(peer);
+        ami_ucx_advance_transfers(peer); /* first, since notices may follow their puts */
         ami_ucx_send_unsent(peer);
-        ami_ucx_advance_transfers(peer);
     }
     return moved;
 }

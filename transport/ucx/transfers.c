@@ -127,9 +127,13 @@ int ami_ucx_start_transfer(struct transport *transport, struct link *link,
         ami_ucx_map(ucx, transfer->local, transfer->size, &own) != UCS_OK)
         ami_ucx_explain(UCS_OK); /* so that no later error quotes this complaint */
     transfer->context = own;
+    /* Only a transfer that bounces may have to wait, and then those behind it do too. */
+    bool cannot_wait =
+        (own || transfer->registration) && (!peer->unposted.first || peer->unposted.last->precedes);
     append_transfer(&peer->unposted, transfer);
     if (!ucx->in_callbacks)
         post_transfers(peer);
+    transfer->precedes = peer->in_order && (cannot_wait || !peer->unposted.first);
     mark_busy(peer); /* the flush waits for the next poll, so that a run of transfers shares it */
     return TRANSFER_STARTED;
 }

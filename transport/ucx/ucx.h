@@ -53,6 +53,7 @@ struct ucx_peer {
     ucp_ep_h ep;
     int rank;
     enum medium medium;
+    bool in_order; /* transfers and packets share one connection */
     bool closed;
     uint64_t failed_ns;
 
@@ -117,7 +118,8 @@ typedef ucs_status_t arrival_t(void *ucx, const void *header, size_t header_size
 /* inquiry.c */
 /* Lists the network devices that UCX has opened, and says whether an adapter is among them. */
 int ami_ucx_inquire_devices(ucp_context_h context, char *names, size_t size, bool *has_adapter);
-int ami_ucx_inquire_medium(ucp_ep_h ep, enum medium *medium);
+/* Sets the medium and in_order. */
+int ami_ucx_inquire_link(struct ucx_peer *peer);
 
 /* peers.c */
 arrival_t ami_ucx_hello_arrived, ami_ucx_ready_arrived;
