@@ -75,7 +75,7 @@ static void address_in_vain(am_t *am, int rank)
 
 /*
  * Rank 3 of 8 has no link to rank 0, and finalizes alone. The others have called am_quiesce in its
- * place, or with an argument one has called am_barrier, so that it gives up on them.
+ * place, or with an argument one has called am_broadcast, so that it gives up on them.
  */
 static void a_finalized_rank_is_not_dead(am_t *am)
 {
@@ -89,7 +89,7 @@ static void a_finalized_rank_is_not_dead(am_t *am)
     if (!gives_up)
         OK(am_quiesce(am));
     else if (am_rank(am) == 2)
-        CHECK(am_barrier(am) < 0);
+        CHECK(am_broadcast(am, NULL, &gives_up, sizeof gives_up, 0, NULL) < 0);
     await_mark("finalized", am);
     if (am_rank(am) == 0) {
         OK(am_wait(am, 100));
@@ -162,7 +162,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         CASE(one_link_is_cut, .traits = OWN_INIT),
         CASE(a_finalized_rank_is_not_dead, .traits = OWN_INIT),
-        CASE(many_collectives, .settings = "ring_size=1M"),
+        CASE(many_collectives, .settings = "ring_size=2M"),
         END_OF_CASES,
     };
     return run_named_case(cases, argv);

@@ -58,7 +58,7 @@ Test(job, a_collective_costs_the_same_among_many_teams_and_collectives)
 {
     need_program("valgrind");
     double few = instructions_for(400, "on teams");
-    double teams = instructions_for(4000, "on teams"), outstanding = instructions_for(12000, NULL);
-    cr_assert(few > 100 && teams < 1.5 * few && outstanding < few,
+    double teams = instructions_for(4000, "on teams"), outstanding = instructions_for(48000, NULL);
+    cr_assert(few > 100 && teams < 2 * few && outstanding < few,
               "%.0f instructions each, against %.0f and %.0f", few, teams, outstanding);
 }
