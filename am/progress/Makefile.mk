@@ -1,6 +1,7 @@
 libam_la_SOURCES += \
 	am/progress/arm.c \
 	am/progress/callback.c \
+	am/progress/direct.h \
 	am/progress/flush.c \
 	am/progress/lock.c \
 	am/progress/poll.c \

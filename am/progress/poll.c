@@ -1,5 +1,5 @@
 /* am_poll: an inlined path for one message in a ring, and the poll of everything. */
-#include "am/progress/progress.h"
+#include "am/progress/direct.h"
 
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
@@ -8,27 +8,10 @@
 
 #include <limits.h>
 
-#define POLLS_PER_CLOCK 8
 #define NETWORK_PATIENCE_MIN 4095 /* ticks: long enough for a ring's next message to come */
 #define NETWORK_PATIENCE_MAX 32767
 #define AFTER_RECEIVING                                                                            \
     (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS | ATTEND_QUIESCE | ATTEND_LOSSES)
-
-static const struct packet *packet_at(const struct ring_reader *ring)
-{
-    return (const struct packet *)(void *)ring->cursor;
-}
-
-static char *packet_end(const struct ring_reader *ring, uint64_t header)
-{
-    return ring->cursor + ring_span(PACKET_HEADER_SIZE + header_size(header));
-}
-
-/* One test finds both a report that is due and a packet that would pass the ring's end. */
-static bool ends_before_report(const struct ring_reader *ring, uint64_t header)
-{
-    return packet_end(ring, header) < ring->report_at;
-}
 
 /* Returns false at the end of a lap, which bounds how long a fast sender can keep a poll going. */
 __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_reader *ring,
@@ -76,12 +59,6 @@ static void drain_ring(am_t *am, struct ring_reader *ring)
         }
     }
     end_turn(am);
-}
-
-static unsigned bell_rang(const am_t *am)
-{
-    /* Relaxed: the transport's poll looks again, in order. */
-    return atomic_load_explicit(am->rings.bell, memory_order_relaxed);
 }
 
 static void drain_rings(am_t *am)

@@ -4,6 +4,7 @@
 #include "am/mem/memory.h"
 
 #include "am/msg/post.h"
+#include "am/progress/direct.h"
 #include "base/clock.h"
 
 #include <stdlib.h>
@@ -55,6 +56,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     collective->step_count = collective->fence = collective->begun = collective->retired = 0;
     collective->stalled_at = SIZE_MAX;
     collective->counter = NULL;
+    collective->just_read = NULL;
     collective->halted = status < 0;
     if (unlikely(am->observer)) {
         collective->observed =
@@ -102,14 +104,19 @@ void ami_collective_destroy(struct collective *collective)
     free(collective);
 }
 
+static inline void recycle(struct collectives *all, struct collective *collective)
+{
+    all->finished++;
+    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX ||
+        collective->scratch_size > SPARE_SCRATCH_MAX || collective->short_of_memory)
+        ami_collective_destroy(collective);
+    else
+        all->spare = collective;
+}
+
 void ami_collective_start(am_t *am, struct collective *collective, struct failure *outcome)
 {
     am_team_t *team = collective->team;
-    team->unsynchronised = synchronises(collective) ? 0 : team->unsynchronised + 1;
-    if (team->unsynchronised == UNSYNCHRONISED_MAX) {
-        team->unsynchronised = 0;
-        ami_add_barrier(collective);
-    }
     collective->outcome = outcome;
     if (outcome)
         outcome->status = RUNNING;
@@ -129,7 +136,6 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
     struct collectives *all = am->collectives;
     TAILQ_REMOVE(&all->running, collective, siblings);
     LIST_REMOVE(collective, in_team);
-    all->finished++;
     note_progress(am);
     if (unlikely(am->observer))
         ami_observe_collective_finish(am, &collective->observed);
@@ -146,11 +152,7 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
         count_events(am, 1);
         ami_counter_lower(am, collective->counter, status);
     }
-    if (all->spare || collective->step_capacity > SPARE_STEPS_MAX ||
-        collective->scratch_size > SPARE_SCRATCH_MAX || collective->short_of_memory)
-        ami_collective_destroy(collective);
-    else
-        all->spare = collective;
+    recycle(all, collective);
 }
 
 void ami_end_phase(am_t *am, const am_team_t *team)
@@ -175,8 +177,9 @@ int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
     struct wait wait = am->collectives->fresh_wait;
     if (team)
         phase_begin_waiting(am);
-    while (outcome->status == RUNNING)
+    do
         ami_wait_step(am, &wait);
+    while (outcome->status == RUNNING);
     if (network_of(am))
         wait_for_network(am, &wait);
     ami_wait_end(am, &wait);
@@ -187,7 +190,8 @@ int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
     return likely(outcome->status == AM_OK) ? AM_OK : ami_claim_failure(outcome);
 }
 
-int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter)
+__attribute__((noinline)) static int run_steps(am_t *am, struct collective *collective,
+                                               am_counter_t *counter)
 {
     if (counter) {
         collective->counter = counter;
@@ -199,4 +203,21 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
     struct failure outcome;
     ami_collective_start(am, collective, &outcome);
     return ami_await(am, team, &outcome);
+}
+
+int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *counter)
+{
+    am_team_t *team = collective->team;
+    team->unsynchronised = synchronises(collective) ? 0 : team->unsynchronised + 1;
+    if (unlikely(team->unsynchronised == UNSYNCHRONISED_MAX)) {
+        team->unsynchronised = 0;
+        ami_add_barrier(collective);
+    }
+    if (counter || collective->step_count || collective->halted || collective->short_of_memory ||
+        am->observer || !skip_poll(am, collective->just_read))
+        return run_steps(am, collective, counter);
+    if (synchronises(collective))
+        ami_end_phase(am, team);
+    recycle(am->collectives, collective);
+    return AM_OK;
 }

@@ -65,7 +65,8 @@ struct collective {
 
     struct step *steps;
     size_t step_count, step_capacity, fence, begun, retired;
-    size_t stalled_at; /* the steps that had retired at the last tick */
+    const struct ring_reader *just_read; /* by the last receive that needed no step */
+    size_t stalled_at;                   /* the steps that had retired at the last tick */
     uint64_t stalled_ns, remind_ns;
 
     am_counter_t *counter;
@@ -137,6 +138,8 @@ void ami_engine_destroy(am_t *am);
 /* The tag tells apart the messages between two ranks that may be under way together. */
 void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
                   const char *from, char *into, size_t size);
+/* A send and a receive of no data. */
+void ami_add_signals(struct collective *collective, int to, int from);
 void ami_advance(am_t *am, struct collective *collective);
 /* Takes back the steps that have begun, so that nothing uses their buffers any more. */
 void ami_withdraw(am_t *am, struct collective *collective);

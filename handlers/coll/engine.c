@@ -7,6 +7,7 @@
 
 #include "am/msg/operation.h"
 #include "am/msg/post.h"
+#include "am/progress/direct.h"
 
 #include <stdlib.h>
 
@@ -95,21 +96,49 @@ static bool grow(struct collective *collective)
     return steps;
 }
 
-/* What can be done before anything has to wait needs no step, and others hear of it sooner. */
-void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
-                  const char *from, char *into, size_t size)
+/* The lower rank's operand goes first, so that two ranks which swap theirs get the same bits. */
+static inline void combine_with(const struct collective *collective, int rank, char *into,
+                                const char *own, const char *arrived, size_t size)
 {
-    am_t *am = collective->team->am;
-    uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
-    if (unlikely(collective->short_of_memory || collective->halted))
-        return;
-    if (collective->step_count == 0 && action == COPY) {
-        memmove(into, from, size);
-        return;
-    }
-    if (collective->step_count == 0 && action == SEND && size <= am->settings.eager_size &&
-        send_at_once(am, collective, rank, id, from, size))
-        return;
+    const struct reduction *reduction = &collective->reduction;
+    bool arrival_first = rank < collective->team->am->rank;
+    reduction->combine(into, arrival_first ? arrived : own, arrival_first ? own : arrived,
+                       size / reduction->element_size, reduction->user);
+}
+
+/* In a call that waits: takes a small message that is the next in its ring, or very soon will be.
+ */
+static inline bool receive_at_once(am_t *am, struct collective *collective, int rank, uint64_t id,
+                                   const char *from, char *into, size_t size)
+{
+    struct collectives *all = am->collectives;
+    struct match key = {NULL, collective->head.team, id, rank, KIND_COLLECTIVE};
+    if (!collective->head.signature.waits || size > RING_LOOKAHEAD || am->observer ||
+        size > am->settings.eager_size || (all->early.count && *match_find(&all->early, &key)))
+        return false;
+    uint64_t header;
+    struct ring_reader *ring = await_in_ring(am, rank, &header);
+    if (!ring || (header & PACKET_UNUSUAL_BITS) != KIND_COLLECTIVE << PACKET_KIND_SHIFT ||
+        header_size(header) != sizeof collective->head + size || packet_at(ring)->id != id)
+        return false;
+    const struct collective_head *head = (const void *)packet_at(ring)->body;
+    if (head->team != key.team || !is_same_call(head->signature, collective->head.signature))
+        return false;
+    const char *data = (const char *)(head + 1);
+    if (size && from)
+        combine_with(collective, rank, into, from, data, size);
+    else if (size)
+        copy_bytes(into, data, size);
+    consume_from_ring(ring, header);
+    collective->just_read = ring;
+    all->received++;
+    return true;
+}
+
+__attribute__((noinline)) static void append_step(struct collective *collective, enum action action,
+                                                  int rank, uint64_t id, const char *from,
+                                                  char *into, size_t size)
+{
     if (unlikely(collective->step_count == collective->step_capacity) && !grow(collective))
         return;
     struct step *step = &collective->steps[collective->step_count++];
@@ -125,21 +154,50 @@ void ami_add_step(struct collective *collective, enum action action, int rank, i
     step->staging = NULL;
 }
 
-/* The lower rank's operand goes first, so that two ranks which swap theirs get the same bits. */
-static inline void combine(const am_t *am, struct step *step, const char *arrived, size_t size)
+/* What can be done before anything has to wait needs no step, and others hear of it sooner. */
+__attribute__((always_inline)) static inline void add_step(struct collective *collective,
+                                                           enum action action, int rank, int tag,
+                                                           const char *from, char *into,
+                                                           size_t size)
 {
-    const struct reduction *reduction = &step->collective->reduction;
-    const char *own = step->from + step->combined;
-    bool arrival_first = step->match.rank < am->rank;
-    reduction->combine(step->into + step->combined, arrival_first ? arrived : own,
-                       arrival_first ? own : arrived, size / reduction->element_size,
-                       reduction->user);
+    am_t *am = collective->team->am;
+    uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
+    if (unlikely(collective->short_of_memory || collective->halted))
+        return;
+    if (collective->step_count == 0 && action == COPY) {
+        memmove(into, from, size);
+        return;
+    }
+    if (collective->step_count ||
+        !(action == SEND ? size <= am->settings.eager_size &&
+                               send_at_once(am, collective, rank, id, from, size)
+                         : receive_at_once(am, collective, rank, id, from, into, size)))
+        append_step(collective, action, rank, id, from, into, size);
+}
+
+void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
+                  const char *from, char *into, size_t size)
+{
+    add_step(collective, action, rank, tag, from, into, size);
+}
+
+void ami_add_signals(struct collective *collective, int to, int from)
+{
+    static char nothing;
+    add_step(collective, SEND, to, 0, &nothing, NULL, 0);
+    add_step(collective, RECEIVE, from, 0, NULL, &nothing, 0);
+}
+
+static inline void combine(struct step *step, const char *arrived, size_t size)
+{
+    combine_with(step->collective, step->match.rank, step->into + step->combined,
+                 step->from + step->combined, arrived, size);
     step->combined += size;
 }
 
-static void combine_staged(const am_t *am, struct step *step)
+static void combine_staged(struct step *step)
 {
-    combine(am, step, step->staging + step->combined, step->size - step->combined);
+    combine(step, step->staging + step->combined, step->size - step->combined);
     free(step->staging);
 }
 
@@ -155,7 +213,7 @@ static inline int absorb(am_t *am, struct step *step, const struct fragment *fra
                fragment->offset == step->combined &&
                (fragment->size == step->size ||
                 fragment->size % collective->reduction.element_size == 0)) {
-        combine(am, step, fragment->data, fragment->size);
+        combine(step, fragment->data, fragment->size);
     } else {
         if (!step->staging && !(step->staging = malloc(step->size)))
             return ami_fail_short(am);
@@ -226,7 +284,7 @@ void ami_advance(am_t *am, struct collective *collective)
     for (;;) {
         for (; retired < begun && steps[retired].state == STEP_DONE; retired++)
             if (unlikely(steps[retired].staging))
-                combine_staged(am, &steps[retired]);
+                combine_staged(&steps[retired]);
         collective->retired = retired;
         if (begun == count || steps[begun].after > retired)
             break;

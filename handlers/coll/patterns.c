@@ -39,8 +39,8 @@ void ami_add_barrier(struct collective *collective)
     if (local->count > 1)
         ami_add_tree_reduce(collective, local, 0, &nothing, &nothing, 0);
     for (int apart = 1; apart < global->count && global->index != NOBODY; apart *= 2) {
-        add_send(collective, rank_at(global, global->index + apart), &nothing, 0);
-        add_receive(collective, rank_at(global, global->index - apart), &nothing, 0);
+        ami_add_signals(collective, rank_at(global, global->index + apart),
+                        rank_at(global, global->index - apart));
         add_fence(collective);
     }
     if (local->count > 1)
