@@ -46,6 +46,7 @@ struct peer {
     struct list_places lists;                  /* am/msg */
     struct fetch fetch;                        /* handlers/rma */
     struct connection connection;              /* am/peer */
+    size_t credit_used;                        /* handlers/coll */
     bool told_goodbye, goodbye_spread, fenced; /* handlers/job */
 };
 

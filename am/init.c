@@ -65,6 +65,7 @@ static const struct upcalls upcalls = {
             [KIND_REPLY] = &ami_reply_protocol,
             [KIND_COLLECTIVE] = &ami_collective_protocol,
             [KIND_READY] = &ami_ready_protocol,
+            [KIND_OFFER] = &ami_offer_protocol,
             [KIND_ABORT] = &ami_abort_protocol,
             [KIND_REMINDER] = &ami_reminder_protocol,
             [KIND_TOKEN] = &ami_token_protocol,

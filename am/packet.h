@@ -53,6 +53,7 @@ enum kind {
     /* Quiescence uses these, so it does not count them. */
     KIND_COLLECTIVE,
     KIND_READY,
+    KIND_OFFER,
     KIND_ABORT,
     KIND_REMINDER,
     KIND_TOKEN,

@@ -45,7 +45,7 @@ static const struct setting table[] = {
     {"AM_CONNECT_LIMIT", FIELD(connect_limit), NUMBER, .shared = true, .default_value = "64", 0,
      1000000, .help = "jobs of up to this many ranks connect at start-up, others on first use"},
     {"AM_COLL_EAGER_SIZE", FIELD(eager_size), BYTES, .shared = true, .default_value = "32K", KIB,
-     16 * MIB, .help = "a collective's larger messages wait until their receiver is ready"},
+     16 * MIB, .help = "a collective's larger messages may wait until their receiver is ready"},
     {"AM_COLL_WHOLE_SIZE", FIELD(whole_size), BYTES, .shared = true, .default_value = "32K", KIB,
      TIB, .help = "a collective's data up to this size is never split among the team"},
     {"AM_COLL_SPLIT_SIZE", FIELD(split_size), BYTES, .shared = true, .default_value = "4K", 64, TIB,

@@ -24,13 +24,13 @@ static bool stream_run(am_t *am, const struct fragment *fragment)
 
 const struct protocol ami_stream_protocol = {.run = stream_run};
 
-/* These only copy their data, so it need not be aligned. A message must be free to run now. */
+/* These take their data at any alignment. A message must be free to run now. */
 static bool may_lie_apart(const am_t *am, uint64_t header)
 {
     enum kind kind = header_kind(header);
     if (kind == KIND_STREAM)
         return !am->detour && !(header >> PACKET_PHASE_SHIFT & PACKET_PHASE_MAX);
-    return kind == KIND_PUT || kind == KIND_REPLY;
+    return kind == KIND_PUT || kind == KIND_REPLY || kind == KIND_COLLECTIVE;
 }
 
 /* Whatever is malformed is left for ami_receive to reject. */
@@ -49,7 +49,7 @@ bool ami_deliver_apart(void *core, int rank, const void *front, size_t size, str
     struct fragment fragment = {rank,      packet->id,     extent + 1,   data.data,
                                 data.size, extent->offset, extent->total};
     note_progress(am);
-    am->received++;
+    am->received += kind_is_counted(header_kind(packet->header));
     am->origin = packet->header & PACKET_ORIGIN_BITS;
     if (protocol->arrive)
         protocol->arrive(am, &fragment);

@@ -3,6 +3,7 @@
 #define AM_PROGRESS_DIRECT_H
 
 #include "am/progress/progress.h"
+#include "base/clock.h"
 
 #define POLLS_PER_CLOCK 8
 #define DIRECT_SPINS 2048 /* about a microsecond, during which nothing else is served */
@@ -48,21 +49,28 @@ static inline void consume_from_ring(struct ring_reader *ring, uint64_t header)
     ring->cursor = packet_end(ring, header);
 }
 
+static inline bool tick_is_due(const am_t *am)
+{
+    return coarse_now_ns() >= am->progress.next_tick_ns;
+}
+
 /*
  * Whether a call that never had to wait may return without a poll. It does not look at the ring
- * that it has just read, whose next line is still in the writer's cache. Other collectives' packets
- * stay where their calls will find them.
+ * that it has just read, whose next line is still in the writer's cache. The packets of ranks that
+ * are a collective ahead mostly stay where that call will find them.
  */
 static inline bool skip_poll(am_t *am, const struct ring_reader *just_read)
 {
-    if (am->attention || bell_rang(am) || (am->polls + 1) % POLLS_PER_CLOCK == 0)
+    bool thorough = (am->polls + 1) % POLLS_PER_CLOCK == 0;
+    if (am->attention || bell_rang(am) || (thorough && tick_is_due(am)))
         return false;
     uint64_t header;
     for (const struct ring_reader *ring = am->rings.active; ring; ring = ring->next)
-        if (ring != just_read && ring_peek(ring, &header) && header_kind(header) != KIND_COLLECTIVE)
+        if (ring != just_read && ring_peek(ring, &header) &&
+            (thorough || header_kind(header) != KIND_COLLECTIVE))
             return false;
     am->polls++;
-    if (!am->threads)
+    if (!am->lock.threaded)
         am->reported = am->events;
     return true;
 }

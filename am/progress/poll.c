@@ -124,11 +124,6 @@ static void finish_poll(am_t *am)
         am->upcalls->advance_quiesce(am);
 }
 
-static bool tick_is_due(const am_t *am)
-{
-    return coarse_now_ns() >= am->progress.next_tick_ns;
-}
-
 int ami_progress_create(am_t *am)
 {
     am->busy_polls_left = BUSY_POLLS_PER_CLOCK;

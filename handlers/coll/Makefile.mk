@@ -10,6 +10,7 @@ libam_la_SOURCES += \
 	handlers/coll/describe.c \
 	handlers/coll/engine.c \
 	handlers/coll/gather.c \
+	handlers/coll/large.c \
 	handlers/coll/match.c handlers/coll/match.h \
 	handlers/coll/mismatch.c \
 	handlers/coll/operators.c \

@@ -213,8 +213,9 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
         team->unsynchronised = 0;
         ami_add_barrier(collective);
     }
-    if (counter || collective->step_count || collective->halted || collective->short_of_memory ||
-        am->observer || !skip_poll(am, collective->just_read))
+    if (counter || collective->step_count || !TAILQ_EMPTY(&am->collectives->running) ||
+        collective->halted || collective->short_of_memory || am->observer ||
+        !skip_poll(am, collective->just_read))
         return run_steps(am, collective, counter);
     if (synchronises(collective))
         ami_end_phase(am, team);

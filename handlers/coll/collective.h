@@ -8,7 +8,8 @@
 #include "handlers/coll/team.h"
 
 #define PATIENCE_NS (TICK_MS * NS_PER_MS / 2) /* before a wait is looked into */
-#define RUNNING 1                             /* the status of an outcome that is not known yet */
+#define OFFERED 1
+#define RUNNING 1 /* the status of an outcome that is not known yet */
 
 struct collective_head {
     uint64_t team;
@@ -50,6 +51,8 @@ struct step {
     struct operation *queued; /* while its message waits to leave */
     size_t combined;          /* bytes; the rest waits in staging until the step retires */
     char *staging;
+    uint64_t offered_region; /* held until its receiver answers, or 0 */
+    bool fetched;            /* so only an empty message is still to travel */
 };
 
 struct collective {
@@ -87,7 +90,8 @@ struct collectives {
     TAILQ_HEAD(, collective) running;
     struct collective *spare;
     struct wait fresh_wait; /* to copy: clearing one would stall behind the stores of a send */
-    struct match_table posted, early;  /* steps that wait for a packet, and the reverse */
+    struct match_table posted, early; /* steps that wait for a packet, and the reverse */
+    struct match_table credits_used;
     uint64_t sent, received, finished; /* messages of steps, and collectives */
 
     struct deadlock_detector {
@@ -110,8 +114,8 @@ struct collectives {
     } quiescence;
 };
 
-extern const struct protocol ami_collective_protocol, ami_ready_protocol, ami_abort_protocol,
-    ami_reminder_protocol, ami_token_protocol;
+extern const struct protocol ami_collective_protocol, ami_ready_protocol, ami_offer_protocol,
+    ami_abort_protocol, ami_reminder_protocol, ami_token_protocol;
 
 /* collective.c: from the call to its end. */
 extern const char *const ami_call_names[CALL_COUNT];
@@ -138,12 +142,24 @@ void ami_engine_destroy(am_t *am);
 /* The tag tells apart the messages between two ranks that may be under way together. */
 void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
                   const char *from, char *into, size_t size);
-/* A send and a receive of no data. */
-void ami_add_signals(struct collective *collective, int to, int from);
 void ami_advance(am_t *am, struct collective *collective);
 /* Takes back the steps that have begun, so that nothing uses their buffers any more. */
 void ami_withdraw(am_t *am, struct collective *collective);
 struct step *ami_find_posted(am_t *am, const struct fragment *fragment, enum kind kind);
+/* Gives a posted receive its bytes, or some of them. */
+int ami_absorb(am_t *am, struct step *step, const struct fragment *fragment);
+/* Combines all that a receive has not combined yet. operand is the whole message. */
+void ami_combine(struct step *step, const char *operand);
+
+/* large.c */
+int ami_say_ready(am_t *am, const struct step *step);
+/* Whether a send may leave before its receiver is ready. */
+bool ami_use_credit(am_t *am, const struct step *step);
+/* Whether the KIND_READY is for such a send. */
+bool ami_return_credit(am_t *am, const struct match *key);
+/* Returns AM_OK if the step is to send now, OFFERED if it waits for another word, or a failure. */
+int ami_answer_ready(am_t *am, struct step *step, const struct fragment *ready);
+void ami_end_offer(am_t *am, struct step *step);
 
 /* abort.c: ends collectives that cannot finish. The error text says why. */
 /* Tells the members that no more of the team's collectives can match. Returns status. */
@@ -174,6 +190,9 @@ int ami_fail_unmatched(const am_t *am, struct caller caller, const char *own_cal
 int ami_fail_sizes(const am_t *am, const struct step *step, size_t sent);
 /* For AM_WATCHDOG. */
 void ami_collectives_describe(const am_t *am, FILE *out);
+
+/* barrier.c */
+void ami_add_barrier(struct collective *collective);
 
 /* reduce.c */
 void ami_add_allreduce(struct collective *collective, const void *in, void *out, size_t count);

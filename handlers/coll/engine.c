@@ -1,15 +1,18 @@
 /*
  * Runs the steps of collectives. A small message leaves at once, and is kept if it comes early. A
- * large one leaves when its receiver says that it is ready. Whichever of a packet and its step
+ * large one follows the protocol in large.c. Whichever of a packet and its step
  * comes first waits for the other in a hash table.
  */
 #include "handlers/coll/collective.h"
 
+#include "am/mem/memory.h"
 #include "am/msg/operation.h"
 #include "am/msg/post.h"
 #include "am/progress/direct.h"
 
 #include <stdlib.h>
+
+#define COPY_CHUNK ((size_t)64 << 10)
 
 static struct match match_of(const struct fragment *fragment, enum kind kind)
 {
@@ -41,10 +44,10 @@ static void send_left(am_t *am, struct operation *operation, int status)
         ami_advance(am, step->collective);
 }
 
-static inline void count_part(am_t *am, const struct peer *peer, size_t size)
+static inline void count_part(am_t *am, int rank, size_t size)
 {
     am->collectives->sent++;
-    observe_transfer(am, peer, RECORD_PART, size);
+    observe_transfer(am, peer_of(am, rank), RECORD_PART, size);
 }
 
 __attribute__((always_inline)) static inline bool send_at_once(am_t *am,
@@ -54,34 +57,43 @@ __attribute__((always_inline)) static inline bool send_at_once(am_t *am,
 {
     struct send_desc desc = {KIND_COLLECTIVE,         id,   &collective->head,
                              sizeof collective->head, data, size};
-    if (unlikely(!post_at_once(am, peer_of(am, rank), &desc)))
-        return false;
-    count_part(am, peer_of(am, rank), size);
-    return true;
+    return post_at_once(am, peer_of(am, rank), &desc);
 }
 
 static int send(am_t *am, struct step *step)
 {
     const struct collective_head *head = &step->collective->head;
     int rank = step->match.rank;
-    if (likely(send_at_once(am, step->collective, rank, step->match.id, step->from, step->size)))
+    size_t size = step->fetched ? 0 : step->size;
+    if (likely(send_at_once(am, step->collective, rank, step->match.id, step->from, size))) {
+        count_part(am, rank, step->size);
         return AM_OK;
+    }
     struct operation *operation = ami_operation_create(am, rank);
     if (!operation)
         return AM_ERR_NOMEM;
     operation->finish = send_left;
     operation->context = step;
-    struct send_desc desc = {KIND_COLLECTIVE, step->match.id, head,
-                             sizeof *head,    step->from,     step->size};
+    struct send_desc desc = {KIND_COLLECTIVE, step->match.id, head, sizeof *head, step->from, size};
     int outcome = ami_operation_stream(am, operation, &desc);
     if (outcome < 0)
         return outcome;
-    count_part(am, peer_of(am, rank), step->size);
+    count_part(am, rank, step->size);
     if (outcome == TRANSFER_STARTED) {
         step->queued = operation;
         step->state = STEP_QUEUED;
     }
     return AM_OK;
+}
+
+/* One long memcpy may bypass the cache, which measured a tenth slower in an alltoall. */
+static void copy_block(char *into, const char *from, size_t size)
+{
+    if (size <= COPY_CHUNK || overlaps((struct span){from, size}, into, size))
+        memmove(into, from, size);
+    else
+        for (size_t at = 0; at < size; at += COPY_CHUNK)
+            memcpy(into + at, from + at, smaller(COPY_CHUNK, size - at));
 }
 
 static bool grow(struct collective *collective)
@@ -152,40 +164,28 @@ __attribute__((noinline)) static void append_step(struct collective *collective,
     step->into = into;
     step->collective = collective;
     step->staging = NULL;
+    step->offered_region = 0;
+    step->fetched = false;
 }
 
 /* What can be done before anything has to wait needs no step, and others hear of it sooner. */
-__attribute__((always_inline)) static inline void add_step(struct collective *collective,
-                                                           enum action action, int rank, int tag,
-                                                           const char *from, char *into,
-                                                           size_t size)
+void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
+                  const char *from, char *into, size_t size)
 {
     am_t *am = collective->team->am;
     uint64_t id = (uint64_t)collective->number << 32 | (uint32_t)tag;
     if (unlikely(collective->short_of_memory || collective->halted))
         return;
     if (collective->step_count == 0 && action == COPY) {
-        memmove(into, from, size);
+        copy_block(into, from, size);
         return;
     }
-    if (collective->step_count ||
-        !(action == SEND ? size <= am->settings.eager_size &&
-                               send_at_once(am, collective, rank, id, from, size)
-                         : receive_at_once(am, collective, rank, id, from, into, size)))
+    if (collective->step_count == 0 && action == SEND && size <= am->settings.eager_size &&
+        send_at_once(am, collective, rank, id, from, size))
+        count_part(am, rank, size);
+    else if (collective->step_count || action != RECEIVE ||
+             !receive_at_once(am, collective, rank, id, from, into, size))
         append_step(collective, action, rank, id, from, into, size);
-}
-
-void ami_add_step(struct collective *collective, enum action action, int rank, int tag,
-                  const char *from, char *into, size_t size)
-{
-    add_step(collective, action, rank, tag, from, into, size);
-}
-
-void ami_add_signals(struct collective *collective, int to, int from)
-{
-    static char nothing;
-    add_step(collective, SEND, to, 0, &nothing, NULL, 0);
-    add_step(collective, RECEIVE, from, 0, NULL, &nothing, 0);
 }
 
 static inline void combine(struct step *step, const char *arrived, size_t size)
@@ -195,10 +195,22 @@ static inline void combine(struct step *step, const char *arrived, size_t size)
     step->combined += size;
 }
 
+void ami_combine(struct step *step, const char *operand)
+{
+    combine(step, operand + step->combined, step->size - step->combined);
+}
+
 static void combine_staged(struct step *step)
 {
-    combine(step, step->staging + step->combined, step->size - step->combined);
+    ami_combine(step, step->staging);
     free(step->staging);
+}
+
+/* A network's buffer may put an operand anywhere. Elements need at most 8-byte alignment. */
+static inline bool is_aligned(const struct step *step, const char *operand)
+{
+    size_t size = step->collective->reduction.element_size | 8;
+    return (uintptr_t)operand % (size & -size) == 0;
 }
 
 /* Operands combine in the order of their steps, however they arrive, so that sums repeat. */
@@ -210,7 +222,7 @@ static inline int absorb(am_t *am, struct step *step, const struct fragment *fra
     if (!step->from || !fragment->size) {
         copy_bytes(step->into + fragment->offset, fragment->data, fragment->size);
     } else if (step == &collective->steps[collective->retired] && !step->staging &&
-               fragment->offset == step->combined &&
+               fragment->offset == step->combined && is_aligned(step, fragment->data) &&
                (fragment->size == step->size ||
                 fragment->size % collective->reduction.element_size == 0)) {
         combine(step, fragment->data, fragment->size);
@@ -220,6 +232,11 @@ static inline int absorb(am_t *am, struct step *step, const struct fragment *fra
         memcpy(step->staging + fragment->offset, fragment->data, fragment->size);
     }
     return AM_OK;
+}
+
+int ami_absorb(am_t *am, struct step *step, const struct fragment *fragment)
+{
+    return absorb(am, step, fragment);
 }
 
 /* Gives a step what it waits for, or a fragment of that. */
@@ -232,9 +249,16 @@ __attribute__((always_inline)) static inline int deliver(am_t *am, struct step *
             return ami_fail_mismatch(own_call(step->collective), call_in(fragment));
         own->waits = true;
     }
-    if (fragment_is_last(fragment) || step->action == SEND)
+    if (unlikely(step->action == SEND)) {
+        int status = ami_answer_ready(am, step, fragment);
+        if (status != AM_OK)
+            return status == OFFERED ? AM_OK : status;
         unpost(am, step);
-    return step->action == SEND ? send(am, step) : absorb(am, step, fragment);
+        return send(am, step);
+    }
+    if (fragment_is_last(fragment))
+        unpost(am, step);
+    return unlikely(step->fetched) ? AM_OK : absorb(am, step, fragment);
 }
 
 __attribute__((noinline)) static int deliver_early_fragments(am_t *am, struct step *step)
@@ -249,30 +273,24 @@ __attribute__((noinline)) static int deliver_early_fragments(am_t *am, struct st
     return status;
 }
 
-__attribute__((noinline)) static int say_ready(am_t *am, const struct step *step)
-{
-    const struct collective_head *head = &step->collective->head;
-    struct send_desc desc = {KIND_READY, step->match.id, head, sizeof *head, NULL, 0};
-    int status = ami_post(am, peer_of(am, step->match.rank), &desc, POST_URGENT);
-    am->collectives->sent += status == AM_OK;
-    return status;
-}
-
 static inline int begin(am_t *am, struct step *step)
 {
     if (step->action == COPY) {
-        memmove(step->into, step->from, step->size);
+        copy_block(step->into, step->from, step->size);
         return AM_OK;
     }
     bool large = step->size > am->settings.eager_size;
-    if (step->action == SEND && likely(!large))
-        return send(am, step);
     step->match.team = step->collective->head.team;
     step->match.kind = step->action == SEND ? KIND_READY : KIND_COLLECTIVE;
+    if (step->action == SEND && likely(!large))
+        return send(am, step);
+    if (step->action == SEND && !*match_find(&am->collectives->early, &step->match) &&
+        ami_use_credit(am, step))
+        return send(am, step);
     step->state = STEP_POSTED;
     step->combined = 0;
     match_add(&am->collectives->posted, &step->match);
-    int status = unlikely(large) && step->action == RECEIVE ? say_ready(am, step) : AM_OK;
+    int status = unlikely(large) && step->action == RECEIVE ? ami_say_ready(am, step) : AM_OK;
     return status == AM_OK && am->collectives->early.count ? deliver_early_fragments(am, step)
                                                            : status;
 }
@@ -305,6 +323,7 @@ void ami_withdraw(am_t *am, struct collective *collective)
         struct step *step = &collective->steps[i];
         if (step->state == STEP_POSTED)
             unpost(am, step);
+        ami_end_offer(am, step);
         if (step->state == STEP_QUEUED) {
             step->queued->pending->cancelled = true;
             step->queued->context = NULL;
@@ -363,13 +382,18 @@ static void collective_arrive(am_t *am, const struct fragment *fragment)
 
 static void ready_arrive(am_t *am, const struct fragment *fragment)
 {
-    arrive(am, fragment, KIND_READY);
+    struct match key = match_of(fragment, KIND_READY);
+    if (ami_return_credit(am, &key))
+        am->collectives->received++;
+    else
+        arrive(am, fragment, KIND_READY);
 }
 
 int ami_engine_create(am_t *am)
 {
     struct collectives *all = am->collectives;
-    return ami_match_table_create(&all->posted) && ami_match_table_create(&all->early)
+    return ami_match_table_create(&all->posted) && ami_match_table_create(&all->early) &&
+                   ami_match_table_create(&all->credits_used)
                ? AM_OK
                : ami_fail_errno("allocating the table of collectives");
 }
@@ -379,6 +403,7 @@ void ami_engine_destroy(am_t *am)
     struct collectives *all = am->collectives;
     free(all->posted.buckets);
     ami_match_table_destroy(&all->early);
+    ami_match_table_destroy(&all->credits_used);
     for (struct collective *left = TAILQ_FIRST(&all->running), *next; left; left = next) {
         next = TAILQ_NEXT(left, siblings);
         for (size_t i = left->retired; i < left->begun; i++)

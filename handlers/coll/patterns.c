@@ -30,23 +30,6 @@ const char *ami_add_tree_reduce(struct collective *collective, const struct subg
     return own;
 }
 
-void ami_add_barrier(struct collective *collective)
-{
-    static char nothing;
-    const struct subgroup *local = &collective->team->whole.local;
-    const struct subgroup *global = &collective->team->whole.global;
-    add_fence(collective);
-    if (local->count > 1)
-        ami_add_tree_reduce(collective, local, 0, &nothing, &nothing, 0);
-    for (int apart = 1; apart < global->count && global->index != NOBODY; apart *= 2) {
-        ami_add_signals(collective, rank_at(global, global->index + apart),
-                        rank_at(global, global->index - apart));
-        add_fence(collective);
-    }
-    if (local->count > 1)
-        ami_add_tree_broadcast(collective, local, 0, &nothing, 0);
-}
-
 void ami_add_doubling_allreduce(struct collective *collective, const struct subgroup *group,
                                 const char *own, char *out, size_t size)
 {

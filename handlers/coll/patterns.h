@@ -71,7 +71,6 @@ static inline const struct hierarchy *hierarchy_for(const am_team_t *team, size_
     return is_split(team, size) ? &team->in_parts : &team->whole;
 }
 
-void ami_add_barrier(struct collective *collective);
 void ami_add_tree_broadcast(struct collective *collective, const struct subgroup *group, int root,
                             char *data, size_t size);
 /* Returns where this rank's partial result then is: own, or out. */

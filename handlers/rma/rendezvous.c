@@ -57,6 +57,12 @@ static am_remote_t *find_source(am_t *am, const struct range_head *offer, am_rem
     return source;
 }
 
+am_remote_t *ami_offered_memory(am_t *am, const struct fragment *key,
+                                const struct range_head *offer)
+{
+    return offer->number ? find_source(am, offer, import_region(am, key)) : NULL;
+}
+
 static void fetch_ended(am_t *am, struct operation *operation, int status)
 {
     struct fetch *fetch = &peer_of(am, operation->transfer.rank)->fetch;

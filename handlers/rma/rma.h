@@ -107,6 +107,10 @@ int ami_transfer_start(am_t *am, struct operation *operation);
 void ami_rendezvous_tick(am_t *am);
 void ami_rendezvous_destroy(am_t *am);
 
+/* rendezvous.c. A reference to what a collective offers with that key, or NULL. */
+am_remote_t *ami_offered_memory(am_t *am, const struct fragment *key,
+                                const struct range_head *offer);
+
 /* notify.c */
 /* Tells the owner of bytes that a put has placed. */
 struct notice {

@@ -101,6 +101,35 @@ static void a_finalized_rank_is_not_dead(am_t *am)
     ERROR_SAYS("rank 3");
 }
 
+/* Two ranks on a network. Rank 1 polls, but makes its calls only once the root is held up. */
+static void a_root_runs_ahead_by_its_credit(am_t *am)
+{
+    enum { CALLS = 12, CREDIT = 4 };
+    size_t size = 64 * KIB; /* the window */
+    char *data = allocate(CALLS * size);
+    struct board *board = board_open(am);
+    for (int round = 1; round <= 2; round++) {
+        am_counter_t done = AM_COUNTER_INIT;
+        if (am_rank(am) == 0)
+            fill(data, CALLS * size, (uint64_t)round);
+        else
+            board_await(board, READY, round, am);
+        for (size_t i = 0; i < CALLS; i++)
+            OK(am_broadcast(am, NULL, data + i * size, size, 0, &done));
+        if (am_rank(am) == 0) {
+            WAIT_UNTIL(am, done.pending <= CALLS - CREDIT);
+            OK(am_flush(am));
+            EQUAL(done.pending, CALLS - CREDIT);
+            board_add(board, READY);
+        }
+        OK(am_counter_wait(am, &done));
+        CHECK(is_filled(data, CALLS * size, (uint64_t)round));
+        OK(am_barrier(am));
+    }
+    board_close(board);
+    free(data);
+}
+
 /* The test counts the instructions of the two functions below, which never wait. */
 __attribute__((noinline)) static void counted_calls(am_t *am, am_team_t **teams, int64_t *values,
                                                     size_t count, am_counter_t *done)
@@ -162,6 +191,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         CASE(one_link_is_cut, .traits = OWN_INIT),
         CASE(a_finalized_rank_is_not_dead, .traits = OWN_INIT),
+        CASE(a_root_runs_ahead_by_its_credit, .settings = "window=64K"),
         CASE(many_collectives, .settings = "ring_size=2M"),
         END_OF_CASES,
     };

@@ -42,6 +42,14 @@ Test(job, nor_is_one_whose_finalize_gave_up_on_the_others)
     finalize_alone("gives up");
 }
 
+Test(job, large_collectives_need_no_handshake_on_tcp_and_stay_bounded)
+{
+    need_ucx_transport();
+    assert_status(RUN(.argv = LIST(RANKS, "a_root_runs_ahead_by_its_credit"), .ranks = 2,
+                      .env = LOOPBACK_TCP),
+                  0);
+}
+
 static double instructions_for(int count, const char *on_teams)
 {
     const char *script = "test $PMI_RANK = 0 && exec valgrind -q --tool=callgrind "

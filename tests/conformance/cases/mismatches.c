@@ -339,6 +339,40 @@ static void a_call_that_a_handler_may_yet_make_is_awaited(am_t *am)
     EQUAL(rescue.done.status, AM_OK);
 }
 
+/* The root's broadcast fails after it has offered its buffer, and before rank 1 reads that. */
+static void a_buffer_that_a_failure_gave_back_is_not_taken_for_data(am_t *am)
+{
+    am = join_job(NULL);
+    am_team_t *pair = first_two(am);
+    int rank = am_rank(am), value = 0;
+    void *data;
+    am_mem_t *mem;
+    OK(am_mem_alloc(am, LARGE, &data, &mem));
+    struct board *board = board_open(am);
+    am_counter_t done = AM_COUNTER_INIT, later = AM_COUNTER_INIT;
+    if (rank == 1) {
+        OK(am_broadcast(am, pair, data, LARGE, 0, &done));
+        OK(am_allreduce(am, pair, &value, &value, 1, AM_INT32, AM_SUM, &later));
+        OK(am_flush(am));
+        board_add(board, 0);
+        board_await(board, 0, 2, NULL);
+        int status = am_counter_wait(am, &done);
+        CHECK(status == AM_ERR_STATE || (status == AM_OK && is_filled(data, LARGE, 1)));
+        FAILS(am_counter_wait(am, &later), AM_ERR_STATE);
+    } else if (rank == 0) {
+        fill(data, LARGE, 1);
+        board_await(board, 0, 1, NULL);
+        OK(am_broadcast(am, pair, data, LARGE, 0, &done));
+        FAILS(am_team_barrier(am, pair, NULL), AM_ERR_STATE);
+        am_counter_wait(am, &done);
+        memset(data, 0, LARGE);
+        board_add(board, 0);
+    }
+    OK(am_mem_release(am, mem));
+    board_close(board);
+    OK(am_finalize(am));
+}
+
 /* Rank 0 misspells a name, and waits for the reply. The last rank holds the message. */
 static void wait_for_a_reply_in_vain(bool on_counter, bool holder_quiesces)
 {
@@ -418,6 +452,8 @@ const struct test_case mismatch_cases[] = {
     CASE(a_team_that_a_member_has_released_fails, .traits = OWN_INIT, .min_ranks = 2),
     CASE(three_teams_that_wait_in_a_cycle_fail, .traits = OWN_INIT, .min_ranks = 3),
     CASE(a_call_that_a_handler_may_yet_make_is_awaited, .min_ranks = 3),
+    CASE(a_buffer_that_a_failure_gave_back_is_not_taken_for_data, .traits = OWN_INIT,
+         .min_ranks = 2),
     CASE(a_misspelt_name_ends_the_wait_for_its_reply, .traits = OWN_INIT, .min_ranks = 2),
     CASE(a_name_that_a_handler_may_yet_register_is_awaited, .min_ranks = 3),
     CASE(a_wait_for_ranks_that_are_all_in_a_barrier_fails, .traits = OWN_INIT, .min_ranks = 2),

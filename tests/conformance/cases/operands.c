@@ -1,4 +1,5 @@
-/* Collectives on awkward operands: NaNs, signed zeros, and buffers that overlap. */
+/* Collectives on awkward operands: NaNs, signed zeros, and buffers that overlap or are registered.
+ */
 #include "tests/conformance/cases/cases.h"
 
 #include <math.h>
@@ -118,6 +119,39 @@ static void overlapping_buffers_give_what_separate_ones_do(am_t *am)
     }
 }
 
+static void try_registered(am_t *am, enum memory_kind kind, size_t size)
+{
+    size_t total = size * (size_t)am_size(am);
+    struct segment segment;
+    segment_open(am, &segment, 2 * total + 4, kind);
+    char *in = (char *)segment.base + 4, *heap = allocate(2 * total), *expected = heap + total;
+    for (enum call call = 0; call < CALLS; call++) {
+        uint64_t key = (uint64_t)call * MAX_RANKS + (uint64_t)am_rank(am);
+        fill(heap, total, key);
+        make_call(am, NULL, call, heap, expected, size);
+        char *outs[] = {in + total, heap, in};
+        for (size_t i = 0; i < LENGTH(outs); i++) {
+            fill(in, total, key);
+            make_call(am, NULL, call, in, outs[i], size);
+            if (call > EXSCAN || (call == EXSCAN) == (am_rank(am) > 0))
+                CHECK(memcmp(outs[i], expected, call == SCATTER ? size : total) == 0);
+        }
+    }
+    fill(in, total, (uint64_t)am_rank(am));
+    OK(am_broadcast(am, NULL, in, total, last_rank(am), NULL));
+    CHECK(is_filled(in, total, (uint64_t)last_rank(am)));
+    free(heap);
+    segment_close(am, &segment);
+}
+
+/* Large blocks in such buffers are fetched by their receivers. */
+static void registered_buffers_give_what_others_do(am_t *am)
+{
+    size_t size = 4 * (size_t)(9000 + scaled(200000 / am_size(am)));
+    for (enum memory_kind kind = ALLOCATED; kind <= MIXED; kind++)
+        try_registered(am, kind, size);
+}
+
 static void blocks_may_share_a_source_but_not_a_destination(am_t *am)
 {
     size_t sizes[MAX_RANKS], same[MAX_RANKS] = {0}, offsets[MAX_RANKS];
@@ -139,6 +173,7 @@ static void blocks_may_share_a_source_but_not_a_destination(am_t *am)
 const struct test_case operand_cases[] = {
     CASE(min_and_max_propagate_nan_and_order_zeros),
     CASE(overlapping_buffers_give_what_separate_ones_do),
+    CASE(registered_buffers_give_what_others_do),
     CASE(blocks_may_share_a_source_but_not_a_destination, .min_ranks = 2),
     END_OF_CASES,
 };
