@@ -14,8 +14,11 @@ struct transport_settings {
 
     char ucx_devices[SETTING_TEXT_MAX]; /* empty: choose */
 
-    char verbs_device[SETTING_TEXT_MAX]; /* NAME or NAME:PORT; empty: the nearest active port */
+    char verbs_device[SETTING_TEXT_MAX]; /* a list of NAME or NAME:PORT; empty: any */
     char verbs_gid[SETTING_TEXT_MAX];    /* an index; empty: choose */
+    char verbs_pkey[SETTING_TEXT_MAX];   /* a number; empty: the first in the port's table */
+    size_t verbs_service_level, verbs_traffic_class;
+    size_t verbs_atomics;
 };
 
 /* clang-format off */
@@ -27,9 +30,17 @@ struct transport_settings {
     {"AM_UCX_DEVICES", FIELD(transport.ucx_devices), TEXT, .default_value = "", \
      .help = "the devices or interfaces that ucx may use, separated by commas"}, \
     {"AM_VERBS_DEVICE", FIELD(transport.verbs_device), TEXT, .default_value = "", \
-     .help = "NAME or NAME:PORT for verbs; unset, the nearest active port"}, \
+     .help = "the ports that verbs may use, each NAME or NAME:PORT, separated by commas"}, \
     {"AM_VERBS_GID", FIELD(transport.verbs_gid), TEXT, .default_value = "", \
-     .help = "the GID index for verbs; unset, the best one"}
+     .help = "the GID index for verbs; unset, the best one"}, \
+    {"AM_VERBS_PKEY", FIELD(transport.verbs_pkey), TEXT, .default_value = "", \
+     .help = "the partition key for verbs, such as 0x8001; unset, the port's first"}, \
+    {"AM_VERBS_SL", FIELD(transport.verbs_service_level), NUMBER, .default_value = "0", 0, 15, \
+     .help = "the service level for verbs"}, \
+    {"AM_VERBS_TRAFFIC_CLASS", FIELD(transport.verbs_traffic_class), NUMBER, .default_value = "0", \
+     0, 255, .help = "the traffic class for verbs; on RoCE v2, four times the DSCP"}, \
+    {"AM_VERBS_ATOMICS", FIELD(transport.verbs_atomics), CHOICE, .shared = true, \
+     .default_value = "yes", .words = ami_no_yes, "whether the adapter makes 8-byte atomics"}
 /* clang-format on */
 
 #endif

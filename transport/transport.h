@@ -28,7 +28,11 @@ enum capability {
     LINK_SYNCHRONOUS_RMA = 1 << 2,  /* they finish inside start */
     LINK_STRIDED_RMA = 1 << 8,      /* such a start also takes a transfer that repeats */
     LINK_ANY_ADDRESS = 1 << 3,      /* a get may reach memory that the peer never registered */
-    /* start takes 8-byte atomics, also to one's own rank. They are not atomic against a CPU's. */
+
+    /*
+     * start takes 8-byte atomics. They are not atomic against a CPU's, so it takes them on any
+     * transport's link, and to its own rank. Memory for which it makes no key has none.
+     */
     LINK_DEVICE_ATOMICS = 1 << 4,
 };
 
@@ -172,7 +176,8 @@ struct imported {
     bool usable;  /* false: start would decline */
 };
 
-/* Only open and acquire are required. transport.c has a stub for each of the others. */
+/* Only open and acquire are required. transport.c has stubs for those that no capability asks for.
+ */
 struct transport_ops {
     const char *name;
     enum reach reach;
@@ -195,6 +200,12 @@ struct transport_ops {
      * what has arrived. It forgets the link's transfers, which the core then fails.
      */
     void (*disconnect)(struct link *link);
+    /*
+     * With LINK_DEVICE_ATOMICS, these two do the same for the atomics on another transport's link,
+     * and raise no events. attach may be repeated, and returns AM_AGAIN until it has connected.
+     */
+    int (*attach)(struct transport *transport, struct link *link);
+    void (*detach)(struct transport *transport, struct link *link);
 
     /*
      * On a connected link: an 8-byte aligned buffer of at least least <= packet_max bytes, with its

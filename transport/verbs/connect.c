@@ -1,8 +1,8 @@
 /*
- * A peer's life: handshake, probes and failure.
+ * Handshakes, probes and failure.
  *
- * Ranks swap queue pair numbers in datagrams. Each end repeats its own until it hears that the
- * other can receive.
+ * Ranks swap queue pair numbers in datagrams. A handshake says all that its sender knows, so any
+ * may be lost or come twice. A rank repeats its own until it hears that the other can receive.
  */
 #include "base/clock.h"
 #include "transport/verbs/state.h"
@@ -11,95 +11,47 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define RETRIES 6          /* Soft-RoCE takes 7 to mean for ever */
-#define RETRY_WHILE_FULL 7 /* for ever: a receiver without buffers is busy, not dead */
-#define FULL_PAUSE 12      /* 0.64 ms */
 #define PROBES_PER_TIMEOUT 5
-#define PRESUMED_ALIVE_TIMEOUTS                                                                    \
-    100 /* for which a rank that others watch may ignore a handshake                               \
-         */
+/* For so many time-outs, a rank that others watch may ignore a handshake. */
+#define PRESUMED_ALIVE_TIMEOUTS 100
 #define FAREWELL_NS (100 * NS_PER_MS)
-#define PSN_MASK 0xffffffU
 
 struct handshake {
     uint64_t job; /* another job may have taken over a queue pair's number */
-    uint32_t from, to, qpn;
-    uint16_t state; /* the sender's view of the link; PEER_CLOSED says farewell */
-    uint16_t window;
+    uint32_t from, to;
+    uint32_t out_qpn, in_qpn;
+    uint16_t out_epoch, in_epoch;
+    uint8_t window;
+    bool can_receive, can_send, farewell;
 };
 
-static uint64_t timeout_ns(const struct verbs *verbs)
+/* The core hears only of its own links to this transport. Without a reason, the end is orderly. */
+static void report_loss(struct verbs_peer *peer, const char *why)
 {
-    return verbs->transport.env->settings->timeout_s * NS_PER_S;
-}
-
-/*
- * The NIC waits 4096 ns << exponent for each acknowledgement, and ConnectX twice that. Seven tries
- * then take at most 0.7 of the time-out, which leaves time to start a probe.
- */
-static uint8_t ack_timeout_exponent(const struct verbs *verbs)
-{
-    uint8_t exponent = 20; /* longer would make one lost packet too dear */
-    while (exponent > 12 && UINT64_C(4096) << exponent > timeout_ns(verbs) / 20)
-        exponent--;
-    return exponent;
-}
-
-static struct ibv_ah_attr route_to(const struct verbs *verbs, const struct address *to)
-{
-    const struct port *port = &verbs->port;
-    return (struct ibv_ah_attr){
-        .grh = {.dgid = to->gid, .sgid_index = (uint8_t)port->gid.gid_index, .hop_limit = 255},
-        .dlid = to->lid,
-        .is_global = port_is_roce(port) || port->attributes.flags & IBV_QPF_GRH_REQUIRED ||
-                     to->gid.global.subnet_prefix != port->gid.gid.global.subnet_prefix,
-        .port_num = port->number,
-    };
+    const struct transport_env *env = peer->verbs->transport.env;
+    peer->sendable = false;
+    if (carries_packets(peer))
+        env->lost(env->core, peer->rank, why ? LOSS_UNREACHABLE : LOSS_CLOSED, why);
+    else
+        peer->broken = true;
 }
 
 void ami_verbs_fail(struct verbs_peer *peer, const char *format, ...)
 {
-    if (peer->state >= PEER_FAILED)
-        return;
     char why[ERROR_TEXT_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
-    peer->state = PEER_FAILED;
-    const struct transport_env *env = peer->verbs->transport.env;
-    if (peer->rank != env->rank)
-        env->lost(env->core, peer->rank, *why ? LOSS_UNREACHABLE : LOSS_CLOSED, why);
+    report_loss(peer, why);
 }
 
-static int create_qp(struct verbs *verbs, struct verbs_peer *peer)
+static bool succeeds(struct verbs_peer *peer, int status)
 {
-    /* No attribute gives the inline limit: ask for less until the device agrees. */
-    for (uint32_t wanted = verbs->inline_request;; wanted = wanted > 32 ? wanted / 2 : 0) {
-        struct ibv_qp_init_attr shape = {
-            .qp_context = peer,
-            .send_cq = verbs->cq,
-            .recv_cq = verbs->cq,
-            .srq = verbs->srq,
-            .cap = {SEND_DEPTH, .max_send_sge = 1, .max_inline_data = wanted},
-            .qp_type = IBV_QPT_RC,
-        };
-        peer->qp = ami_ibv.create_qp(verbs->domain, &shape);
-        if (peer->qp) {
-            verbs->inline_request = wanted;
-            peer->inline_max = shape.cap.max_inline_data;
-            break;
-        }
-        if (!wanted)
-            return ami_verbs_pinning_error("verbs: creating a queue pair");
-    }
-    struct ibv_qp_attr init = {IBV_QPS_INIT, .port_num = verbs->port.number,
-                               .qp_access_flags = remote_access(verbs)};
-    errno = ami_ibv.modify_qp(peer->qp, &init,
-                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-    return errno ? ami_fail_errno("verbs: initialising a queue pair") : AM_OK;
+    if (status < 0 && status != AM_AGAIN)
+        report_loss(peer, am_last_error());
+    return status == AM_OK;
 }
 
 int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address **address)
@@ -122,82 +74,36 @@ int ami_verbs_locate(const struct verbs *verbs, int rank, const struct address *
     return AM_OK;
 }
 
-/* NULL if memory is short. A peer that can have no queue pair comes back failed. */
-static struct verbs_peer *find_peer(struct verbs *verbs, int rank)
-{
-    if (verbs->peers[rank])
-        return verbs->peers[rank];
-    struct verbs_peer *peer = malloc(sizeof *peer);
-    if (!peer) {
-        ami_set_error("verbs: no memory for a link to rank %d", rank);
-        return NULL;
-    }
-    *peer = (struct verbs_peer){.verbs = verbs, .rank = rank, .next = verbs->all};
-    verbs->all = verbs->peers[rank] = peer;
-    if (ami_verbs_locate(verbs, rank, &peer->address) < 0 || create_qp(verbs, peer) < 0)
-        ami_verbs_fail(peer, "%s", am_last_error());
-    return peer;
-}
-
-/* Leaves the peer in the given state, or failed. */
-static void connect_qp(struct verbs_peer *peer, uint32_t qpn, enum peer_state state)
-{
-    const struct verbs *verbs = peer->verbs;
-    const struct address *to = peer->address;
-    /* Starting the sequence numbers from the job's keeps out the late packets of an earlier job. */
-    struct ibv_qp_attr receive = {
-        .qp_state = IBV_QPS_RTR,
-        .path_mtu = (enum ibv_mtu)smaller(verbs->address.mtu, to->mtu),
-        .rq_psn = verbs->transport.env->job & PSN_MASK,
-        .dest_qp_num = qpn,
-        .ah_attr = route_to(verbs, to),
-        .max_dest_rd_atomic = verbs->address.reads_accepted,
-        .min_rnr_timer = FULL_PAUSE,
-    };
-    struct ibv_qp_attr send = {
-        .qp_state = IBV_QPS_RTS,
-        .sq_psn = verbs->transport.env->job & PSN_MASK,
-        .max_rd_atomic = smaller(verbs->port.limits.max_qp_init_rd_atom, to->reads_accepted),
-        .timeout = ack_timeout_exponent(verbs),
-        .retry_cnt = RETRIES,
-        .rnr_retry = RETRY_WHILE_FULL,
-    };
-    errno = ami_ibv.modify_qp(peer->qp, &receive,
-                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    if (!errno)
-        errno = ami_ibv.modify_qp(peer->qp, &send,
-                                  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
-                                      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
-    if (errno)
-        ami_verbs_fail(peer,
-                       "verbs cannot connect to it (%m); check AM_VERBS_DEVICE and AM_VERBS_GID");
-    else
-        peer->state = state;
-}
-
 /* Returns whether it was posted. One that was not counts as lost, and so is repeated. */
-static bool send_handshake(struct verbs_peer *peer, enum peer_state state)
+static bool send_handshake(struct verbs_peer *peer, bool farewell)
 {
     struct verbs *verbs = peer->verbs;
-    if (peer->state >= PEER_FAILED)
+    if (has_failed(peer))
         return false;
-    struct ibv_ah_attr route = route_to(verbs, peer->address);
-    if (!peer->route)
+    if (!peer->route) {
+        struct ibv_ah_attr route = ami_verbs_route_to(verbs, peer->address);
         peer->route = ami_ibv.create_ah(verbs->domain, &route);
+        peer->route_error = peer->route ? 0 : errno;
+    }
     char *buffer = peer->route ? take_buffer(verbs, 0) : NULL;
     if (!buffer)
         return false;
-    const struct handshake handshake = {verbs->transport.env->job,
-                                        verbs->transport.env->rank,
-                                        peer->rank,
-                                        peer->qp->qp_num,
-                                        state,
-                                        verbs->window};
+    const struct handshake handshake = {.job = verbs->transport.env->job,
+                                        .from = verbs->transport.env->rank,
+                                        .to = peer->rank,
+                                        .out_qpn = peer->out.qp->qp_num,
+                                        .in_qpn = peer->in.qp->qp_num,
+                                        .out_epoch = peer->out.epoch,
+                                        .in_epoch = peer->in.epoch,
+                                        .window = verbs->receives.least_window,
+                                        .can_receive = peer->in.aimed,
+                                        .can_send = peer->sendable,
+                                        .farewell = farewell};
     struct ibv_sge span =
         pool_span(verbs, memcpy(buffer, &handshake, sizeof handshake), sizeof handshake);
     struct ibv_send_wr request = {
-        (uintptr_t)buffer + ID_DATAGRAM, .sg_list = &span, .num_sge = 1, .opcode = IBV_WR_SEND,
+        pack_id((struct work_id){ID_DATAGRAM_OUT, .number = buffer - pool_at(verbs, 0)}),
+        .sg_list = &span, .num_sge = 1, .opcode = IBV_WR_SEND,
         .wr.ud = {peer->route, peer->address->datagram_qpn, DATAGRAM_KEY}};
     struct ibv_send_wr *refused;
     if (ibv_post_send(verbs->datagram_qp, &request, &refused) == 0)
@@ -206,113 +112,235 @@ static bool send_handshake(struct verbs_peer *peer, enum peer_state state)
     return false;
 }
 
-struct verbs_peer *ami_verbs_want_peer(struct verbs *verbs, int rank)
+static void begin_connecting(struct verbs_peer *peer)
 {
-    struct verbs_peer *peer = find_peer(verbs, rank);
-    if (!peer || peer->wanted || peer->state >= PEER_READY)
-        return peer;
-    peer->wanted = true;
-    if (rank == verbs->transport.env->rank)
-        connect_qp(peer, peer->qp->qp_num, PEER_READY);
-    else
-        send_handshake(peer, peer->state);
+    if (!succeeds(peer, ami_verbs_locate(peer->verbs, peer->rank, &peer->address)) ||
+        !succeeds(peer, ami_verbs_create_qp(peer, &peer->out, 0)))
+        return;
+    if (peer->rank == peer->verbs->transport.env->rank) {
+        peer->sendable = succeeds(peer, ami_verbs_aim_qp(peer, &peer->out, peer->out.qp->qp_num));
+        peer->broken = !peer->sendable;
+    } else if (succeeds(peer, ami_verbs_create_qp(peer, &peer->in, 0))) {
+        ami_verbs_open_window(peer);
+        send_handshake(peer, false);
+    }
+}
+
+struct verbs_peer *ami_verbs_peer_of(struct verbs *verbs, const struct link *link)
+{
+    if (likely(verbs->peers[link->rank]))
+        return verbs->peers[link->rank];
+    struct verbs_peer *peer = malloc(sizeof *peer);
+    if (!peer) {
+        ami_set_error("verbs: no memory for a link to rank %d", link->rank);
+        return NULL;
+    }
+    *peer = (struct verbs_peer){verbs, link, .rank = link->rank, .next = verbs->all};
+    verbs->all = verbs->peers[link->rank] = peer;
+    begin_connecting(peer);
     return peer;
 }
 
 int ami_verbs_connect(struct link *link)
 {
-    return ami_verbs_want_peer(as_verbs(link->via), link->rank) ? AM_OK : AM_ERR_NOMEM;
+    return ami_verbs_peer_of(as_verbs(link->via), link) ? AM_OK : AM_ERR_NOMEM;
 }
 
-/* The last datagram may be lost, so a send on the queue pair tells the other end for certain. */
-void ami_verbs_ready(struct verbs_peer *peer)
+static int fail_detached(const struct verbs_peer *peer)
+{
+    return ami_fail(AM_ERR_PEER,
+                    "verbs: %s cannot reach rank %d on this host, as atomics need to; see 'dmesg', "
+                    "choose ports on one network with AM_VERBS_DEVICE, or set AM_VERBS_ATOMICS=no",
+                    peer->verbs->transport.detail, peer->rank);
+}
+
+int ami_verbs_attach(struct transport *transport, struct link *link)
+{
+    const struct verbs_peer *peer = ami_verbs_peer_of(as_verbs(transport), link);
+    if (!peer)
+        return AM_ERR_NOMEM;
+    return peer->broken ? fail_detached(peer) : peer->sendable ? AM_OK : AM_AGAIN;
+}
+
+void ami_verbs_begin_sending(struct verbs_peer *peer)
 {
     const struct transport_env *env = peer->verbs->transport.env;
-    peer->state = PEER_READY;
-    ami_verbs_confirm(peer);
-    env->connected(env->core, peer->rank);
+    peer->sendable = true;
+    peer->silent_ns = 0;
+    ami_verbs_repeat_work(peer);
+    mark_busy(peer);
+    if (carries_packets(peer) && !peer->out.epoch)
+        env->connected(env->core, peer->rank);
+}
+
+void ami_verbs_renew(struct verbs_peer *peer)
+{
+    peer->sendable = false;
+    peer->silent_ns = peer->repeat_after_ns = 0;
+    uint16_t epoch = peer->out.epoch % UINT16_MAX + 1; /* only the first is 0 */
+    if (peer->rank == peer->verbs->transport.env->rank)
+        peer->broken = true; /* the core checks its own keys, so the device is at fault */
+    else if (succeeds(peer, ami_verbs_create_qp(peer, &peer->out, epoch)))
+        send_handshake(peer, false);
+}
+
+/* Returns whether both queue pairs now point at those that the handshake names. */
+static bool aim_both(struct verbs_peer *peer, const struct handshake *theirs)
+{
+    struct direction *in = &peer->in, *out = &peer->out;
+    if ((int16_t)(theirs->out_epoch - in->epoch) > 0) {
+        peer->probing = false;
+        if (!succeeds(peer, ami_verbs_create_qp(peer, in, theirs->out_epoch)))
+            return false;
+    }
+    if (theirs->out_epoch != in->epoch ||
+        (!in->aimed && !succeeds(peer, ami_verbs_aim_qp(peer, in, theirs->out_qpn))))
+        return false;
+    if (theirs->in_epoch != out->epoch || out->aimed)
+        return true;
+    if (!out->epoch)
+        peer->credits = peer->credits_kept = theirs->window;
+    return succeeds(peer, ami_verbs_aim_qp(peer, out, theirs->in_qpn));
+}
+
+static void take_handshake(struct verbs_peer *peer, const struct handshake *theirs)
+{
+    if (!aim_both(peer, theirs))
+        return;
+    if (!peer->sendable && theirs->in_epoch == peer->out.epoch && theirs->can_receive) {
+        /* This rank may now go off to compute, and am_init first waits for such a send. */
+        peer->owes_confirm = !theirs->can_send && !peer->out.epoch;
+        peer->verbs->packets_unconfirmed += peer->owes_confirm;
+        ami_verbs_begin_sending(peer);
+    }
+    if (!theirs->can_send)
+        send_handshake(peer, false);
 }
 
 void ami_verbs_take_datagram(struct verbs *verbs, const char *buffer, size_t size)
 {
     const struct transport_env *env = verbs->transport.env;
     struct handshake theirs;
+    _Static_assert(sizeof(struct ibv_grh) + sizeof theirs <= DATAGRAM_SIZE, "it fits a buffer");
     if (size != sizeof(struct ibv_grh) + sizeof theirs)
         return;
     memcpy(&theirs, buffer + sizeof(struct ibv_grh), sizeof theirs);
     if (theirs.job != env->job || theirs.to != (uint32_t)env->rank ||
-        theirs.from >= (uint32_t)env->size)
+        theirs.from >= (uint32_t)env->size || theirs.from == theirs.to)
         return;
-    env->requested(env->core, (int)theirs.from);
+    const struct link *link = env->link(env->core, (int)theirs.from);
+    if (link->via == &verbs->transport)
+        env->requested(env->core, link->rank);
+    else
+        ami_verbs_peer_of(verbs, link);
     struct verbs_peer *peer = verbs->peers[theirs.from];
-    if (!peer)
+    if (!peer || has_failed(peer))
         return;
-    if (theirs.state == PEER_CLOSED)
-        ami_verbs_fail(peer, "%s", "");
-    if (peer->state == PEER_NEW) {
-        peer->credits = theirs.window;
-        connect_qp(peer, theirs.qpn, PEER_HEARD);
-    }
-    if (peer->state == PEER_HEARD && theirs.state != PEER_NEW)
-        ami_verbs_ready(peer);
-    if (theirs.state < PEER_READY)
-        send_handshake(peer, peer->state);
+    if (theirs.farewell)
+        report_loss(peer, NULL);
+    else
+        take_handshake(peer, &theirs);
+}
+
+/* While out is being renewed, only the other direction can show that the peer is alive. */
+static void probe_backwards(struct verbs_peer *peer)
+{
+    struct ibv_send_wr request = {
+        pack_id((struct work_id){ID_PROBE, .epoch = peer->in.epoch, .number = peer->rank}),
+        .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+    struct ibv_send_wr *refused;
+    if (!peer->probing && peer->in.aimed)
+        peer->probing = ibv_post_send(peer->in.qp, &request, &refused) == 0;
+}
+
+static bool has_waited_too_long(const struct verbs_peer *peer)
+{
+    const struct verbs *verbs = peer->verbs;
+    bool may_be_computing =
+        peer->silent_ns / PRESUMED_ALIVE_TIMEOUTS < timeout_ns(verbs) && !peer->route_error &&
+        verbs->transport.env->presumed_alive(verbs->transport.env->core, peer->rank);
+    return peer->silent_ns >= timeout_ns(verbs) / 10 * 9 && !may_be_computing && !peer->probing;
 }
 
 static void await_handshake(struct verbs_peer *peer)
 {
-    const struct verbs *verbs = peer->verbs;
-    bool may_be_computing =
-        peer->silent_ns / PRESUMED_ALIVE_TIMEOUTS < timeout_ns(verbs) &&
-        verbs->transport.env->presumed_alive(verbs->transport.env->core, peer->rank);
-    if (peer->silent_ns >= timeout_ns(verbs) / 10 * 9 && !may_be_computing) {
-        ami_verbs_fail(peer,
-                       "it did not answer a verbs connection from %s; check that it runs and "
-                       "that AM_VERBS_DEVICE and AM_VERBS_GID choose one network on all "
-                       "hosts, or raise AM_TIMEOUT",
-                       verbs->transport.detail);
-    } else if (peer->silent_ns >= peer->repeat_after_ns) {
+    const char *detail = peer->verbs->transport.detail;
+    if (peer->out.epoch && peer->silent_ns >= timeout_ns(peer->verbs) / PROBES_PER_TIMEOUT)
+        probe_backwards(peer);
+    if (!has_waited_too_long(peer)) {
+        if (peer->silent_ns < peer->repeat_after_ns)
+            return;
         peer->repeat_after_ns = peer->silent_ns + smaller(peer->silent_ns / 4, NS_PER_S);
-        send_handshake(peer, peer->state);
+        send_handshake(peer, false);
+    } else if (peer->route_error) {
+        errno = peer->route_error;
+        ami_verbs_fail(peer,
+                       "verbs could not resolve its address from %s (%m); check that "
+                       "AM_VERBS_DEVICE and AM_VERBS_GID choose one network on all hosts, or raise "
+                       "AM_TIMEOUT",
+                       detail);
+    } else {
+        ami_verbs_fail(peer,
+                       "it did not answer a verbs connection from %s; check that it runs and that "
+                       "AM_VERBS_DEVICE, AM_VERBS_GID and AM_VERBS_PKEY choose one network on all "
+                       "hosts, or raise AM_TIMEOUT",
+                       detail);
     }
 }
 
 static void stop(struct verbs_peer *peer)
 {
-    /* Keeps the NIC from the buffers. Destroying the queue pair would lose receive buffers. */
-    if (peer->qp && peer->state != PEER_CLOSED)
-        ami_ibv.modify_qp(peer->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-    peer->state = PEER_CLOSED;
+    /* Keeps the NIC from the buffers. Destroying a queue pair would lose receive buffers. */
+    struct direction *both[] = {&peer->out, &peer->in};
+    for (size_t i = 0; i < 2; i++) {
+        if (both[i]->aimed)
+            ami_ibv.modify_qp(both[i]->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR},
+                              IBV_QP_STATE);
+        both[i]->aimed = false;
+    }
+    peer->sendable = false;
     ami_verbs_abandon(peer);
+    ami_verbs_close_window(peer);
+}
+
+/* The core has not heard of the failure, so it will neither disconnect nor fail the transfers. */
+static void fail_atomics(struct verbs_peer *peer)
+{
+    const struct transport_env *env = peer->verbs->transport.env;
+    stop(peer);
+    for (struct transfer *transfer; (transfer = ami_verbs_take_transfer(peer));)
+        env->finished(env->core, transfer, fail_detached(peer));
+}
+
+static void watch_idle_link(struct verbs_peer *peer)
+{
+    /* The peer's NIC answers a probe while it computes; this NIC reports when it does not. */
+    if (peer->silent_ns >= timeout_ns(peer->verbs) / PROBES_PER_TIMEOUT &&
+        peer->posted - peer->retired == peer->unsignalled)
+        peer->wants_signal = true;
+    peer->owes_hand_back = !peer->sent_lately && peer->credits > peer->credits_kept;
+    peer->sent_lately = false;
+    if (peer->wants_signal || peer->owes_hand_back)
+        mark_busy(peer);
 }
 
 void ami_verbs_watch(struct verbs_peer *peer, uint64_t elapsed_ns)
 {
-    const struct verbs *verbs = peer->verbs;
-    if (peer->state == PEER_READY) {
-        /* The peer's NIC answers a probe while it computes; this NIC reports when it does not. */
-        peer->silent_ns += elapsed_ns;
-        if (peer->silent_ns >= timeout_ns(verbs) / PROBES_PER_TIMEOUT &&
-            peer->posted - peer->retired == peer->unsignalled) {
-            peer->wants_signal = true;
-            mark_busy(peer);
-        }
-    } else if (peer->state < PEER_READY && peer->wanted) {
+    if (peer->broken) {
+        fail_atomics(peer);
+    } else if (!peer->sendable && !has_failed(peer)) {
         /* Time that this rank spent away is not the peer's. */
-        peer->silent_ns += smaller(elapsed_ns, timeout_ns(verbs) / 4);
+        peer->silent_ns += smaller(elapsed_ns, timeout_ns(peer->verbs) / 4);
         await_handshake(peer);
-    } else if (peer->state >= PEER_FAILED && peer->rank == verbs->transport.env->rank) {
-        stop(peer); /* the core never loses its own rank, so it will not disconnect this link */
-        for (struct transfer *transfer; (transfer = ami_verbs_take_transfer(peer));)
-            verbs->transport.env->finished(
-                verbs->transport.env->core, transfer,
-                ami_fail(AM_ERR_SYSTEM, "verbs: this rank's link to itself failed; see 'dmesg'"));
+    } else if (peer->sendable && carries_packets(peer)) {
+        peer->silent_ns += elapsed_ns;
+        watch_idle_link(peer);
     }
 }
 
-void ami_verbs_disconnect(struct link *link)
+void ami_verbs_detach(struct transport *transport, struct link *link)
 {
-    struct verbs_peer *peer = as_verbs(link->via)->peers[link->rank];
+    struct verbs_peer *peer = as_verbs(transport)->peers[link->rank];
     if (!peer)
         return;
     stop(peer);
@@ -320,16 +348,23 @@ void ami_verbs_disconnect(struct link *link)
         continue;
 }
 
+void ami_verbs_disconnect(struct link *link)
+{
+    ami_verbs_detach(link->via, link);
+}
+
 /* Spares the peer a time-out on whatever it still has in flight. It may be lost without harm. */
 static void say_farewell(struct verbs_peer *peer, uint64_t deadline_ns)
 {
-    if (peer->verbs->packets_unconfirmed || !peer->route || !send_handshake(peer, PEER_CLOSED))
+    struct verbs *verbs = peer->verbs;
+    if (verbs->packets_unconfirmed || !carries_packets(peer) || !peer->route ||
+        !send_handshake(peer, true))
         return;
     struct ibv_wc completion = {0};
-    while ((completion.wr_id & ID_KIND_MASK) != ID_DATAGRAM && now_ns() < deadline_ns)
-        ibv_poll_cq(peer->verbs->cq, 1, &completion);
-    if ((completion.wr_id & ID_KIND_MASK) == ID_DATAGRAM)
-        give_buffer(peer->verbs, (char *)(uintptr_t)completion.wr_id - ID_DATAGRAM);
+    while (unpack_id(completion.wr_id).kind != ID_DATAGRAM_OUT && now_ns() < deadline_ns)
+        ibv_poll_cq(verbs->cq, 1, &completion);
+    if (unpack_id(completion.wr_id).kind == ID_DATAGRAM_OUT)
+        give_buffer(verbs, pool_at(verbs, unpack_id(completion.wr_id).number));
 }
 
 void ami_verbs_disconnect_all(struct verbs *verbs)
@@ -339,8 +374,10 @@ void ami_verbs_disconnect_all(struct verbs *verbs)
         say_farewell(peer, deadline_ns);
     for (struct verbs_peer *peer; (peer = verbs->all); free(peer)) {
         verbs->all = peer->next;
-        if (peer->qp)
-            ami_ibv.destroy_qp(peer->qp);
+        if (peer->out.qp)
+            ami_ibv.destroy_qp(peer->out.qp);
+        if (peer->in.qp)
+            ami_ibv.destroy_qp(peer->in.qp);
         if (peer->route)
             ami_ibv.destroy_ah(peer->route);
         while (ami_verbs_take_transfer(peer))

@@ -11,8 +11,8 @@
 #define IBV_CALLS(X) \
     X(fork_init) X(is_fork_initialized) X(wc_status_str) X(event_type_str) X(port_state_str) \
     X(get_device_list) X(free_device_list) X(open_device) X(close_device) \
-    X(query_device) X(query_port) X(get_async_event) X(ack_async_event) \
-    X(alloc_pd) X(dealloc_pd) X(reg_mr) X(dereg_mr) \
+    X(query_device) X(query_port) X(query_pkey) X(get_async_event) X(ack_async_event) \
+    X(alloc_pd) X(dealloc_pd) X(reg_mr) X(reg_mr_iova) X(dereg_mr) \
     X(create_comp_channel) X(destroy_comp_channel) X(get_cq_event) X(ack_cq_events) \
     X(create_cq) X(destroy_cq) X(create_srq) X(destroy_srq) \
     X(create_qp) X(modify_qp) X(destroy_qp) X(create_ah) X(destroy_ah)

@@ -1,6 +1,7 @@
 #include "transport/verbs/port.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <errno.h>
 #include <hwloc.h>
 #include <hwloc/linux.h>
@@ -10,41 +11,77 @@
 #include <string.h>
 
 #define ANY (-1)
+#define PORTS_MAX 32
+#define FULL_MEMBER 0x8000 /* in a partition key. Two limited members cannot talk. */
+
+struct wish {
+    const char *name;
+    int port_number;
+};
 
 struct search {
-    char name[SETTING_TEXT_MAX]; /* empty for any */
-    int port_number, gid_index;
-    struct port best;
-    int best_score;
+    char names[SETTING_TEXT_MAX];
+    struct wish wishes[SETTING_TEXT_MAX / 2]; /* none: any port */
+    int wish_count, gid_index, pkey;
+    struct port best[PORTS_MAX]; /* all that have the best score */
+    int best_count, best_score;
     char passed_over[256]; /* for the error, if nothing suits */
 };
 
 #define PASS_OVER(search, ...)                                                                     \
     ami_append((search)->passed_over, sizeof(search)->passed_over, ", ", __VA_ARGS__)
 
-static bool parse_byte(const char *text, int least, int *value)
+static bool parse_number(const char *text, int least, int most, int *value)
 {
     char *end;
-    long number = strtol(text, &end, 10);
+    long number = strtol(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
     *value = (int)number;
-    return end != text && !*end && number >= least && number <= UINT8_MAX;
+    return end != text && !*end && number >= least && number <= most;
+}
+
+static bool parse_wishes(struct search *search)
+{
+    for (char *rest = *search->names ? search->names : NULL; rest;) {
+        char *number = strsep(&rest, ",");
+        struct wish *wish = &search->wishes[search->wish_count++];
+        *wish = (struct wish){strsep(&number, ":"), ANY};
+        if (!*wish->name || (number && !parse_number(number, 1, UINT8_MAX, &wish->port_number)))
+            return false;
+    }
+    return true;
 }
 
 static int parse_settings(const struct transport_settings *settings, struct search *search)
 {
-    memcpy(search->name, settings->verbs_device, sizeof search->name);
-    char *colon = strchr(search->name, ':');
-    if (colon) {
-        *colon = '\0';
-        if (!parse_byte(colon + 1, 1, &search->port_number))
-            return ami_fail(AM_ERR_CONFIG,
-                            "AM_VERBS_DEVICE=%s: expected NAME or NAME:PORT, such as mlx5_0:1",
-                            settings->verbs_device);
-    }
-    if (*settings->verbs_gid && !parse_byte(settings->verbs_gid, 0, &search->gid_index))
+    memcpy(search->names, settings->verbs_device, sizeof search->names);
+    if (!parse_wishes(search))
+        return ami_fail(AM_ERR_CONFIG,
+                        "AM_VERBS_DEVICE=%s: expected a list of NAME or NAME:PORT, such as "
+                        "mlx5_0:1,mlx5_1:1",
+                        settings->verbs_device);
+    if (*settings->verbs_gid &&
+        !parse_number(settings->verbs_gid, 0, UINT8_MAX, &search->gid_index))
         return ami_fail(AM_ERR_CONFIG, "AM_VERBS_GID=%s: expected an index from 0 to 255",
                         settings->verbs_gid);
+    if (*settings->verbs_pkey &&
+        (!parse_number(settings->verbs_pkey, 1, UINT16_MAX, &search->pkey) ||
+         search->pkey == FULL_MEMBER))
+        return ami_fail(AM_ERR_CONFIG,
+                        "AM_VERBS_PKEY=%s: expected a partition key from 0x1 to 0x7fff, or from "
+                        "0x8001 to 0xffff",
+                        settings->verbs_pkey);
     return AM_OK;
+}
+
+/* A number of ANY asks about any of the device's ports. */
+static bool is_wished(const struct search *search, const char *name, int number)
+{
+    for (const struct wish *wish = search->wishes; wish < search->wishes + search->wish_count;
+         wish++)
+        if (strcmp(wish->name, name) == 0 &&
+            (number == ANY || wish->port_number == ANY || wish->port_number == number))
+            return true;
+    return !search->wish_count;
 }
 
 static struct in6_addr gid_as_ip(const struct ibv_gid_entry *entry)
@@ -80,6 +117,32 @@ static int choose_gid(struct port *port, int wanted)
         }
     }
     return best;
+}
+
+/* Finds the partition in the port's table, as a full member if it is there as one. */
+static bool choose_pkey(struct port *port, int wanted)
+{
+    bool found = wanted == ANY;
+    for (int index = 0; wanted != ANY && index < port->attributes.pkey_tbl_len; index++) {
+        __be16 entry;
+        if (ami_ibv.query_pkey(port->context, port->number, index, &entry) ||
+            (be16toh(entry) | FULL_MEMBER) != (wanted | FULL_MEMBER))
+            continue;
+        port->pkey_index = (uint16_t)index;
+        found = true;
+        if (be16toh(entry) & FULL_MEMBER)
+            break;
+    }
+    return found;
+}
+
+/* In Gb/s, roughly. Both attributes have one bit set, which these tables translate. */
+static int port_rate(const struct port *port)
+{
+    static const int lanes[9] = {1, 1, 4, 8, 12, 2, 1, 1, 1};
+    static const int lane_rates[9] = {1, 2, 5, 10, 10, 14, 25, 50, 100};
+    return lanes[ffs(port->attributes.active_width)] *
+           lane_rates[ffs(port->attributes.active_speed)];
 }
 
 /* Whether this thread may run on a core that is local to the device. */
@@ -121,73 +184,113 @@ static int port_score(struct search *search, struct port *port)
             PASS_OVER(search, "%s:%d has no GID %d", name, port->number, search->gid_index);
         return 0;
     }
-    /* The kind of network outweighs nearness, so that ranks on all sockets choose the same one. */
+    if (!choose_pkey(port, search->pkey)) {
+        PASS_OVER(search, "%s:%d is not in partition %#x", name, port->number, search->pkey);
+        return 0;
+    }
+    /* Kind and rate outweigh nearness, so that ranks on all sockets choose the same network. */
     if (!port_is_roce(port))
         reach = 6;
-    return 2 * reach + is_near(port->context->device);
+    return reach << 16 | port_rate(port) << 1 | is_near(port->context->device);
 }
 
-static void consider_device(struct search *search, struct ibv_device *device)
+static void consider_port(struct search *search, struct port port)
 {
-    if (*search->name && strcmp(search->name, device->name) != 0) {
-        PASS_OVER(search, "%s is not %s", device->name, search->name);
-        return;
+    int score = port_score(search, &port);
+    if (score > search->best_score) {
+        search->best_score = score;
+        search->best_count = 0;
+    }
+    if (score && score == search->best_score && search->best_count < PORTS_MAX)
+        search->best[search->best_count++] = port;
+}
+
+/* Returns the device's context, if it was opened. */
+static struct ibv_context *consider_device(struct search *search, struct ibv_device *device)
+{
+    if (!is_wished(search, device->name, ANY)) {
+        PASS_OVER(search, "%s is not %s", device->name, search->wishes[0].name);
+        return NULL;
     }
     if (device->transport_type != IBV_TRANSPORT_IB) {
         PASS_OVER(search, "%s is neither InfiniBand nor RoCE", device->name);
-        return;
+        return NULL;
     }
     struct ibv_context *context = ami_ibv.open_device(device);
     if (!context) {
         PASS_OVER(search, "%s cannot be opened (%m)", device->name);
-        return;
+        return NULL;
     }
     struct ibv_device_attr limits = {0};
-    if (ami_ibv.query_device(context, &limits) || !limits.max_srq)
+    if (ami_ibv.query_device(context, &limits) || !limits.max_srq) {
         PASS_OVER(search, "%s has no shared receive queues", device->name);
-    else if (search->port_number > limits.phys_port_cnt)
-        PASS_OVER(search, "%s has no port %d", device->name, search->port_number);
-    for (int number = 1; limits.max_srq && number <= limits.phys_port_cnt; number++) {
-        if (search->port_number != ANY && number != search->port_number)
-            continue;
-        struct port port = {.context = context, .limits = limits, .number = (uint8_t)number};
-        int score = port_score(search, &port);
-        if (score <= search->best_score)
-            continue;
-        if (search->best.context && search->best.context != context)
-            ami_ibv.close_device(search->best.context);
-        search->best = port;
-        search->best_score = score;
+        return context;
     }
-    if (search->best.context != context)
-        ami_ibv.close_device(context);
+    for (const struct wish *wish = search->wishes; wish < search->wishes + search->wish_count;
+         wish++)
+        if (strcmp(wish->name, device->name) == 0 && wish->port_number > limits.phys_port_cnt)
+            PASS_OVER(search, "%s has no port %d", device->name, wish->port_number);
+    for (int number = 1; number <= limits.phys_port_cnt; number++)
+        if (is_wished(search, device->name, number))
+            consider_port(search, (struct port){context, limits, .number = (uint8_t)number});
+    return context;
 }
 
-int ami_verbs_open_port(const struct transport_settings *settings, struct port *port)
+/*
+ * Which of so many equal ports this rank takes. The sum of the digits of its place on the host is
+ * even-handed for neighbours, and also for every second rank, as when they alternate on sockets.
+ */
+static int choose_among(const struct transport_env *env, int count)
 {
-    struct search search = {.port_number = ANY, .gid_index = ANY};
-    int status = parse_settings(settings, &search);
+    int place = 0, sum = 0;
+    for (int rank = 0; count > 1 && rank < env->rank; rank++)
+        place += env->hosts[rank] == env->hosts[env->rank];
+    for (; place; place /= count)
+        sum += place % count;
+    return sum % count;
+}
+
+static int choose_port(const struct transport_env *env, struct search *search,
+                       struct ibv_device **devices, int count, struct port *port)
+{
+    struct ibv_context **contexts = calloc(count, sizeof(struct ibv_context *));
+    if (!contexts)
+        return ami_fail_errno("verbs: listing RDMA devices");
+    for (int i = 0; i < count; i++)
+        contexts[i] = consider_device(search, devices[i]);
+    if (search->best_count)
+        *port = search->best[choose_among(env, search->best_count)];
+    for (int i = 0; i < count; i++)
+        if (contexts[i] && contexts[i] != port->context)
+            ami_ibv.close_device(contexts[i]);
+    free(contexts);
+    if (!search->best_count)
+        return ami_fail(AM_ERR_CONFIG,
+                        "verbs: no active port can be used: %s; check 'ibv_devinfo -v', "
+                        "AM_VERBS_DEVICE, AM_VERBS_GID and AM_VERBS_PKEY",
+                        search->passed_over);
+    return AM_OK;
+}
+
+int ami_verbs_open_port(const struct transport_env *env, struct port *port)
+{
+    struct search search = {.gid_index = ANY, .pkey = ANY};
+    int status = parse_settings(env->settings, &search);
     if (status != AM_OK)
         return status;
     int count = 0;
     struct ibv_device **devices = ami_ibv.get_device_list(&count);
     if (!devices && (errno == ENOMEM || errno == EMFILE))
         return ami_fail_errno("verbs: listing RDMA devices");
-    if (devices) {
-        for (int i = 0; i < count; i++)
-            consider_device(&search, devices[i]);
+    if (devices && count)
+        status = choose_port(env, &search, devices, count, port);
+    else
+        status =
+            ami_fail(AM_ERR_CONFIG, "verbs: this host has no RDMA device; check 'ibv_devices', "
+                                    "or choose another transport with AM_TRANSPORT");
+    if (devices)
         ami_ibv.free_device_list(devices);
-    }
-    if (!devices || !count)
-        return ami_fail(AM_ERR_CONFIG, "verbs: this host has no RDMA device; check 'ibv_devices', "
-                                       "or choose another transport with AM_TRANSPORT");
-    if (!search.best.context)
-        return ami_fail(AM_ERR_CONFIG,
-                        "verbs: no active port can be used: %s; check 'ibv_devinfo -v', "
-                        "AM_VERBS_DEVICE and AM_VERBS_GID",
-                        search.passed_over);
-    *port = search.best;
-    return AM_OK;
+    return status;
 }
 
 void ami_verbs_describe_port(const struct port *port, char *text, size_t size)

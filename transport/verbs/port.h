@@ -1,4 +1,4 @@
-/* Chooses the device, port and GID. */
+/* Chooses the device, port, GID and partition. */
 #ifndef TRANSPORT_VERBS_PORT_H
 #define TRANSPORT_VERBS_PORT_H
 
@@ -11,10 +11,11 @@ struct port {
     uint8_t number;
     struct ibv_port_attr attributes;
     struct ibv_gid_entry gid;
+    uint16_t pkey_index;
 };
 
 /* On success the caller closes port->context. */
-int ami_verbs_open_port(const struct transport_settings *settings, struct port *port);
+int ami_verbs_open_port(const struct transport_env *env, struct port *port);
 void ami_verbs_describe_port(const struct port *port, char *text, size_t size);
 
 static inline bool port_is_roce(const struct port *port)

@@ -1,5 +1,5 @@
 /*
- * A peer's send queue: packets, credits and completions.
+ * A peer's send queue: packets and completions.
  *
  * A packet is one send, whose immediate data holds the sender's rank and the credits that it
  * returns. An empty send returns them when half a window is owed and no packet is going back.
@@ -9,51 +9,86 @@
 #include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define SIGNAL_EVERY 16
 
-void ami_verbs_post(struct verbs_peer *peer, struct ibv_send_wr *request, struct ibv_sge span,
-                    struct work work)
+static bool is_atomic(const struct work *work)
 {
-    struct verbs *verbs = peer->verbs;
-    /* An idle link keeps its unsignalled requests, so those must not hold anything scarce. */
-    work.signalled = peer->wants_signal || work.buffer || work.transfer ||
-                     peer->unsignalled + 1 == SIGNAL_EVERY ||
-                     verbs->work_count >= verbs->work_limit / 2;
-    if (work.signalled)
-        request->send_flags |= IBV_SEND_SIGNALED;
-    request->wr_id = (uintptr_t)peer + ID_PEER;
-    request->sg_list = &span;
-    request->num_sge = span.length > 0;
+    return work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || work->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+}
+
+static void post_to_device(struct verbs_peer *peer, unsigned slot)
+{
+    struct work *work = &peer->work[slot];
+    struct ibv_send_wr request = {
+        .wr_id = pack_id((struct work_id){ID_WORK, slot, peer->out.epoch, peer->rank}),
+        .sg_list = &work->local,
+        .num_sge = work->local.length > 0,
+        .opcode = work->opcode,
+        .send_flags =
+            (work->inlined ? IBV_SEND_INLINE : 0) | (work->signalled ? IBV_SEND_SIGNALED : 0),
+        .imm_data = work->immediate,
+    };
+    if (is_atomic(work)) {
+        request.wr.atomic.remote_addr = work->address + work->key->shift;
+        request.wr.atomic.compare_add = work->compare_add;
+        request.wr.atomic.swap = work->swap;
+        request.wr.atomic.rkey = work->key->rkey;
+    } else if (work->key) {
+        request.wr.rdma.remote_addr = work->address + work->key->shift;
+        request.wr.rdma.rkey = work->key->rkey;
+    } else if (work->kind == WORK_FENCE) {
+        request.wr.rdma.rkey = peer->address->fence_key;
+    }
     struct ibv_send_wr *refused;
-    int error = ibv_post_send(peer->qp, request, &refused);
-    request->sg_list = NULL;
-    peer->wants_signal = false;
-    peer->unsignalled = work.signalled ? 0 : peer->unsignalled + 1;
-    peer->work[peer->posted++ % SEND_DEPTH] = work;
-    verbs->work_count++;
+    int error = ibv_post_send(peer->out.qp, &request, &refused);
     if (unlikely(error)) {
         errno = error;
         ami_verbs_fail(peer, "verbs could not post a request to it: %m");
     }
 }
 
-static void post_send(struct verbs_peer *peer, const char *packet, size_t size, struct work work)
+/* The peer's NIC answers these only once all earlier writes have reached memory. */
+static bool is_read(const struct work *work)
 {
-    uint32_t word = peer->credits_owed << RANK_BITS | (uint32_t)peer->verbs->transport.env->rank;
-    struct ibv_send_wr request = {.opcode = IBV_WR_SEND_WITH_IMM,
-                                  .send_flags = work.buffer ? 0 : IBV_SEND_INLINE,
-                                  .imm_data = htobe32(word)};
-    peer->credits_owed = 0;
-    ami_verbs_post(peer, &request, pool_span(peer->verbs, packet, size), work);
+    return work->opcode == IBV_WR_RDMA_READ || is_atomic(work);
 }
 
-void ami_verbs_confirm(struct verbs_peer *peer)
+void ami_verbs_post(struct verbs_peer *peer, const struct work *work)
 {
-    peer->verbs->packets_unconfirmed++;
-    peer->wants_signal = true;
-    post_send(peer, NULL, 0, (struct work){.kind = WORK_PACKET});
+    struct verbs *verbs = peer->verbs;
+    unsigned slot = peer->posted++ % SEND_DEPTH;
+    /* An idle link keeps its unsignalled requests, so those must not hold anything scarce. */
+    bool signalled = peer->wants_signal || work->buffer || is_read(work) ||
+                     peer->unsignalled + 1 == SIGNAL_EVERY ||
+                     verbs->work_count >= verbs->work_limit / 2;
+    peer->work[slot] = *work;
+    peer->work[slot].signalled = signalled;
+    post_to_device(peer, slot);
+    peer->wants_signal = false;
+    peer->unsignalled = signalled ? 0 : peer->unsignalled + 1;
+    peer->buffers_posted += work->buffer != NULL;
+    verbs->work_count++;
+}
+
+void ami_verbs_repeat_work(struct verbs_peer *peer)
+{
+    for (unsigned position = peer->retired; position != peer->posted; position++)
+        post_to_device(peer, position % SEND_DEPTH);
+}
+
+static struct work send_of(const struct verbs_peer *peer, unsigned credits)
+{
+    uint32_t word = credits << RANK_BITS | (uint32_t)peer->verbs->transport.env->rank;
+    return (struct work){.opcode = IBV_WR_SEND_WITH_IMM, .immediate = htobe32(word)};
+}
+
+/* Takes the owed credits along. */
+static struct work next_send(struct verbs_peer *peer)
+{
+    struct work work = send_of(peer, peer->credits_owed);
+    peer->credits_owed = 0;
+    return work;
 }
 
 static void drop_packet(struct verbs_peer *peer)
@@ -67,18 +102,26 @@ static void drop_packet(struct verbs_peer *peer)
 static bool post_packet(struct verbs_peer *peer)
 {
     size_t size = peer->parked_size;
-    struct work work = {.kind = WORK_PACKET};
-    char *packet = peer->packet;
-    if (size > peer->inline_max && packet != peer->spare) {
-        work.buffer = packet;
-        peer->packet = NULL;
-    } else if (size > peer->inline_max) {
-        work.buffer = take_buffer(peer->verbs, 0);
-        if (!work.buffer)
+    char *packet = peer->packet, *kept = NULL;
+    bool inlined = size <= peer->inline_max;
+    /* A packet has to be sent again if the key of a transfer before it is refused. */
+    if (!inlined || peer->transfers.first) {
+        /* A peer that has stopped answering must not come to hold the whole pool. */
+        if (peer->buffers_posted > peer->verbs->free_count)
             return false;
-        packet = memcpy(work.buffer, packet, size);
+        kept = packet == peer->spare ? take_buffer(peer->verbs, 0) : packet;
+        if (!kept)
+            return false;
+        if (kept != packet)
+            packet = memcpy(kept, packet, size);
+        peer->packet = NULL;
     }
-    post_send(peer, packet, size, work);
+    struct work work = next_send(peer);
+    work.kind = WORK_PACKET;
+    work.inlined = inlined;
+    work.local = pool_span(peer->verbs, packet, size);
+    work.buffer = kept;
+    ami_verbs_post(peer, &work);
     drop_packet(peer);
     peer->verbs->packets_unsignalled = true;
     return true;
@@ -89,7 +132,8 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
     (void)least;
     struct verbs *verbs = as_verbs(link->via);
     struct verbs_peer *peer = verbs->peers[link->rank];
-
+    peer->sent_lately = true;
+    peer->owes_hand_back = false;
     if (!peer->credits || peer->parked_size)
         return AM_AGAIN;
     /* A link may keep its buffer for any time, so links get only half of the pool. */
@@ -108,7 +152,7 @@ int ami_verbs_acquire(struct link *link, size_t least, void **buffer, size_t *ro
 void ami_verbs_publish(struct link *link, uint64_t header, size_t size)
 {
     struct verbs_peer *peer = as_verbs(link->via)->peers[link->rank];
-    if (unlikely(peer->state != PEER_READY))
+    if (unlikely(link_state(link) != LINK_CONNECTED))
         return;
     memcpy(peer->packet, &header, sizeof header);
     peer->credits--;
@@ -133,9 +177,14 @@ bool ami_verbs_sending(struct transport *transport)
     return verbs->packets_unconfirmed > 0;
 }
 
-static bool owes_credits(const struct verbs_peer *peer)
+/*
+ * A write is acknowledged before it reaches memory, but a later read cannot pass it. This reads a
+ * byte of the library's, since the handler of a notice may have released what was written.
+ */
+static struct work fence_of(const struct verbs_peer *peer)
 {
-    return peer->credits_owed >= peer->verbs->window / 2;
+    return (struct work){WORK_FENCE, IBV_WR_RDMA_READ, .signalled = true,
+                         .local = pool_span(peer->verbs, pool_at(peer->verbs, 0), 1)};
 }
 
 /* Posts the most urgent request that can go now, if there is one. */
@@ -143,16 +192,35 @@ static bool post_next(struct verbs_peer *peer)
 {
     if (peer->parked_size && post_packet(peer))
         return true;
-    if (owes_credits(peer))
-        post_send(peer, NULL, 0, (struct work){0});
-    else if (ami_verbs_post_fence(peer) || ami_verbs_post_transfer(peer))
+    struct work work = {.opcode = IBV_WR_RDMA_WRITE}; /* empty, it needs no key: a probe */
+    if (peer->owes_confirm) {
+        work = next_send(peer);
+        work.kind = WORK_PACKET;
+        peer->owes_confirm = false;
+        peer->wants_signal = true;
+    } else if (owes_credits(peer)) {
+        work = next_send(peer);
+    } else if (peer->owes_hand_back && peer->credits > peer->credits_kept) {
+        work = send_of(peer, CREDITS_HANDED_BACK | (peer->credits - peer->credits_kept));
+        peer->credits = peer->credits_kept;
+        peer->owes_hand_back = false;
+    } else if (peer->unfenced && !peer->fencing) {
+        work = fence_of(peer);
+        peer->unfenced = false;
+        peer->fencing = true;
+    } else if (ami_verbs_post_transfer(peer)) {
         return true;
-    else if (peer->wants_signal) /* an empty write needs no key, and the peer's NIC answers it */
-        ami_verbs_post(peer, &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE},
-                       (struct ibv_sge){0}, (struct work){0});
-    else
+    } else if (!peer->wants_signal) {
         return false;
+    }
+    ami_verbs_post(peer, &work);
     return true;
+}
+
+static bool has_more_to_post(const struct verbs_peer *peer)
+{
+    return peer->parked_size || peer->owes_confirm || owes_credits(peer) || peer->transfers.first ||
+           peer->wants_signal;
 }
 
 /* Those that moved go to the back, so that peers take turns at the shared buffers. */
@@ -166,8 +234,7 @@ bool ami_verbs_push(struct verbs *verbs)
         struct peer_queue *place = &stuck;
         while (has_room(peer) && post_next(peer))
             place = &served;
-        peer->busy = peer->state < PEER_FAILED && (peer->parked_size || owes_credits(peer) ||
-                                                   peer->transfers.first || peer->wants_signal);
+        peer->busy = peer->sendable && has_more_to_post(peer);
         if (peer->busy)
             STAILQ_INSERT_TAIL(place, peer, busy_entry);
     }
@@ -176,41 +243,72 @@ bool ami_verbs_push(struct verbs *verbs)
     return verbs->work_count != before;
 }
 
-static struct work release_oldest(struct verbs_peer *peer)
+static void release_buffer(struct verbs_peer *peer, const struct work *work)
 {
-    struct work work = peer->work[peer->retired++ % SEND_DEPTH];
+    if (!work->buffer)
+        return;
+    give_buffer(peer->verbs, work->buffer);
+    peer->buffers_posted--;
+}
+
+/* The work and its buffer keep their contents until the next post. */
+static const struct work *release_oldest(struct verbs_peer *peer)
+{
+    const struct work *work = &peer->work[peer->retired++ % SEND_DEPTH];
     peer->verbs->work_count--;
-    peer->verbs->packets_unconfirmed -= work.kind == WORK_PACKET;
-    if (work.buffer)
-        give_buffer(peer->verbs, work.buffer);
+    peer->verbs->packets_unconfirmed -= work->kind == WORK_PACKET;
+    release_buffer(peer, work);
     return work;
 }
 
-/* One completion stands for all requests up to the first signalled one. */
-void ami_verbs_retire(struct verbs_peer *peer)
+/* Those were not signalled, so nothing waits for them. */
+static void release_all_before(struct verbs_peer *peer, unsigned slot)
 {
-    struct work work;
-    do
-        work = release_oldest(peer);
-    while (!work.signalled);
+    while (peer->retired % SEND_DEPTH != slot)
+        release_oldest(peer);
+}
+
+void ami_verbs_retire(struct verbs_peer *peer, unsigned slot)
+{
+    release_all_before(peer, slot);
+    unsigned position = peer->retired;
+    const struct work *work = release_oldest(peer);
     peer->silent_ns = 0;
-    if (work.kind == WORK_FENCE)
+    if (work->kind == WORK_FENCE)
         peer->fencing = false;
-    if (work.kind == WORK_SWAP && !ami_verbs_swap_took(peer, work.buffer))
-        return;
-    if (work.copy_to)
-        memcpy(work.copy_to, work.buffer, work.copy_size);
-    const struct transport_env *env = peer->verbs->transport.env;
-    for (bool more = work.transfer; more;) {
-        more = peer->transfers.first != work.transfer;
-        env->finished(env->core, ami_verbs_take_transfer(peer), AM_OK);
+    if (work->kind == WORK_SWAP)
+        ami_verbs_end_swap(peer, work->buffer, position);
+    if (work->copy_to)
+        memcpy(work->copy_to, work->buffer, work->local.length);
+    if (is_read(work))
+        ami_verbs_finish_transfers(peer, position);
+}
+
+void ami_verbs_take_refusal(struct verbs_peer *peer, unsigned slot)
+{
+    struct remote_key *key = peer->work[slot].key;
+    release_all_before(peer, slot);
+    peer->sendable = false;
+    /* The requests with that key keep their places as fences, which earlier puts may rely on. */
+    for (unsigned position = peer->retired; position != peer->posted; position++) {
+        struct work *work = &peer->work[position % SEND_DEPTH];
+        work->signalled = true;
+        if (work->key != key)
+            continue;
+        peer->swapping &= work->kind != WORK_SWAP;
+        release_buffer(peer, work);
+        *work = fence_of(peer);
     }
+    peer->unsignalled = 0;
+    ami_verbs_renew(peer);
+    ami_verbs_refuse_transfers(peer, key);
 }
 
 void ami_verbs_abandon(struct verbs_peer *peer)
 {
     while (peer->retired != peer->posted)
         release_oldest(peer);
-    peer->verbs->packets_unconfirmed -= peer->parked_size > 0;
+    peer->verbs->packets_unconfirmed -= (peer->parked_size > 0) + peer->owes_confirm;
+    peer->owes_confirm = false;
     drop_packet(peer);
 }

@@ -1,72 +1,76 @@
 /*
- * Registered memory, puts, gets and atomics. A peer's transfers are posted in the order that they
- * started. A transfer's context is a registration made for it alone, so none can go stale.
+ * Puts, gets and atomics. A peer's transfers are posted in the order that they started.
+ *
+ * A transfer's context is a registration made for it alone, so none can go stale. Its progress
+ * counts the bytes that are posted, and once all are, it is the position of its last request.
  */
 #include "transport/verbs/state.h"
-
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
 
 #define PINNING_MIN (256 * 1024) /* from here on, pinning a buffer beats copying it */
 #define REQUEST_MAX (1U << 30)
 
-int ami_verbs_register_memory(struct transport *transport, const struct region *region,
-                              void **registration, void *key)
+static struct transfer *unpinned(struct transfer *transfer)
 {
-    void *base = region->base;
-    size_t size = region->size;
-    struct verbs *verbs = as_verbs(transport);
-    char what[80];
-    snprintf(what, sizeof what, "verbs: pinning %zu writable bytes", size);
-    /* No relaxed ordering: fences and notifications rely on writes that keep their order. */
-    struct ibv_mr *mr =
-        ami_ibv.reg_mr(verbs->domain, base, size, IBV_ACCESS_LOCAL_WRITE | remote_access(verbs));
-    if (!mr && errno == EFAULT)
-        return ami_fail(AM_ERR_ARG, "%s: the range at %p is not all mapped and writable", what,
-                        base);
-    if (!mr)
-        return ami_verbs_pinning_error(what);
-    *registration = mr;
-    memcpy(key, &mr->rkey, sizeof mr->rkey);
-    return sizeof mr->rkey;
-}
-
-void ami_verbs_deregister_memory(struct transport *transport, void *registration)
-{
-    (void)transport;
-    ami_ibv.dereg_mr(registration);
-}
-
-int ami_verbs_import_key(struct transport *transport, struct link *link, struct span key,
-                         struct imported *imported)
-{
-    uint32_t rkey;
-    if (key.size != sizeof rkey)
-        return ami_fail(AM_ERR_ARG, "the key's verbs section is damaged");
-    memcpy(&rkey, key.data, sizeof rkey);
-    imported->key = (void *)(uintptr_t)rkey;
-    imported->usable = true;
-    return ami_verbs_want_peer(as_verbs(transport), link->rank) ? AM_OK : AM_ERR_NOMEM;
-}
-
-static uint32_t remote_key(const struct transfer *transfer)
-{
-    return (uint32_t)(uintptr_t)transfer->key;
-}
-
-struct transfer *ami_verbs_take_transfer(struct verbs_peer *peer)
-{
-    struct transfer *transfer = pop_transfer(&peer->transfers);
     if (transfer && transfer->context)
         ami_ibv.dereg_mr(transfer->context);
     return transfer;
 }
 
-/* Leaves part of the pool for packets. */
-static char *take_bounce_buffer(struct verbs *verbs)
+struct transfer *ami_verbs_take_transfer(struct verbs_peer *peer)
 {
-    return take_buffer(verbs, verbs->send_buffer_count / 4);
+    if (peer->unposted && peer->unposted == peer->transfers.first)
+        peer->unposted = peer->unposted->next;
+    return unpinned(pop_transfer(&peer->transfers));
+}
+
+static void note_posted(struct verbs_peer *peer, unsigned last_position)
+{
+    peer->unposted->progress = last_position;
+    peer->unposted = peer->unposted->next;
+}
+
+static bool ends_by(const struct transfer *posted, unsigned position)
+{
+    return (int)(position - (unsigned)posted->progress) >= 0;
+}
+
+void ami_verbs_finish_transfers(struct verbs_peer *peer, unsigned position)
+{
+    const struct transport_env *env = peer->verbs->transport.env;
+    while (peer->transfers.first != peer->unposted && ends_by(peer->transfers.first, position))
+        env->finished(env->core, ami_verbs_take_transfer(peer), AM_OK);
+}
+
+static int fail_released(int rank)
+{
+    return ami_fail(AM_ERR_ARG, "rank %d has released the memory that a remote refers to", rank);
+}
+
+void ami_verbs_refuse_transfers(struct verbs_peer *peer, struct remote_key *key)
+{
+    const struct transport_env *env = peer->verbs->transport.env;
+    struct transfer_list all = peer->transfers, refused = {0};
+    const struct transfer *first_unposted = peer->unposted;
+    bool posted = true;
+    /* Relaxed: only this am_t's calls read it. */
+    atomic_store_explicit(&key->guard, 0, memory_order_relaxed);
+    peer->transfers = (struct transfer_list){0};
+    peer->unposted = NULL;
+    for (struct transfer *transfer; (transfer = pop_transfer(&all));) {
+        posted &= transfer != first_unposted;
+        bool stays = transfer->key != key || (posted && ends_by(transfer, peer->retired - 1));
+        append_transfer(stays ? &peer->transfers : &refused, transfer);
+        if (stays && !posted && !peer->unposted)
+            peer->unposted = transfer;
+    }
+    for (struct transfer *transfer; (transfer = unpinned(pop_transfer(&refused)));)
+        env->finished(env->core, transfer, fail_released(peer->rank));
+}
+
+/* Leaves part of the pool for packets, and more the more this peer has. */
+static char *take_bounce_buffer(struct verbs_peer *peer)
+{
+    return take_buffer(peer->verbs, peer->verbs->send_buffer_count / 8 + peer->buffers_posted);
 }
 
 static bool post_chunk(struct verbs_peer *peer, struct transfer *transfer)
@@ -75,48 +79,34 @@ static bool post_chunk(struct verbs_peer *peer, struct transfer *transfer)
     bool put = transfer->kind == TRANSFER_PUT;
     size_t offset = transfer->progress, left = transfer->size - offset;
     char *local = (char *)transfer->local + offset;
-    const struct ibv_mr *mr = transfer->context ? transfer->context : transfer->registration;
-    struct ibv_sge span = {.addr = (uintptr_t)local};
-    struct ibv_send_wr request = {.opcode = put ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-                                  .wr.rdma = {transfer->address + offset, remote_key(transfer)}};
-    struct work work = {0};
-    if (put && left <= peer->inline_max) {
-        request.send_flags = IBV_SEND_INLINE;
-        span.length = left;
-    } else if (mr) {
-        span.length = smaller(left, smaller(verbs->port.attributes.max_msg_sz, REQUEST_MAX));
-        span.lkey = mr->lkey;
+    const struct registration *registration =
+        transfer->context ? &(struct registration){transfer->context, 0} : transfer->registration;
+    struct work work = {.opcode = put ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                        .inlined = put && left <= peer->inline_max,
+                        .key = transfer->key,
+                        .address = transfer->address + offset};
+    if (work.inlined) {
+        work.local = (struct ibv_sge){.addr = (uintptr_t)local, .length = left};
+    } else if (registration) {
+        size_t most = smaller(verbs->port.attributes.max_msg_sz, REQUEST_MAX);
+        work.local = (struct ibv_sge){(uintptr_t)local + registration->shift, smaller(left, most),
+                                      registration->mr->lkey};
     } else {
-        char *bounce = take_bounce_buffer(verbs);
-        if (!bounce)
+        work.buffer = take_bounce_buffer(peer);
+        if (!work.buffer)
             return false;
-        span = pool_span(verbs, bounce, smaller(left, BUFFER_SIZE));
-        work = (struct work){.buffer = bounce, put ? NULL : local, span.length};
+        work.local = pool_span(verbs, work.buffer, smaller(left, BUFFER_SIZE));
         if (put)
-            memcpy(bounce, local, span.length);
+            memcpy(work.buffer, local, work.local.length);
+        else
+            work.copy_to = local;
     }
-    transfer->progress += span.length;
-    if (span.length == left) {
-        peer->unposted = transfer->next;
-        peer->unfenced = put ? transfer : NULL;
-        work.transfer = put ? NULL : transfer;
+    transfer->progress += work.local.length;
+    if (work.local.length == left) {
+        note_posted(peer, peer->posted);
+        peer->unfenced = put;
     }
-    ami_verbs_post(peer, &request, span, work);
-    return true;
-}
-
-/* A write is acknowledged before it reaches memory, but a later read cannot pass it. */
-bool ami_verbs_post_fence(struct verbs_peer *peer)
-{
-    struct transfer *put = peer->unfenced;
-    if (!put || peer->fencing)
-        return false;
-    struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_READ,
-                                  .wr.rdma = {put->address + put->size - 1, remote_key(put)}};
-    peer->unfenced = NULL;
-    peer->fencing = true;
-    ami_verbs_post(peer, &request, pool_span(peer->verbs, peer->verbs->pool, 1),
-                   (struct work){put, .kind = WORK_FENCE});
+    ami_verbs_post(peer, &work);
     return true;
 }
 
@@ -140,40 +130,42 @@ static uint64_t applied(const struct transfer *transfer, uint64_t word)
  */
 static bool post_atomic(struct verbs_peer *peer, struct transfer *transfer)
 {
-    char *result = peer->swapping ? NULL : take_bounce_buffer(peer->verbs);
+    char *result = peer->swapping ? NULL : take_bounce_buffer(peer);
     if (!result)
         return false;
-    struct work work = {transfer, result, transfer->local, .copy_size = sizeof(uint64_t)};
-    struct ibv_send_wr request = {
-        .opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
-        .wr.atomic = {transfer->address, transfer->expected, transfer->operand,
-                      remote_key(transfer)},
-    };
+    struct work work = {.opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
+                        .local = pool_span(peer->verbs, result, sizeof(uint64_t)),
+                        .buffer = result,
+                        .copy_to = transfer->local,
+                        .key = transfer->key,
+                        .address = transfer->address,
+                        .compare_add = transfer->expected,
+                        .swap = transfer->operand};
     if (transfer->op == AM_ATOMIC_ADD) {
-        request.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-        request.wr.atomic.compare_add = transfer->operand;
+        work.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
+        work.compare_add = transfer->operand;
     } else if (transfer->op != AM_ATOMIC_CAS) {
-        request.wr.atomic.compare_add = peer->guess;
-        request.wr.atomic.swap = applied(transfer, peer->guess);
         work.kind = WORK_SWAP;
+        work.compare_add = peer->guess;
+        work.swap = applied(transfer, peer->guess);
         peer->swapping = true;
     }
-    peer->unposted = peer->swapping ? transfer : transfer->next;
-    peer->unfenced = NULL;
-    ami_verbs_post(peer, &request, pool_span(peer->verbs, result, sizeof(uint64_t)), work);
+    if (!peer->swapping)
+        note_posted(peer, peer->posted);
+    peer->unfenced = false;
+    ami_verbs_post(peer, &work);
     return true;
 }
 
-bool ami_verbs_swap_took(struct verbs_peer *peer, const void *word)
+void ami_verbs_end_swap(struct verbs_peer *peer, const void *word, unsigned position)
 {
     uint64_t guessed = peer->guess;
     memcpy(&peer->guess, word, sizeof peer->guess);
     peer->swapping = false;
     if (peer->guess != guessed)
-        return false;
+        return;
     peer->guess = applied(peer->unposted, guessed); /* right, if the next is on the same word */
-    peer->unposted = peer->unposted->next;
-    return true;
+    note_posted(peer, position);
 }
 
 bool ami_verbs_post_transfer(struct verbs_peer *peer)
@@ -187,7 +179,7 @@ int ami_verbs_start_transfer(struct transport *transport, struct link *link,
                              struct transfer *transfer)
 {
     struct verbs *verbs = as_verbs(transport);
-    struct verbs_peer *peer = ami_verbs_want_peer(verbs, link->rank);
+    struct verbs_peer *peer = ami_verbs_peer_of(verbs, link);
     if (!peer)
         return AM_ERR_NOMEM;
     /* If this fails, the buffer is bounced after all. */

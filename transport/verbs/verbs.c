@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "transport/verbs/state.h"
 
-#include <endian.h>
 #include <stdlib.h>
 
 #define INLINE_REQUEST 220 /* with its headers, one 256-byte write to a ConnectX */
@@ -27,7 +26,8 @@ static int verbs_open(struct transport *transport)
     if (status != AM_OK)
         return status;
     transport->address = (struct span){&verbs->address, sizeof verbs->address};
-    bool atomics = verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
+    bool atomics =
+        transport->env->settings->verbs_atomics && verbs->port.limits.atomic_cap != IBV_ATOMIC_NONE;
     transport->caps = (struct link_caps){BUFFER_SIZE, .flags = LINK_PASSIVE_RMA |
                                                                (atomics ? LINK_DEVICE_ATOMICS : 0)};
     ami_verbs_describe_port(&verbs->port, transport->detail, sizeof transport->detail);
@@ -41,74 +41,60 @@ static int verbs_join(struct transport *transport, int link_count)
     verbs->peers = calloc(size, sizeof(struct verbs_peer *));
     if (!verbs->peers)
         return ami_fail_errno("verbs: allocating the table of peers");
-
-    /*
-     * A share also covers two credit messages. Among many senders the windows add up to more than
-     * there is; should all send at once, their NICs try again until buffers are free.
-     */
-    unsigned share = verbs->receive_buffer_count / (unsigned)link_count;
-    verbs->window = clamped(share, 16 + 2, SEND_DEPTH + 2) - 2;
+    ami_verbs_share_receives(verbs, link_count);
     verbs->last_tick_ns = coarse_now_ns();
     /* If the job mixes InfiniBand and RoCE, some rank differs from the next. */
     const struct address *next;
     return ami_verbs_locate(verbs, (verbs->transport.env->rank + 1) % size, &next);
 }
 
-static void receive(struct verbs *verbs, const struct ibv_wc *completion, const char *packet)
-{
-    uint32_t word = be32toh(completion->imm_data), rank = word & RANK_MASK;
-    struct verbs_peer *peer =
-        rank < (uint32_t)verbs->transport.env->size ? verbs->peers[rank] : NULL;
-    if (unlikely(!peer || peer->state == PEER_CLOSED))
-        return;
-    if (unlikely(peer->state == PEER_HEARD))
-        ami_verbs_ready(peer); /* its last handshake is late or lost */
-    peer->credits += word >> RANK_BITS;
-    if (completion->byte_len < PACKET_HEADER_SIZE)
-        return;
-    verbs->transport.env->deliver(verbs->transport.env->core, peer->rank, packet,
-                                  completion->byte_len);
-    if (++peer->credits_owed >= verbs->window / 2)
-        mark_busy(peer);
-}
-
 static const char *advice_for(const struct verbs *verbs, enum ibv_wc_status status)
 {
     if (verbs->port_down)
         return "this host's port is down";
-    switch (status) {
-    case IBV_WC_RETRY_EXC_ERR:
+    if (status == IBV_WC_RETRY_EXC_ERR)
         return "it has died or is cut off; if the network is only slow, raise AM_TIMEOUT";
-    case IBV_WC_REM_ACCESS_ERR:
-        return "it has died, or has released memory that was still in use";
-    default:
-        return "it has died or dropped the connection, or the device has a fault";
+    return "it has died or dropped the connection, or the device has a fault";
+}
+
+/* Requests on a queue pair that has been stopped or replaced are accounted for already. */
+static void complete_request(struct verbs_peer *peer, struct work_id id, enum ibv_wc_status status)
+{
+    const struct direction *direction = id.kind == ID_WORK ? &peer->out : &peer->in;
+    if (unlikely(!direction->aimed || id.epoch != direction->epoch))
+        return;
+    if (likely(status == IBV_WC_SUCCESS) && id.kind == ID_WORK) {
+        ami_verbs_retire(peer, id.slot);
+    } else if (status == IBV_WC_SUCCESS) {
+        peer->probing = false;
+        peer->silent_ns = peer->repeat_after_ns = 0;
+    } else if (status == IBV_WC_REM_ACCESS_ERR && id.kind == ID_WORK && peer->work[id.slot].key &&
+               !has_failed(peer)) {
+        ami_verbs_take_refusal(peer, id.slot);
+    } else if (id.kind == ID_WORK || !peer->sendable) {
+        ami_verbs_fail(peer, "verbs reports \"%s\": %s", ami_ibv.wc_status_str(status),
+                       advice_for(peer->verbs, status));
     }
 }
 
 static void complete(struct verbs *verbs, const struct ibv_wc *completion)
 {
-    void *subject = (void *)(uintptr_t)(completion->wr_id & ~(uint64_t)ID_KIND_MASK);
-    bool succeeded = completion->status == IBV_WC_SUCCESS;
-    struct verbs_peer *peer = subject;
-    switch (completion->wr_id & ID_KIND_MASK) {
+    struct work_id id = unpack_id(completion->wr_id);
+    switch (id.kind) {
     case ID_RECEIVE:
-        if (succeeded && completion->qp_num == verbs->datagram_qp->qp_num)
-            ami_verbs_take_datagram(verbs, subject, completion->byte_len);
-        else if (succeeded)
-            receive(verbs, completion, subject);
-        ami_verbs_post_receive(verbs, subject);
+        ami_verbs_receive(verbs, completion, id.number);
         break;
-    case ID_PEER:
-        if (unlikely(!succeeded))
-            ami_verbs_fail(peer, "verbs reports \"%s\": %s",
-                           ami_ibv.wc_status_str(completion->status),
-                           advice_for(verbs, completion->status));
-        else if (peer->state != PEER_CLOSED)
-            ami_verbs_retire(peer);
+    case ID_WORK:
+    case ID_PROBE:
+        complete_request(verbs->peers[id.number], id, completion->status);
         break;
-    default:
-        give_buffer(verbs, subject);
+    case ID_DATAGRAM_IN:
+        if (completion->status == IBV_WC_SUCCESS)
+            ami_verbs_take_datagram(verbs, datagram_buffer(verbs, id.number), completion->byte_len);
+        ami_verbs_post_datagram_receive(verbs, id.number);
+        break;
+    case ID_DATAGRAM_OUT:
+        give_buffer(verbs, pool_at(verbs, id.number));
     }
 }
 
@@ -136,15 +122,9 @@ static void take_event(struct verbs *verbs, const struct ibv_async_event *event)
 {
     const char *what = ami_ibv.event_type_str(event->event_type);
     switch (event->event_type) {
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_FATAL: /* the end that posted the request deals with a reliable one's */
         if (event->element.qp == verbs->datagram_qp)
             verbs->broken = what;
-        else
-            ami_verbs_fail(event->element.qp->qp_context,
-                           "verbs reports \"%s\": it may have used the key of released memory",
-                           what);
         break;
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
@@ -203,6 +183,8 @@ const struct transport_ops ami_verbs_transport = {
     .close = verbs_close,
     .connect = ami_verbs_connect,
     .disconnect = ami_verbs_disconnect,
+    .attach = ami_verbs_attach,
+    .detach = ami_verbs_detach,
     .acquire = ami_verbs_acquire,
     .publish = ami_verbs_publish,
     .poll = verbs_poll,
@@ -212,6 +194,6 @@ const struct transport_ops ami_verbs_transport = {
     .register_memory = ami_verbs_register_memory,
     .deregister_memory = ami_verbs_deregister_memory,
     .import_key = ami_verbs_import_key,
+    .drop_key = ami_verbs_drop_key,
     .start = ami_verbs_start_transfer,
-
 };
