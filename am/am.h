@@ -183,7 +183,8 @@ int am_remote_release(am_t *am, am_remote_t *remote);
 
 #define AM_POLL_TRANSFER 1U /* am_put and am_get */
 #define AM_POLL_STRIDED 2U
-#define AM_POLL_ATOMIC 4U
+#define AM_POLL_ATOMIC 4U   /* atomics of 4 bytes at least */
+#define AM_POLL_ATOMIC64 8U /* those of 8 bytes too */
 typedef struct am_remote_info {
     int rank;
     unsigned needs_poll; /* AM_POLL_*: operations that finish only while the owner calls libam */

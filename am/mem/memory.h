@@ -58,15 +58,18 @@ struct am_remote {
     bool has_caveats; /* is_sibling or read_only_count, which the inlined checks leave out */
     bool is_sibling;  /* another endpoint's, so this process has it at imported.address too */
     bool is_served;
-    uint16_t read_only_count, part_size;
+    bool device_atomics; /* the network makes its 8-byte atomics */
+    bool made_atomic;    /* by the network, which is therefore attaching to the link */
+    uint16_t read_only_count, part_size, atomics_part_size;
     int rank;
     _Atomic uint64_t own_guard; /* where the transport has none */
     uint64_t offer;             /* the sender's token, for a rendezvous from unregistered memory */
     struct transport *via;      /* that imported it, or NULL */
     struct imported imported;
+    void *atomics_key; /* the network's, where that is not via */
     size_t references;
     LIST_ENTRY(am_remote) entry;
-    struct range read_only[]; /* then the transport's part of the key */
+    struct range read_only[]; /* then via's part of the key, and that for atomics_key */
 };
 
 /* Whether it is bound, and its memory is not known to have been released. */

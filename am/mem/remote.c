@@ -37,10 +37,10 @@ static struct span part_for(const struct transport *via, const struct key_head *
 
 /* Makes a remote like the model, and not bound. */
 static int create(const am_remote_t *model, const void *read_only, struct span part,
-                  am_remote_t **result)
+                  struct span atomics_part, am_remote_t **result)
 {
     size_t ranges_size = model->read_only_count * sizeof(struct range);
-    am_remote_t *remote = malloc(sizeof *remote + ranges_size + part.size);
+    am_remote_t *remote = malloc(sizeof *remote + ranges_size + part.size + atomics_part.size);
     if (!remote)
         return ami_fail_errno("allocating a remote");
     *remote = *model;
@@ -52,20 +52,32 @@ static int create(const am_remote_t *model, const void *read_only, struct span p
         memcpy(remote->read_only, read_only, ranges_size);
     if (part.size)
         memcpy(remote->read_only + remote->read_only_count, part.data, part.size);
+    remote->atomics_part_size = (uint16_t)atomics_part.size;
+    if (atomics_part.size)
+        memcpy((char *)remote->read_only + ranges_size + part.size, atomics_part.data,
+               atomics_part.size);
     remote->references = 1;
     LIST_INSERT_HEAD(&remote->am->memory.remotes, remote, entry);
     *result = remote;
     return AM_OK;
 }
 
-/* The transport that imports the key, or NULL. Only device atomics need one for one's own. */
+/* The transport that imports the key, or NULL. */
 static struct transport *importer(const am_t *am, int rank, size_t size)
 {
-    if (!size)
-        return NULL;
-    if (rank != am->rank)
-        return route_to(am, rank);
-    return am->routes.device_atomics ? network_of(am) : NULL;
+    return size && rank != am->rank ? route_to(am, rank) : NULL;
+}
+
+static int import_for_atomics(am_remote_t *remote, struct link *link, struct imported imported)
+{
+    if (!remote->atomics_part_size || remote->atomics_key)
+        return AM_OK;
+    struct transport *device = network_of(remote->am);
+    const char *parts = (const char *)(remote->read_only + remote->read_only_count);
+    struct span part = {parts + remote->part_size, remote->atomics_part_size};
+    int status = device->ops.import_key(device, link, part, &imported);
+    remote->atomics_key = imported.key;
+    return status;
 }
 
 int ami_remote_bind(am_remote_t *remote)
@@ -80,8 +92,11 @@ int ami_remote_bind(am_remote_t *remote)
     struct imported imported = {
         .address = remote->imported.address, .size = remote->size, .number = remote->number};
     struct span part = {remote->read_only + remote->read_only_count, remote->part_size};
+    int status = import_for_atomics(remote, &peer->link, imported);
+    if (status < 0)
+        return status;
     /* Both ends must know of a network link, so that they part in good order. */
-    int status = via && is_over_network(peer) ? ami_connect(&peer->link) : AM_OK;
+    status = via && is_over_network(peer) ? ami_connect(&peer->link) : AM_OK;
     if (via && (status == AM_OK || status == AM_AGAIN))
         status = via->ops.import_key(via, &peer->link, part, &imported);
     if (status < 0)
@@ -117,11 +132,12 @@ static int create_from_key(am_t *am, const struct key_head *head, const char *ke
                          .is_sibling = rank != am->rank && head->pid == (uint32_t)am->pid &&
                                        host_of(am, rank) == host_of(am, am->rank),
                          .is_served = head->is_served,
+                         .device_atomics = am->routes.device_atomics && head->part_sizes[REACH_ANY],
                          .read_only_count = head->read_only_count,
                          .rank = rank,
                          .imported.address = head->base};
     return create(&model, key + sizeof *head, part_for(importer(am, rank, head->size), head, key),
-                  result);
+                  part_for(atomics_route_to(am, rank), head, key), result);
 }
 
 static int share_own(am_t *am, const struct key_head *head, struct span key, am_remote_t **result)
@@ -167,7 +183,7 @@ int ami_remote_of_offer(am_t *am, struct peer *peer, uint64_t token, uint64_t ad
                          .rank = peer->link.rank,
                          .offer = token,
                          .imported.address = address};
-    int status = create(&model, NULL, (struct span){NULL, 0}, result);
+    int status = create(&model, NULL, (struct span){NULL, 0}, (struct span){NULL, 0}, result);
     return status == AM_OK ? bind_or_drop(result) : status;
 }
 
@@ -182,6 +198,8 @@ static void destroy(am_remote_t *remote)
 {
     if (remote->via)
         remote->via->ops.drop_key(&remote->imported);
+    if (remote->atomics_key)
+        network_of(remote->am)->ops.drop_key(&(struct imported){.key = remote->atomics_key});
     free(remote);
 }
 
@@ -236,6 +254,19 @@ int am_remote_release(am_t *am, am_remote_t *remote)
     return AM_OK;
 }
 
+/* Making a link needs the owner's calls, and so does attaching to one. */
+static bool has_passive_atomics(const am_remote_t *remote)
+{
+    am_t *am = remote->am;
+    if (!remote->device_atomics || !remote->peer)
+        return remote->mapped;
+    if (!remote->atomics_key)
+        return is_passive(remote);
+    return remote->rank == am->rank || (size_t)am->size <= am->settings.connect_limit ||
+           (remote->made_atomic &&
+            network_of(am)->ops.attach(network_of(am), &remote->peer->link) == AM_OK);
+}
+
 int am_remote_info(const am_remote_t *remote, am_remote_info_t *info)
 {
     if (!remote || !info)
@@ -250,5 +281,7 @@ int am_remote_info(const am_remote_t *remote, am_remote_info_t *info)
     if (!remote->mapped && !remote->is_served)
         info->needs_poll =
             AM_POLL_ATOMIC | (is_passive(remote) ? 0 : AM_POLL_TRANSFER | AM_POLL_STRIDED);
+    if (!has_passive_atomics(remote) && !remote->is_served)
+        info->needs_poll |= AM_POLL_ATOMIC | AM_POLL_ATOMIC64;
     return AM_OK;
 }

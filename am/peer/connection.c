@@ -71,6 +71,9 @@ void ami_settle_losses(am_t *am)
         struct peer *peer = liveness->losses;
         liveness->losses = peer->connection.next_lost;
         peer->link.via->ops.disconnect(&peer->link); /* which may yet bring a goodbye */
+        struct transport *device = atomics_route_to(am, peer->link.rank);
+        if (device)
+            device->ops.detach(device, &peer->link);
         bool dead = peer->connection.loss != LOSS_CLOSED && !peer->connection.said_goodbye;
         set_state(&peer->link, dead ? LINK_DEAD : LINK_LEFT);
         peer->connection.gone_at_ns = coarse_now_ns();

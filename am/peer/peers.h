@@ -57,6 +57,13 @@ static inline struct transport *network_of(const am_t *am)
     return am->routes.by_reach[REACH_ANY];
 }
 
+/* The network, if it makes the rank's atomics although another transport carries its link. */
+static inline struct transport *atomics_route_to(const am_t *am, int rank)
+{
+    return am->routes.device_atomics && route_to(am, rank) != network_of(am) ? network_of(am)
+                                                                             : NULL;
+}
+
 /* The first open transport that reaches at least so far, or NULL. */
 static inline struct transport *transport_from(const am_t *am, int reach)
 {

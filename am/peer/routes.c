@@ -183,7 +183,7 @@ int ami_choose_routes(struct group *group)
                          : ami_fail(AM_ERR_CONFIG, "no transport connects the ranks; %s", reasons);
         int status = agree_on_routes(group, network);
         if (status >= 0)
-            return network ? join_network(group, !group->near && status != LACKS_ATOMICS) : AM_OK;
+            return network ? join_network(group, status != LACKS_ATOMICS) : AM_OK;
         if (asked || status != AM_ERR_CONFIG || group->boot.broken || (!network && !group->near))
             return status;
         ami_append(reasons, sizeof reasons, "; ", "%s", am_last_error());

@@ -12,7 +12,7 @@
 /* The open transports. */
 struct routes {
     struct transport *by_reach[REACHES]; /* NULL where no link needs one */
-    bool device_atomics; /* all ranks use their links' atomics, and none its CPU's */
+    bool device_atomics; /* all ranks use the network's 8-byte atomics, also within a host */
 };
 
 /* Where each rank is. */

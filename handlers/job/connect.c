@@ -12,8 +12,24 @@ static bool connects_at_start(const am_t *am, int rank)
            ((size_t)am->size <= am->settings.connect_limit || apart == 1 || apart == am->size - 1);
 }
 
+/* Atomics on a host would otherwise wait for the owner's calls, the first time. */
+static int attach_neighbours(am_t *am)
+{
+    int result = AM_OK;
+    for (int rank = 0; (size_t)am->size <= am->settings.connect_limit && rank < am->size; rank++) {
+        struct transport *device = is_lost(peer_at(am, rank)) ? NULL : atomics_route_to(am, rank);
+        int status = device ? device->ops.attach(device, ami_link_to(am, rank)) : AM_OK;
+        if (status < 0 && status != AM_AGAIN)
+            return status;
+        result = status == AM_AGAIN ? status : result;
+    }
+    return result;
+}
+
 static bool has_connected(am_t *am)
 {
+    if (attach_neighbours(am) == AM_AGAIN)
+        return false;
     FOR_EACH_PEER (am, peer)
         if (connects_at_start(am, peer->link.rank) && link_state(&peer->link) == LINK_CONNECTING)
             return false;
@@ -26,7 +42,7 @@ static int report_unreachable(am_t *am)
     FOR_EACH_PEER (am, peer)
         if (connects_at_start(am, peer->link.rank) && !peer->connection.was_connected)
             return ami_fail_gone(am, peer);
-    return AM_OK;
+    return attach_neighbours(am);
 }
 
 int ami_connect_at_start(am_t **ams, int count)

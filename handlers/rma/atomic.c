@@ -1,7 +1,8 @@
 /*
  * Atomics. A NIC's are not atomic against a CPU's, so either every rank of the job uses the NIC,
  * the owner too, or all use a CPU: their own where the memory is mapped, and else the owner's. A
- * NIC changes 8 bytes at a time, so 4-byte words always go to a CPU.
+ * NIC changes 8 bytes at a time, so 4-byte words always go to a CPU, and so does memory that the
+ * NIC has no key for.
  */
 #include "handlers/rma/rma.h"
 
@@ -49,6 +50,18 @@ static bool is_valid(uint64_t address, size_t width, uint64_t op)
     return (width == 8 || width == 4) && (address & (width - 1)) == 0 && op <= AM_ATOMIC_CAS;
 }
 
+static int start_on_device(am_t *am, struct operation *operation)
+{
+    am_remote_t *at = operation->remote;
+    struct transport *device = network_of(am);
+    if (at->atomics_key)
+        operation->transfer.key = at->atomics_key;
+    at->made_atomic = operation->needs_calls = true;
+    expect_network(am);
+    return ami_operation_begin(am, operation,
+                               device->ops.start(device, &at->peer->link, &operation->transfer));
+}
+
 __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, struct atomic_head head,
                                                  am_atomic_op_t op, void *old, unsigned flags,
                                                  am_counter_t *done)
@@ -68,8 +81,8 @@ __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, stru
     transfer->expected = head.expected;
     head.word.token = operation->token;
     status =
-        am->routes.device_atomics && head.word.size == 8
-            ? ami_transfer_start(am, operation)
+        at->device_atomics && head.word.size == 8 && !is_lost(at->peer)
+            ? start_on_device(am, operation)
             : ami_request(am, operation,
                           &(struct send_desc){KIND_ATOMIC, op, &head, sizeof head, NULL, 0}, 0);
     return ami_conclude(am, status, at->peer, flags, done);
@@ -87,7 +100,7 @@ int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_
                         "am_atomic: operation %d on %zu bytes at offset %zu; it needs an "
                         "am_atomic_op_t and an aligned word of 4 or 8 bytes",
                         (int)op, width, offset);
-    if (unlikely(!at->mapped || (am->routes.device_atomics && width == 8)))
+    if (unlikely(!at->mapped || (at->device_atomics && width == 8)))
         return send_atomic(am, at,
                            (struct atomic_head){{at->number, offset, width, 0}, operand, expected},
                            op, old, flags, done);

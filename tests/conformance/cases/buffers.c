@@ -276,6 +276,8 @@ static void use_without_the_owner(am_t *am, am_remote_t *remote, unsigned needs_
     if (!(needs_poll & AM_POLL_STRIDED))
         OK(am_put_strided(am, remote, 128, words, &shape, 0, NULL, 0, 0, &done));
     if (!(needs_poll & AM_POLL_ATOMIC))
+        OK(am_atomic(am, remote, 264, 4, AM_ATOMIC_ADD, 1, 0, NULL, 0, &done));
+    if (!(needs_poll & AM_POLL_ATOMIC64))
         OK(am_atomic(am, remote, 256, 8, AM_ATOMIC_ADD, 1, 0, &old, 0, &done));
     OK(am_counter_wait(am, &done));
 }
