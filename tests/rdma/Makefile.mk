@@ -10,7 +10,7 @@ tests_rdma_guest_suite_SOURCES += tests/rdma/ucx_suite.c
 tests_rdma_guest_suite_CPPFLAGS = $(tests_suite_CPPFLAGS)
 tests_rdma_guest_suite_LDADD = $(CRITERION_LIBS) -lm
 
-tests_rdma_ranks_SOURCES = tests/rdma/ranks.c $(CONFORMANCE_CHECKS)
+tests_rdma_ranks_SOURCES = tests/rdma/ranks.c tests/rdma/cases.h tests/rdma/keys.c $(CONFORMANCE_CHECKS)
 tests_rdma_ranks_LDADD = libam.la -ldl
 tests_rdma_ranks_LDFLAGS = -no-install
 endif

@@ -29,9 +29,14 @@ static void require_guest(void)
     cr_assert(access("/dev/.job", F_OK) == 0, "run this under tests/rdma/guest.sh");
 }
 
+static const char *device_counter(const char *name)
+{
+    return read_file(text("/sys/class/infiniband/rxe1/ports/1/hw_counters/%s", name));
+}
+
 static long packets_sent(void)
 {
-    return strtol(read_file("/sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts"), NULL, 10);
+    return strtol(device_counter("sent_pkts"), NULL, 10);
 }
 
 static long packets_before;
@@ -50,6 +55,7 @@ static void assert_packets_crossed(long least)
 
 TestSuite(traffic, .init = note_packets, .timeout = 600);
 TestSuite(faults, .init = note_packets, .timeout = 600);
+TestSuite(keys, .init = require_guest, .timeout = 600);
 TestSuite(ports, .init = require_guest, .timeout = 120);
 
 Test(traffic, mismatched_collectives_fail)
@@ -70,8 +76,15 @@ Test(traffic, conformance)
 Test(traffic, conformance_on_mixed_routes)
 {
     CONFORMS(.launcher = LIST(PLACED(4, 2)), .env = LIST(MIXED),
-             .arguments = LIST("--scale", "50", "core"));
+             .arguments = LIST("--scale", "50", "core", "atomics", "remote_info_tells_the_truth"));
     assert_packets_crossed(1000);
+}
+
+Test(traffic, atomics_on_mixed_routes_with_lazy_connection)
+{
+    CONFORMS(.launcher = LIST(PLACED(4, 2)), .env = LIST(MIXED, LAZY),
+             .arguments = LIST("--scale", "50", "atomics", "remote_info_tells_the_truth"));
+    assert_packets_crossed(100);
 }
 
 Test(traffic, conformance_with_lazy_connection)
@@ -111,6 +124,56 @@ Test(traffic, a_small_send_is_one_work_request)
 Test(traffic, puts_share_a_read)
 {
     run_case(LIST(PLACED(2, 1), RANKS, "puts_share_a_read"), LIST(VERBS));
+}
+
+Test(traffic, one_sided_calls_need_nothing_from_the_target)
+{
+    run_case(LIST(PLACED(4, 2), RANKS, "one_sided_calls_need_nothing_from_the_target"),
+             LIST(MIXED));
+}
+
+Test(traffic, registered_buffers_are_not_copied_or_registered)
+{
+    struct outcome outcome =
+        RUN(.argv = LIST(PLACED(2, 1), RANKS, "registered_buffers_are_not_copied_or_registered",
+                         "put", "get", "put_notify", "send_zc"),
+            .env = LIST(VERBS), .limit = 240);
+    assert_status(outcome, 0);
+    cr_log_info("%s", outcome.out);
+}
+
+Test(keys, a_notice_needs_no_round_trip_and_may_release_its_region)
+{
+    run_case(LIST(PLACED(2, 1), RANKS, "a_notice_may_release_its_region"), LIST(VERBS));
+}
+
+Test(keys, a_stale_one_is_refused_and_touches_nothing)
+{
+    run_case(LIST(PLACED(2, 1), NETWORK_RANKS, "stale_keys"), LIST(VERBS));
+}
+
+Test(keys, refused_ones_spoil_nothing_else)
+{
+    run_case(LIST(PLACED(2, 1), RANKS, "refused_keys_spoil_nothing_else"), LIST(VERBS));
+}
+
+Test(keys, a_refusal_needs_no_call_from_the_owner)
+{
+    run_case(LIST(PLACED(2, 1), RANKS, "a_refusal_needs_no_call_from_the_owner"),
+             LIST(VERBS, "AM_TIMEOUT=3"));
+}
+
+Test(keys, an_owner_that_dies_after_a_refusal_is_missed)
+{
+    struct outcome outcome = RUN(.argv = LIST(built("amrun"), "--keep-going", ON_HOSTS(2, 1), RANKS,
+                                              "an_owner_that_dies_after_a_refusal_is_missed"),
+                                 .env = LIST(VERBS, "AM_TIMEOUT=3"), .limit = 240);
+    assert_contains(outcome.out, "survived");
+}
+
+Test(keys, partly_read_only_memory_is_served)
+{
+    run_case(LIST(PLACED(2, 1), RANKS, "partly_read_only_memory_is_served"), LIST(VERBS));
 }
 
 Test(traffic, every_kind_of_send_is_counted_and_traced)
@@ -204,10 +267,12 @@ Test(faults, a_cut_is_noticed_with_data_in_flight, .fini = mend_wire)
     assert_cut_is_noticed("cut_while_busy");
 }
 
-Test(faults, a_stale_key_ends_the_link_and_touches_nothing)
+Test(faults, a_child_does_not_keep_its_dead_parent_alive)
 {
-    run_case(LIST(PLACED(2, 1), NETWORK_RANKS, "stale_keys", "by-adapter"),
-             LIST(VERBS, "AM_TIMEOUT=4"));
+    struct outcome outcome = RUN(.argv = LIST(built("amrun"), "--keep-going", ON_HOSTS(2, 1),
+                                              NETWORK_RANKS, "killed_with_a_child", "1"),
+                                 .env = LIST(VERBS, "AM_TIMEOUT=3"), .limit = 60);
+    assert_contains(outcome.out, "survived");
 }
 
 /* A new device numbers its queue pairs from the start again. */
@@ -233,7 +298,7 @@ Test(faults, sigkill_leaves_no_queue_pair_and_dev_shm_is_not_needed)
     struct outcome outcome = RUN(.argv = LIST("unshare", "--mount", "sh", "-c", script, "sh",
                                               PLACED(2, 1), CONFORMANCE_RANKS, "work_until_killed"),
                                  .env = LIST(VERBS), .limit = 240);
-    assert_contains(outcome.out, "with 4\nleft 0\n");
+    assert_contains(outcome.out, "with 6\nleft 0\n");
 }
 
 Test(faults, an_unreachable_rank_fails_start_up, .fini = mend_wire)
@@ -254,9 +319,28 @@ Test(faults, lost_greetings_are_repeated, .fini = mend_wire)
              .arguments = LIST("--scale", "200", "every_pair_and_self"));
 }
 
-Test(faults, a_crowd_waits_for_a_busy_rank)
+static void answer_arp(void)
 {
-    run_case(LIST(LIMITED(USUAL_LIMIT), PLACED(11, 1), RANKS, "a_crowd_waits_for_a_busy_rank"),
+    shell("nft 'add table arp slow; delete table arp slow'; ip neigh flush all");
+}
+
+/* Only rank 1 has to ask for its peer's MAC address, and its first five requests are lost. */
+Test(faults, a_slow_address_resolution_is_no_death, .fini = answer_arp)
+{
+    shell("ip neigh flush all; ip neigh replace 192.0.2.2 dev rdma0 nud permanent lladdr "
+          "$(cat /sys/class/net/rdma1/address); nft 'add table arp slow; add chain arp slow in { "
+          "type filter hook input priority 0; }; add rule arp slow in numgen inc mod 1000 < 5 "
+          "counter drop'");
+    CONFORMS(.launcher = LIST(PLACED(2, 1)), .env = LIST(VERBS),
+             .arguments = LIST("--scale", "200", "every_pair_and_self"));
+    shell("ip neigh delete 192.0.2.2 dev rdma0; nft list table arp slow | grep -q 'packets 5 '");
+}
+
+Test(faults, a_crowd_leaves_a_busy_rank_its_buffers)
+{
+    const char *refusals = text("%ld", strtol(device_counter("rcvd_rnr_err"), NULL, 10));
+    run_case(LIST(LIMITED(USUAL_LIMIT), PLACED(11, 1), RANKS,
+                  "a_crowd_leaves_a_busy_rank_its_buffers", refusals),
              LIST(VERBS, "AM_TIMEOUT=6"));
 }
 
@@ -308,6 +392,34 @@ Test(ports, the_nearest_is_chosen)
                             .env = LIST(text("SYSFS_PATH=%s", in_temp("."))))
                             .out,
                         text("rxe%d:1, RoCE", cpu));
+}
+
+Test(ports, a_hosts_ranks_spread_over_its_adapters)
+{
+    struct outcome outcome = RUN(.argv = LIST(RANKS, "name_the_device"), .ranks = 4,
+                                 .env = LIST(VERBS, "AM_VERBS_DEVICE=rxe0,rxe1:1"));
+    assert_status(outcome, 0);
+    /* Neighbours differ, and so do the ranks that alternate sockets would put together. */
+    const char *first = strstr(outcome.out, "rank 0 has /dev/infiniband/uverbs0") ? "0110" : "1001";
+    for (int rank = 0; rank < 4; rank++)
+        assert_contains(outcome.out,
+                        text("rank %d has /dev/infiniband/uverbs%c", rank, first[rank]));
+}
+
+Test(ports, one_outside_the_partition_is_passed_over)
+{
+    assert_port(LIST("AM_VERBS_PKEY=0x7fff"), ":1, RoCE v2");
+    assert_port(LIST("AM_VERBS_PKEY=0x8001"), "rxe0:1 is not in partition 0x8001");
+}
+
+Test(ports, every_packet_has_the_traffic_class, .fini = mend_wire)
+{
+    shell(dropping("ip dscp != 26 counter"));
+    CONFORMS(.launcher = LIST(PLACED(2, 1)),
+             .env =
+                 LIST(VERBS, "AM_VERBS_TRAFFIC_CLASS=106", "AM_VERBS_SL=3", "AM_VERBS_PKEY=0xffff"),
+             .arguments = LIST("--scale", "200", "every_pair_and_self"));
+    shell("nft list table ip wire | grep -q 'packets 0 '");
 }
 
 static void raise_wire(void)

@@ -1,5 +1,6 @@
 /* A rank program for what only verbs has: ranks CASE. Rank r is on device r % 2, by place.sh. */
-#include "tests/conformance/check.h"
+#undef _FORTIFY_SOURCE /* which defines memcpy */
+#include "tests/rdma/cases.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 static long allocations, kernel_requests;
+static size_t bytes_copied;
 
 /* libibverbs asks the kernel for everything by ioctl, registrations included. */
 int ioctl(int fd, unsigned long request, ...)
@@ -29,7 +31,19 @@ void *malloc(size_t size)
     return next(size);
 }
 
-static long device_count(int device, const char *counter)
+/* The library's copies of any length come here, and so do those of libibverbs. */
+void *memmove(void *to, const void *from, size_t size)
+{
+    static void *(*next)(void *, const void *, size_t);
+    if (!next)
+        *(void **)&next = dlsym(RTLD_NEXT, "memmove");
+    bytes_copied += size;
+    return next(to, from, size);
+}
+
+void *memcpy(void *to, const void *from, size_t size) __attribute__((alias("memmove")));
+
+long device_count(int device, const char *counter)
 {
     char path[128], digits[32];
     snprintf(path, sizeof path, "/sys/class/infiniband/rxe%d/ports/1/hw_counters/%s", device,
@@ -41,7 +55,7 @@ static long device_count(int device, const char *counter)
     return strtol(digits, NULL, 10);
 }
 
-static int timeout_ms(void)
+int timeout_ms(void)
 {
     const char *seconds = getenv("AM_TIMEOUT");
     CHECK(seconds);
@@ -54,7 +68,8 @@ static void rally(am_t *am, am_id_t id, const long *arrived, long first, long la
     for (long round = first; round <= last; round++) {
         if (am_rank(am) == 0)
             OK(am_send(am, 1, id, &round, sizeof round, 0));
-        WAIT_UNTIL(am, *arrived == round);
+        while (*arrived != round) /* a slow wait would send the deadlock detector's token */
+            OK(am_poll(am));
         if (am_rank(am) == 1)
             OK(am_send(am, 0, id, &round, sizeof round, 0));
     }
@@ -131,30 +146,147 @@ static void memory_beyond_the_limit(am_t *am)
     segment_close(am, &segment);
 }
 
-/* Under the same limit, and with so many ranks that their credits outnumber rank 0's buffers. */
-static void a_crowd_waits_for_a_busy_rank(am_t *am)
+/* Under the same limit. Ten ranks send all they may to one that computes, and then put to it. */
+static void a_crowd_leaves_a_busy_rank_its_buffers(am_t *am)
 {
-    enum { EACH = 43, ATTEMPTS = 6 }; /* odd, so that the credits in hand differ each time */
-    long arrived = 0, attempts = 0;
-    int32_t overrun = 0;
+    enum { AWAY = 0, FINISHED = 1 };
+    static char message[4 * KIB];
+    long arrived = 0;
+    int64_t sent = 0;
     am_id_t id = serve(am, "crowd", count_message, &arrived);
-    /* If rank 0 is slow to leave the barrier, it drains the crowd, and nobody is refused. */
-    for (; !overrun && attempts < ATTEMPTS; attempts++) {
-        long refusals = am_rank(am) == 0 ? device_count(1, "rcvd_rnr_err") : 0;
-        OK(am_barrier(am));
-        if (am_rank(am) == 0) {
-            pause_ms(timeout_ms() * 3 / 2);
-            overrun = device_count(1, "rcvd_rnr_err") > refusals;
-        } else {
-            pause_ms(2000);
-            for (long i = 0; i < EACH; i++)
-                OK(am_send(am, 0, id, &i, sizeof i, 0));
-        }
-        OK(am_quiesce(am));
-        OK(am_allreduce(am, NULL, &overrun, &overrun, 1, AM_INT32, AM_MAX, NULL));
+    struct board *board = board_open(am);
+    struct segment segment;
+    segment_open(am, &segment, sizeof message, ALLOCATED);
+    OK(am_quiesce(am));
+    OK(am_flush(am));
+    if (am_rank(am) == 0) {
+        board_add(board, AWAY);
+        board_await(board, FINISHED, am_size(am) - 1, NULL);
+        pause_ms(timeout_ms() * 3 / 2);
+        EQUAL(device_count(1, "rcvd_rnr_err"), number_argument());
+    } else {
+        board_await(board, AWAY, 1, am);
+        while (am_send(am, 0, id, message, 300, AM_TRY) == AM_OK)
+            sent++;
+        am_counter_t done = AM_COUNTER_INIT;
+        OK(am_put(am, segment.of[0], 0, message, sizeof message, 0, &done));
+        OK(am_counter_wait(am, &done));
+        board_add(board, FINISHED);
     }
-    CHECK(overrun);
-    EQUAL(arrived, am_rank(am) == 0 ? attempts * EACH * (am_size(am) - 1) : 0);
+    segment_close(am, &segment);
+    OK(am_allreduce(am, NULL, &sent, &sent, 1, AM_INT64, AM_SUM, NULL));
+    CHECK(sent > 0);
+    EQUAL(arrived, am_rank(am) == 0 ? sent : 0);
+    board_close(board);
+}
+
+/* Each one-sided call of a neighbour and of a distant rank, on a rank that makes no call. */
+static void one_sided_calls_need_nothing_from_the_target(am_t *am)
+{
+    enum { ROUNDS = 20, SLOT = 300 * KIB };
+    const size_t sizes[] = {8, 20 * KIB, SLOT}, own = (size_t)am_rank(am) * SLOT;
+    struct board *board = board_open(am);
+    for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
+        struct segment segment;
+        segment_open(am, &segment, (size_t)am_size(am) * SLOT, kind);
+        OK(am_quiesce(am));
+        OK(am_flush(am));
+        board_add(board, 0);
+        board_await(board, 0, (kind + 1L) * am_size(am), am_rank(am) ? am : NULL);
+        am_remote_t *target = segment.of[0];
+        am_remote_info_t info;
+        OK(am_remote_info(target, &info));
+        EQUAL(info.needs_poll, info.address ? 0 : AM_POLL_ATOMIC);
+        am_counter_t done = AM_COUNTER_INIT;
+        for (size_t i = 0; am_rank(am) && i < LENGTH(sizes); i++) {
+            unsigned char out[SLOT], back[SLOT];
+            fill(out, sizes[i], own + i);
+            OK(am_put(am, target, own, out, sizes[i], 0, &done));
+            OK(am_counter_wait(am, &done));
+            OK(am_get(am, back, target, own, sizes[i], 0, &done));
+            OK(am_counter_wait(am, &done));
+            CHECK(is_filled(back, sizes[i], own + i));
+        }
+        for (int round = 0; am_rank(am) && round < ROUNDS; round++) {
+            OK(am_atomic(am, target, 0, 8, AM_ATOMIC_ADD, 1, 0, NULL, 0, &done));
+            OK(am_atomic(am, target, 8, 8, AM_ATOMIC_OR,
+                         1ULL << (ROUNDS * (am_rank(am) - 1) + round), 0, NULL, 0, &done));
+        }
+        OK(am_counter_wait(am, &done));
+        board_add(board, 1);
+        board_await(board, 1, (kind + 1L) * am_size(am), am_rank(am) ? am : NULL);
+        const uint64_t *words = (const uint64_t *)(void *)segment.base;
+        int all = ROUNDS * (am_size(am) - 1);
+        CHECK(am_rank(am) || (words[0] == (uint64_t)all && words[1] == (1ULL << all) - 1));
+        segment_close(am, &segment);
+    }
+    board_close(board);
+}
+
+enum { LARGE = 2 * MIB };
+
+static void *place_large(am_t *am, int source, size_t size, void *user)
+{
+    (void)am, (void)source, (void)size;
+    return ((struct segment *)user)->base + LARGE;
+}
+
+static void expect_large(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)am;
+    CHECK(msg->size ? msg->data == ((struct segment *)user)->base + LARGE : msg->placed != NULL);
+}
+
+static void move_large(am_t *am, const char *call, struct segment *segment, am_id_t id)
+{
+    unsigned char *from = segment->base, *to = from + LARGE;
+    am_remote_t *other = segment->of[next_rank(am)];
+    if (strcmp(call, "put") == 0)
+        OK(am_put(am, other, LARGE, from, LARGE, 0, NULL));
+    else if (strcmp(call, "get") == 0)
+        OK(am_get(am, to, other, 0, LARGE, 0, NULL));
+    else if (strcmp(call, "put_notify") == 0)
+        OK(am_put_notify(am, other, LARGE, from, LARGE, id, NULL, 0, 0, NULL));
+    else if (strcmp(call, "send_zc") == 0)
+        OK(am_send_zc(am, next_rank(am), id, from, LARGE, 0, NULL));
+    else
+        fail(HERE, "no call is named %s", call);
+    OK(am_quiesce(am));
+}
+
+/* The arguments name calls. Each moves the first half of a region into the other rank's second. */
+static void registered_buffers_are_not_copied_or_registered(am_t *am)
+{
+    struct segment segment;
+    am_id_t id;
+    OK(am_register_with(am, "large", expect_large, place_large, &segment, 0, &id));
+    for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
+        segment_open(am, &segment, 2 * (size_t)LARGE, kind);
+        fill(segment.base, LARGE, (uint64_t)am_rank(am));
+        for (char **call = options.arguments; *call; call++) {
+            memset(segment.base + LARGE, 0, LARGE);
+            OK(am_quiesce(am));
+            CHECK(bytes_copied > 0 && kernel_requests > 0);
+            bytes_copied = kernel_requests = 0;
+            move_large(am, *call, &segment, id);
+            printf("%s: %zu bytes copied, %ld requests to the kernel\n", *call, bytes_copied,
+                   kernel_requests);
+            BELOW(bytes_copied, LARGE / 100);
+            EQUAL(kernel_requests, 0);
+            CHECK(is_filled(segment.base + LARGE, LARGE, (uint64_t)next_rank(am)));
+        }
+        segment_close(am, &segment);
+    }
+    /* Packets are copied, but into buffers that were registered at the start. */
+    unsigned char *heap = allocate(LARGE);
+    long arrived = 0;
+    id = serve(am, "count", count_message, &arrived);
+    bytes_copied = kernel_requests = 0;
+    OK(am_send(am, next_rank(am), id, heap, LARGE / 4, 0));
+    OK(am_quiesce(am));
+    CHECK(bytes_copied >= LARGE / 4);
+    EQUAL(kernel_requests, 0);
+    free(heap);
 }
 
 /* With lazy connection: nothing acknowledges the others' greetings while rank 0 is away. */
@@ -170,6 +302,17 @@ static void strangers_wait_for_a_busy_rank(am_t *am)
     }
     OK(am_quiesce(am));
     EQUAL(arrived, am_rank(am) == 0 ? am_size(am) - 1 : 0);
+}
+
+/* Prints which device this rank has opened. */
+static void name_the_device(am_t *am)
+{
+    for (int fd = 0; fd < 100; fd++) {
+        char link[32], path[64] = "";
+        snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+        if (readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/uverbs"))
+            printf("rank %d has %s\n", am_rank(am), path);
+    }
 }
 
 /* What am-info shows, without starting the other transports, which is slow under emulation. */
@@ -191,7 +334,15 @@ int main(int argc, char **argv)
         CASE(small_sends),
         CASE(puts_share_a_read),
         CASE(memory_beyond_the_limit),
-        CASE(a_crowd_waits_for_a_busy_rank),
+        CASE(name_the_device),
+        CASE(a_crowd_leaves_a_busy_rank_its_buffers),
+        CASE(one_sided_calls_need_nothing_from_the_target),
+        CASE(registered_buffers_are_not_copied_or_registered),
+        CASE(a_notice_may_release_its_region),
+        CASE(refused_keys_spoil_nothing_else),
+        CASE(a_refusal_needs_no_call_from_the_owner),
+        CASE(an_owner_that_dies_after_a_refusal_is_missed, .traits = OWN_INIT),
+        CASE(partly_read_only_memory_is_served),
         CASE(strangers_wait_for_a_busy_rank),
         END_OF_CASES,
     };

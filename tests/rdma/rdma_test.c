@@ -25,8 +25,10 @@ Test(rdma, a_missing_device_is_an_error_that_says_what_to_change)
 
 Test(rdma, malformed_settings_are_named)
 {
-    const char *const *settings = LIST("AM_VERBS_DEVICE=mlx5_0:one", "AM_VERBS_DEVICE=mlx5_0:0",
-                                       "AM_VERBS_GID=-1", "AM_VERBS_GID=256", "AM_VERBS_GID=3x");
+    const char *const *settings =
+        LIST("AM_VERBS_DEVICE=mlx5_0:one", "AM_VERBS_DEVICE=mlx5_0:0", "AM_VERBS_GID=-1",
+             "AM_VERBS_GID=256", "AM_VERBS_GID=3x", "AM_VERBS_DEVICE=mlx5_0,",
+             "AM_VERBS_PKEY=0x8000", "AM_VERBS_PKEY=0x10000", "AM_VERBS_PKEY=default");
     for (; *settings; settings++) {
         struct outcome outcome = start_verbs(*settings);
         assert_status(outcome, 1);
