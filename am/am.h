@@ -142,6 +142,12 @@ int am_commit(am_t *am, size_t used);
 
 /* Returns once all that this rank has sent or owes needs no further call from it. */
 int am_flush(am_t *am);
+/*
+ * Waits until the condition, which may look at memory that other ranks write, is not 0. It is
+ * tested between polls, and must not call libam. Returns AM_AGAIN on time-out; -1 is forever.
+ */
+typedef int am_condition_t(void *user);
+int am_wait_until(am_t *am, am_condition_t *holds, void *user, int timeout_ms);
 /* Counts the caller's own work. */
 int am_counter_add(am_t *am, am_counter_t *counter, long delta);
 /* Waits for the counter to drop to zero, and returns its status. */
@@ -198,6 +204,9 @@ int am_remote_info(const am_remote_t *remote, am_remote_info_t *info);
 
 int am_put(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t size, unsigned flags,
            am_counter_t *done);
+/* The same, but from is the caller's again on return. */
+int am_put_copy(am_t *am, am_remote_t *to, size_t offset, const void *from, size_t size,
+                unsigned flags, am_counter_t *done);
 int am_get(am_t *am, void *to, am_remote_t *from, size_t offset, size_t size, unsigned flags,
            am_counter_t *done);
 /* A put, and a message whose handler runs after the bytes land. */
@@ -226,11 +235,20 @@ typedef enum am_atomic_op {
     AM_ATOMIC_OR,
     AM_ATOMIC_XOR,
     AM_ATOMIC_SWAP,
-    AM_ATOMIC_CAS /* stores operand if the word equals expected */
+    AM_ATOMIC_CAS, /* stores operand if the word equals expected */
+    AM_ATOMIC_FETCH,
+    AM_ATOMIC_MIN, /* these two are signed */
+    AM_ATOMIC_MAX,
+    AM_ATOMIC_UMIN,
+    AM_ATOMIC_UMAX,
+    AM_ATOMIC_FADD /* on the bits of a float or a double */
 } am_atomic_op_t;
 /* On an aligned word of 4 or 8 bytes. old (optional, as wide) is set when the counter drops. */
 int am_atomic(am_t *am, am_remote_t *at, size_t offset, size_t width, am_atomic_op_t op,
               uint64_t operand, uint64_t expected, void *old, unsigned flags, am_counter_t *done);
+
+/* At each rank, earlier puts and atomics take effect before later ones, and later messages. */
+int am_fence(am_t *am);
 
 /* ---- Collectives. With a NULL counter the call waits. Roots are ranks in the team. ---- */
 

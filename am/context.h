@@ -40,6 +40,7 @@ struct peer {
     struct batch batch;                        /* am/msg */
     struct pending_queue pending;              /* am/msg */
     struct gauge backlog, operations;          /* am/msg */
+    size_t fenced_writes;                      /* am/msg */
     struct deferred_queue deferred;            /* am/msg */
     struct assembly assembly;                  /* am/msg */
     struct peer_phase phase;                   /* am/msg */

@@ -1,4 +1,5 @@
 libam_la_SOURCES += \
+	transport/atomic_ops.h \
 	transport/ring.c transport/ring.h \
 	transport/ring_copy.c \
 	transport/settings.h \

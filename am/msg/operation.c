@@ -28,6 +28,7 @@ static void discard(am_t *am, struct operation *operation)
 {
     ami_handle_remove(&am->operations.handles, operation->token);
     free(operation->shape);
+    free(operation->copy);
     operation->next_free = am->operations.spare;
     am->operations.spare = operation;
 }
@@ -72,8 +73,9 @@ void ami_operation_finish(am_t *am, struct operation *operation, int status)
     if (operation->pending && operation->pending->blocked) {
         operation->pending->blocked = false;
         operation->pending->operation = NULL;
-        operation->pending->cancelled = status < 0;
+        operation->pending->cancelled |= status < 0;
     }
+    peer_of(am, operation->transfer.rank)->fenced_writes -= operation->is_fenced;
     if (operation->mem)
         operation->mem->operations--;
     if (operation->straddling.le_prev)
@@ -87,6 +89,12 @@ void ami_operation_finish(am_t *am, struct operation *operation, int status)
         ami_counter_lower(am, operation->counter, status);
     }
     discard(am, operation);
+}
+
+void ami_operation_fence(am_t *am, struct operation *operation)
+{
+    operation->is_fenced = true;
+    peer_of(am, operation->transfer.rank)->fenced_writes++;
 }
 
 void ami_transfer_finished(void *core, struct transfer *transfer, int status)

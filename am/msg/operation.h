@@ -18,6 +18,8 @@ struct operation {
     size_t reply_size;            /* the bytes that its reply must bring */
     am_shape_t *shape;            /* of a strided call; owned */
     uint64_t unwanted;            /* an atomic's old value, if the caller gave no place for it */
+    void *copy;                   /* of a put's source; owned */
+    bool is_fenced;               /* it counts in its peer's fenced_writes */
     bool awaits_reply;
     bool needs_calls; /* am_flush waits for it */
     LIST_ENTRY(operation) straddling;
@@ -30,6 +32,7 @@ struct operation *ami_operation_create(am_t *am, int rank);
 int ami_operation_begin(am_t *am, struct operation *operation, int outcome);
 /* Frees it. A failure's text must be this thread's last error. */
 void ami_operation_finish(am_t *am, struct operation *operation, int status);
+void ami_operation_fence(am_t *am, struct operation *operation);
 void ami_operations_fail(am_t *am, const struct peer *peer);
 /* Whether one will still read or write the allocation, besides those that count in it. */
 bool ami_operations_use(const am_t *am, struct span memory);

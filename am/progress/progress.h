@@ -43,6 +43,7 @@ static inline bool backoff_is_over(const am_t *am, const struct backoff *backoff
 struct wait {
     uint64_t deadline_ns; /* 0: none. Sleeps end by then. */
     bool open_ended;      /* only something that arrives can end it */
+    bool on_memory;       /* or a put or an atomic can */
     bool without_handlers;
     bool background; /* the progress thread */
     bool for_room;   /* it goes on, and may end, while another thread's handler runs */

@@ -7,6 +7,7 @@
 
 #define STEPS_PER_CLOCK 64
 #define YIELD_AFTER_NS (20 * NS_PER_US)
+#define MEMORY_SPINS 16 /* times AM_SPIN_US, so that a nap adds little to the wait */
 #define CROWDED_SPIN_NS (200 * NS_PER_US)
 
 static int sleep_limit_ms(const struct wait *wait)
@@ -14,6 +15,8 @@ static int sleep_limit_ms(const struct wait *wait)
     uint64_t now = now_ns();
     if (wait->for_room && wait->without_handlers)
         return 1; /* nothing announces that another thread has begun a handler */
+    if (wait->on_memory)
+        return 1; /* a store by a neighbour or a NIC wakes nobody */
     if (!wait->deadline_ns)
         return TICK_MS;
     uint64_t left = wait->deadline_ns > now ? wait->deadline_ns - now : 0;
@@ -31,7 +34,11 @@ static bool note_idle_step(am_t *am, struct wait *wait)
     if (!wait->idle_since_ns)
         wait->idle_since_ns = now;
     uint64_t idle_ns = now - wait->idle_since_ns;
-    wait->drowsy = idle_ns >= (am->addresses.crowded ? smaller(spin_ns, CROWDED_SPIN_NS) : spin_ns);
+    if (wait->on_memory)
+        spin_ns *= MEMORY_SPINS;
+    else if (am->addresses.crowded)
+        spin_ns = smaller(spin_ns, CROWDED_SPIN_NS);
+    wait->drowsy = idle_ns >= spin_ns;
     return eager || idle_ns >= YIELD_AFTER_NS;
 }
 
@@ -179,6 +186,34 @@ int am_wait(am_t *am, int timeout_ms)
     ami_wait_end(am, &wait);
     am->reported = reported;
     return result;
+}
+
+int am_wait_until(am_t *am, am_condition_t *holds, void *user, int timeout_ms)
+{
+    ENTER_TO_WAIT(am);
+    if (!holds)
+        return ami_fail(AM_ERR_ARG, "am_wait_until: the condition is NULL");
+    if (timeout_ms < -1)
+        return refuse_timeout(__func__, timeout_ms);
+    struct wait wait = timed_wait(timeout_ms, "its condition to hold");
+    wait.on_memory = true;
+    size_t deaths = am->liveness.deaths_awaited;
+    unsigned interruptions = am->progress.interruptions;
+    bool held;
+    while (!(held = holds(user)) && am->liveness.death_count == deaths &&
+           may_wait_on(am, &wait, interruptions))
+        ami_wait_step(am, &wait);
+    /* Acquire: what the writer ordered before the store that the condition saw is visible. */
+    atomic_thread_fence(memory_order_acquire);
+    ami_wait_end(am, &wait);
+    if (held)
+        return AM_OK;
+    if (am->liveness.death_count > deaths)
+        return ami_report_death_to_waiter(am, deaths);
+    return wait.open_ended
+               ? fail_interrupted(am)
+               : ami_fail(AM_AGAIN, "am_wait_until: the condition is still 0 after %d ms",
+                          timeout_ms);
 }
 
 static bool is_news_to(const am_t *am, const am_counter_t *counter, size_t deaths)

@@ -2,6 +2,7 @@ libam_la_SOURCES += \
 	handlers/rma/access.c \
 	handlers/rma/atomic.c \
 	handlers/rma/blocks.c \
+	handlers/rma/fence.c \
 	handlers/rma/notify.c \
 	handlers/rma/rendezvous.c \
 	handlers/rma/request.c \

@@ -53,6 +53,9 @@ int ami_check_access(am_t *am, const char *call, am_remote_t *remote, size_t off
         return ami_fail(status, "%s: %s", call, am_last_error());
     if (is_gone(remote->peer))
         return ami_fail_gone(am, remote->peer);
+    if (traits & WRITES_REMOTE && remote->mapped && is_behind_fence(am, remote->peer) &&
+        (status = ami_await_fence(am, remote->peer, flags)) < 0)
+        return status;
     return is_current(remote) ? AM_OK : ami_fail_stale(call, remote);
 }
 

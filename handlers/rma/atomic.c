@@ -6,6 +6,8 @@
  */
 #include "handlers/rma/rma.h"
 
+#include "transport/atomic_ops.h"
+
 struct atomic_head {
     struct range_head word;
     uint64_t operand, expected;
@@ -13,6 +15,15 @@ struct atomic_head {
 
 /* Sequentially consistent, so that programs can build locks of them. */
 #define DEFINE_APPLY(name, type)                                                                   \
+    __attribute__((noinline)) static type name##_by_swapping(_Atomic(type) *word,                  \
+                                                             am_atomic_op_t op, type operand)      \
+    {                                                                                              \
+        type old = atomic_load(word);                                                              \
+        while (!atomic_compare_exchange_weak(word, &old,                                           \
+                                             (type)atomic_outcome(op, sizeof old, old, operand)))  \
+            continue;                                                                              \
+        return old;                                                                                \
+    }                                                                                              \
     static inline void name(void *address, am_atomic_op_t op, type operand, type old,              \
                             void *result)                                                          \
     {                                                                                              \
@@ -27,8 +38,12 @@ struct atomic_head {
             old = atomic_fetch_and(word, operand);                                                 \
         else if (op == AM_ATOMIC_OR)                                                               \
             old = atomic_fetch_or(word, operand);                                                  \
-        else                                                                                       \
+        else if (op == AM_ATOMIC_XOR)                                                              \
             old = atomic_fetch_xor(word, operand);                                                 \
+        else if (op == AM_ATOMIC_FETCH)                                                            \
+            old = atomic_load(word);                                                               \
+        else                                                                                       \
+            old = name##_by_swapping(word, op, operand);                                           \
         if (result)                                                                                \
             memcpy(result, &old, sizeof old);                                                      \
     }
@@ -47,7 +62,7 @@ static inline void apply(void *word, size_t width, am_atomic_op_t op, uint64_t o
 
 static bool is_valid(uint64_t address, size_t width, uint64_t op)
 {
-    return (width == 8 || width == 4) && (address & (width - 1)) == 0 && op <= AM_ATOMIC_CAS;
+    return (width == 8 || width == 4) && (address & (width - 1)) == 0 && op <= AM_ATOMIC_FADD;
 }
 
 static int start_on_device(am_t *am, struct operation *operation)
@@ -66,7 +81,11 @@ __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, stru
                                                  am_atomic_op_t op, void *old, unsigned flags,
                                                  am_counter_t *done)
 {
-    int status = ami_admit(am, "am_atomic", at->peer, sizeof head, flags & AM_TRY);
+    bool on_device = at->device_atomics && head.word.size == 8;
+    int status =
+        on_device && is_behind_fence(am, at->peer) ? ami_await_fence(am, at->peer, flags) : AM_OK;
+    if (status == AM_OK)
+        status = ami_admit(am, "am_atomic", at->peer, sizeof head, flags & AM_TRY);
     if (status < 0)
         return status;
     observe_transfer(am, at->peer, RECORD_ATOMIC, head.word.size);
@@ -76,12 +95,12 @@ __attribute__((noinline)) static int send_atomic(am_t *am, am_remote_t *at, stru
         return AM_ERR_NOMEM;
     struct transfer *transfer = &operation->transfer;
     transfer->local = old ? old : &operation->unwanted;
-    transfer->op = op;
-    transfer->operand = head.operand;
+    transfer->op = op == AM_ATOMIC_FETCH ? AM_ATOMIC_ADD : op;
+    transfer->operand = op == AM_ATOMIC_FETCH ? 0 : head.operand;
     transfer->expected = head.expected;
     head.word.token = operation->token;
     status =
-        at->device_atomics && head.word.size == 8 && !is_lost(at->peer)
+        on_device && !is_lost(at->peer)
             ? start_on_device(am, operation)
             : ami_request(am, operation,
                           &(struct send_desc){KIND_ATOMIC, op, &head, sizeof head, NULL, 0}, 0);

@@ -25,7 +25,7 @@ static inline bool is_plainly_allowed(const am_t *am, const am_remote_t *remote,
 {
     return remote && remote->am == am && offset <= remote->size && size <= remote->size - offset &&
            local && !(flags & ~(AM_BATCH | AM_TRY)) && is_current(remote) && !remote->has_caveats &&
-           !is_gone(remote->peer);
+           !is_gone(remote->peer) && !remote->peer->fenced_writes;
 }
 
 /* Every one-sided call starts with this. Only after it does the remote have a peer. */
@@ -99,6 +99,15 @@ struct operation *ami_transfer_create(am_t *am, enum transfer_kind kind, am_remo
 struct send_desc ami_answer(const struct fragment *request, const void *data, size_t size);
 /* Sends that answer with a copy of the data, or else the failure. */
 void ami_reply(am_t *am, const struct fragment *request, int status, const void *data, size_t size);
+
+/* fence.c */
+static inline bool is_behind_fence(const am_t *am, const struct peer *peer)
+{
+    return unlikely(peer->fenced_writes) && !in_handler(am);
+}
+/* For a write that is behind a fence and cannot go as a packet. */
+int ami_await_fence(am_t *am, const struct peer *peer, unsigned flags);
+void ami_await_operation(am_t *am, uint64_t token);
 
 /* transfer.c. Begins the operation by its transport, or else as a request. Returns the outcome. */
 int ami_transfer_start(am_t *am, struct operation *operation);

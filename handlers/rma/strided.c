@@ -66,6 +66,8 @@ static int put_packed(am_t *am, const struct access *access, const void *from, a
 /* A call that notifies, or leaves its end to am_quiesce, waits for the owner's calls anyway. */
 static bool goes_by_rma(const struct access *access, enum transfer_kind kind, bool needs_owner)
 {
+    if (kind == TRANSFER_PUT && is_behind_fence(access->remote->am, access->remote->peer))
+        return false;
     return is_passive(access->remote) && !(needs_owner && ami_blocks_are_fine(access, kind));
 }
 

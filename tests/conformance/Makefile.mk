@@ -27,6 +27,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/events.c \
 	tests/conformance/cases/every_call.c \
 	tests/conformance/cases/failure.c \
+	tests/conformance/cases/fences.c \
 	tests/conformance/cases/guest.c \
 	tests/conformance/cases/handlers.c \
 	tests/conformance/cases/large.c \

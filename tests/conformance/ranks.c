@@ -39,6 +39,7 @@ static const struct group {
     {"misuse", misuse_cases, true},
     {"every_call", every_call_cases, true},
     {"atomics", atomic_cases, true},
+    {"fences", fence_cases, true},
     {"strided", strided_cases, true},
     {"regions", region_cases, true},
     {"teams", team_cases, true},

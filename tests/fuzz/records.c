@@ -74,7 +74,7 @@ static void transfer(struct side *side, int rank)
     } else {
         size_t width = size % 2 ? 4 : 8;
         known(am_atomic(side->am, side->remote, any_offset(width) / width * width, width,
-                        (am_atomic_op_t)(size % (AM_ATOMIC_CAS + 1)), size, 0, pair_buffer(width),
+                        (am_atomic_op_t)(size % (AM_ATOMIC_FADD + 1)), size, 0, pair_buffer(width),
                         AM_TRY, &side->done));
     }
 }

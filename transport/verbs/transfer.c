@@ -6,6 +6,8 @@
  */
 #include "transport/verbs/state.h"
 
+#include "transport/atomic_ops.h"
+
 #define PINNING_MIN (256 * 1024) /* from here on, pinning a buffer beats copying it */
 #define REQUEST_MAX (1U << 30)
 
@@ -112,16 +114,7 @@ static bool post_chunk(struct verbs_peer *peer, struct transfer *transfer)
 
 static uint64_t applied(const struct transfer *transfer, uint64_t word)
 {
-    switch (transfer->op) {
-    case AM_ATOMIC_AND:
-        return word & transfer->operand;
-    case AM_ATOMIC_OR:
-        return word | transfer->operand;
-    case AM_ATOMIC_XOR:
-        return word ^ transfer->operand;
-    default:
-        return transfer->operand;
-    }
+    return atomic_outcome(transfer->op, sizeof word, word, transfer->operand);
 }
 
 /*

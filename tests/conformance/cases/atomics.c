@@ -16,12 +16,36 @@ static uint64_t apply(am_t *am, am_remote_t *at, size_t offset, size_t width, am
     return width == 8 ? old.wide : old.narrow[0];
 }
 
-static uint64_t model(am_atomic_op_t op, uint64_t word, uint64_t operand, uint64_t expected)
+static uint64_t bits_of(double value, size_t width)
 {
+    union {
+        double wide;
+        float narrow;
+        uint64_t wide_bits;
+        uint32_t narrow_bits;
+    } word = {.wide = value};
+    if (width == 8)
+        return word.wide_bits;
+    word.narrow = (float)value;
+    return word.narrow_bits;
+}
+
+static uint64_t model(am_atomic_op_t op, size_t width, uint64_t word, uint64_t operand,
+                      uint64_t expected)
+{
+    bool is_less = width == 8 ? (int64_t)operand < (int64_t)word : (int32_t)operand < (int32_t)word;
     const uint64_t results[] = {
-        [AM_ATOMIC_ADD] = word + operand, [AM_ATOMIC_AND] = word & operand,
-        [AM_ATOMIC_OR] = word | operand,  [AM_ATOMIC_XOR] = word ^ operand,
-        [AM_ATOMIC_SWAP] = operand,       [AM_ATOMIC_CAS] = word == expected ? operand : word,
+        [AM_ATOMIC_ADD] = word + operand,
+        [AM_ATOMIC_AND] = word & operand,
+        [AM_ATOMIC_OR] = word | operand,
+        [AM_ATOMIC_XOR] = word ^ operand,
+        [AM_ATOMIC_SWAP] = operand,
+        [AM_ATOMIC_CAS] = word == expected ? operand : word,
+        [AM_ATOMIC_FETCH] = word,
+        [AM_ATOMIC_MIN] = is_less ? operand : word,
+        [AM_ATOMIC_MAX] = is_less ? word : operand,
+        [AM_ATOMIC_UMIN] = operand < word ? operand : word,
+        [AM_ATOMIC_UMAX] = operand < word ? word : operand,
     };
     return results[op];
 }
@@ -32,11 +56,11 @@ static void compare_with_model(am_t *am, enum memory_kind kind, size_t width, in
     segment_open(am, &segment, 24, kind);
     uint64_t state = options.seed + (uint64_t)am_rank(am);
     uint64_t word = 0, mask = width == 8 ? UINT64_MAX : UINT32_MAX;
-    for (long i = 0; i < 6 * scaled(20); i++) {
-        am_atomic_op_t op = (am_atomic_op_t)(i % 6);
+    for (long i = 0; i < AM_ATOMIC_FADD * scaled(20); i++) {
+        am_atomic_op_t op = (am_atomic_op_t)(i % AM_ATOMIC_FADD);
         uint64_t operand = draw(&state, mask), expected = word ^ draw(&state, 2);
         EQUAL(apply(am, segment.of[owner], width, width, op, operand, expected), word);
-        word = model(op, word, operand, expected) & mask;
+        word = model(op, width, word, operand, expected) & mask;
     }
     OK(am_quiesce(am));
     CHECK(all_bytes_are(segment.base, width, 0));
@@ -126,6 +150,31 @@ static void different_operations_are_atomic_against_each_other(am_t *am)
     }
 }
 
+static void sums_of_reals_and_extremes_lose_no_update(am_t *am)
+{
+    long rounds = scaled(40), total = rounds * am_size(am);
+    for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
+        for (size_t width = 4; width <= 8; width += 4) {
+            struct segment segment;
+            segment_open(am, &segment, 24, kind);
+            am_remote_t *at = segment.of[0];
+            uint64_t mask = width == 8 ? UINT64_MAX : UINT32_MAX;
+            for (long i = 1 + am_rank(am); i <= total; i += am_size(am)) {
+                OK(am_atomic(am, at, 0, width, AM_ATOMIC_FADD, bits_of(0.25, width), 0, NULL, 0,
+                             NULL));
+                OK(am_atomic(am, at, 8, width, AM_ATOMIC_MIN, (uint64_t)-i, 0, NULL, 0, NULL));
+                OK(am_atomic(am, at, 16, width, AM_ATOMIC_MAX, (uint64_t)i, 0, NULL, 0, NULL));
+            }
+            OK(am_quiesce(am));
+            EQUAL(apply(am, at, 0, width, AM_ATOMIC_FETCH, 1, 0),
+                  bits_of(0.25 * (double)total, width));
+            EQUAL(apply(am, at, 8, width, AM_ATOMIC_FETCH, 1, 0), (uint64_t)-total & mask);
+            EQUAL(apply(am, at, 16, width, AM_ATOMIC_FETCH, 1, 0), total);
+            segment_close(am, &segment);
+        }
+    }
+}
+
 static void bad_atomics_are_refused(am_t *am)
 {
     struct segment segment;
@@ -136,7 +185,8 @@ static void bad_atomics_are_refused(am_t *am)
     for (size_t i = 0; i < LENGTH(bad); i++)
         FAILS(am_atomic(am, at, bad[i][0], bad[i][1], AM_ATOMIC_ADD, 1, 0, NULL, 0, NULL),
               AM_ERR_ARG);
-    FAILS(am_atomic(am, at, 0, 8, (am_atomic_op_t)6, 1, 0, NULL, 0, NULL), AM_ERR_ARG);
+    FAILS(am_atomic(am, at, 0, 8, (am_atomic_op_t)(AM_ATOMIC_FADD + 1), 1, 0, NULL, 0, NULL),
+          AM_ERR_ARG);
     FAILS(am_atomic(am, at, 0, 8, AM_ATOMIC_ADD, 1, 0, NULL, 64, NULL), AM_ERR_ARG);
     OK(am_quiesce(am));
     CHECK(all_bytes_are(segment.base, 20, 0));
@@ -147,6 +197,7 @@ const struct test_case atomic_cases[] = {
     CASE(every_operation_matches_a_model, .traits = CORE),
     CASE(all_ranks_and_the_owner_draw_distinct_tickets),
     CASE(different_operations_are_atomic_against_each_other),
+    CASE(sums_of_reals_and_extremes_lose_no_update, .traits = CORE),
     CASE(bad_atomics_are_refused),
     END_OF_CASES,
 };

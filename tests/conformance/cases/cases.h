@@ -19,7 +19,7 @@ extern const struct test_case misuse_cases[], every_call_cases[], atomic_cases[]
 extern const struct test_case operand_cases[];
 
 /* Registered memory. */
-extern const struct test_case region_cases[];
+extern const struct test_case region_cases[], fence_cases[];
 
 /* Large messages. */
 extern const struct test_case large_cases[];

@@ -68,11 +68,17 @@ static void accesses_fail(am_t *am, struct good *good, am_remote_t *remote, size
     uint64_t *local = good->in;
     am_counter_t *done = &good->counter;
     FAILS(am_put(am, remote, offset, local, 8, flags, done), status);
+    FAILS(am_put_copy(am, remote, offset, local, 8, flags, done), status);
     FAILS(am_get(am, local, remote, offset, 8, flags, done), status);
     FAILS(am_put_notify(am, remote, offset, local, 8, good->id, NULL, 0, flags, done), status);
     FAILS(am_put_strided(am, remote, offset, local, &good->shape, 0, NULL, 0, flags, done), status);
     FAILS(am_get_strided(am, local, remote, offset, &good->shape, flags, done), status);
     FAILS(am_atomic(am, remote, offset, 8, AM_ATOMIC_ADD, 1, 0, local, flags, done), status);
+}
+
+static int always(void *unused)
+{
+    return !unused;
 }
 
 static void waiting_calls_fail(am_t *am, struct good *good, int status)
@@ -85,6 +91,8 @@ static void waiting_calls_fail(am_t *am, struct good *good, int status)
     FAILS(am_flush(am), status);
     FAILS(am_counter_wait(am, &good->counter), status);
     FAILS(am_counter_wait_for(am, &good->counter, 0), status);
+    FAILS(am_wait_until(am, always, NULL, 0), status);
+    FAILS(am_fence(am), status);
     FAILS(am_barrier(am), status);
     FAILS(am_quiesce(am), status);
     FAILS(am_arm(am, &fd), status);
