@@ -20,6 +20,7 @@ include bench/Makefile.mk
 include tests/Makefile.mk
 include docs/Makefile.mk
 include packaging/Makefile.mk
+include shmem/Makefile.mk
 
 # Builds the tests too, and runs none. With WERROR=-Werror, a warning is an error.
 .PHONY: everything

@@ -40,5 +40,8 @@ LIBAM_FOUND([criterion], [make check], [libcriterion-dev])
 AC_CONFIG_FILES([Makefile libam.pc:packaging/libam.pc.in
   libam-config.cmake:packaging/libam-config.cmake.in
   libam-config-version.cmake:packaging/libam-config-version.cmake.in])
+AC_CONFIG_FILES([libam-shmem.pc:shmem/libam-shmem.pc.in])
+AC_CONFIG_FILES([am-oshcc:shmem/wrapper.sh.in], [chmod +x am-oshcc])
+AC_CONFIG_FILES([am-oshc++:shmem/wrapper.sh.in], [chmod +x am-oshc++])
 AC_OUTPUT
 LIBAM_SUMMARY
