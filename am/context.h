@@ -151,10 +151,10 @@ static inline void tick_soon(am_t *am)
     am->progress.next_tick_ns = 0;
 }
 
-/* Closes or opens every inlined path. An observer must see each call, so it keeps them closed. */
+/* Closes or opens every inlined path. */
 static inline void allow_fast_paths(am_t *am, bool allowed)
 {
-    am->fast_ranks = allowed && !am->observer ? (unsigned)am->size : 0;
+    am->fast_ranks = allowed ? (unsigned)am->size : 0;
 }
 
 static inline void close_fast_path(struct peer *peer)

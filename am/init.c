@@ -71,8 +71,8 @@ static const struct upcalls upcalls = {
             [KIND_TOKEN] = &ami_token_protocol,
         },
     .peer_gone = peer_gone,
-    .enter = ami_enter,
-    .leave = ami_leave,
+    .enter = ami_observe_call,
+    .leave = ami_observe_return,
     .lock = ami_lock,
     .unlock = ami_unlock,
     .await_turn = ami_await_turn,
@@ -158,7 +158,7 @@ static int create(const struct group *group, int endpoint, am_t *am)
         return status;
     am->env = environment(am, group);
     if ((status = ami_peers_create(am)) || (status = ami_open_own_route(am)) ||
-        (status = ami_msg_create(am)) || (status = ami_observer_create(am)))
+        (status = ami_observer_create(am)) || (status = ami_msg_create(am)))
         return status;
     return ami_collectives_create(am);
 }
@@ -245,10 +245,12 @@ int am_finalize(am_t *am)
     ami_threads_stop(am);
     lock(am); /* for good */
     bool quiesced;
-    ami_enter(am);
+    if (am->observer)
+        ami_observe_call(am);
     struct failure failure;
     ami_keep_failure(&failure, ami_quiesce(am, &quiesced));
-    ami_leave(am);
+    if (am->observer)
+        ami_observe_return(am);
     ami_observer_stop(am);
     if (am->settings.stats)
         ami_print_summary(am, quiesced);

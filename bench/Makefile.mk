@@ -66,6 +66,10 @@ noinst_PROGRAMS += bench/late
 bench_late_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_late_LDADD = $(APPLICATION_LIBS)
 
+noinst_PROGRAMS += bench/kmers
+bench_kmers_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_kmers_LDADD = $(APPLICATION_LIBS)
+
 MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
 if PEER_OPENBLAS
 noinst_PROGRAMS += bench/dgemm

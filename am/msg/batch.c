@@ -1,6 +1,7 @@
 #include "am/msg/batch.h"
 
 #include "am/msg/backlog.h"
+#include "am/trace/observe.h"
 
 #include <stdlib.h>
 
@@ -20,12 +21,14 @@ static void start_run(struct batch *batch, am_id_t id, uint64_t origin, size_t s
     batch->key = origin | size;
 }
 
-static void end_run(struct batch *batch)
+static inline void end_run(am_t *am, struct peer *peer)
 {
+    struct batch *batch = &peer->batch;
     if (!batch->run)
         return;
-    char *first = (char *)(batch->run + 1);
-    batch->run->count = (uint16_t)((size_t)(batch->cursor - first) / run_stride(batch->run->size));
+    batch->run->count = run_length(batch);
+    if (unlikely(am->observer))
+        ami_observe_run_end(am, peer);
     if (batch->run->count == 0) /* its only message was reserved and cancelled */
         batch->cursor = (char *)batch->run;
     batch->run = NULL;
@@ -37,7 +40,7 @@ void ami_batch_close(am_t *am, struct peer *peer)
     struct batch *batch = &peer->batch;
     if (!batch->start)
         return;
-    end_run(batch);
+    end_run(am, peer);
     size_t size = (size_t)(batch->cursor - batch->start);
     struct pending_send *pending = batch->pending;
     batch->start = NULL;
@@ -94,7 +97,7 @@ static char *make_room(am_t *am, struct peer *peer, am_id_t id, size_t size)
     if (batch->cursor < batch->limit && batch->id == id && batch->key == (am->origin | size))
         return batch->cursor;
     size_t least = sizeof(struct run) + run_stride(size);
-    end_run(batch);
+    end_run(am, peer);
     bool usable = batch->start && least <= (size_t)(batch->end - batch->cursor) &&
                   (may_queue || !batch->pending);
     if (!usable && !open_batch(am, peer, least, may_queue))
@@ -119,16 +122,16 @@ char *ami_batch_reserve(am_t *am, struct peer *peer, am_id_t id, size_t size)
     /* Leave room for the run of its own that a shorter message would need. */
     if (batch->run && size > 0 &&
         (size_t)(batch->end - batch->cursor) < sizeof(struct run) + pad8(size))
-        end_run(batch);
+        end_run(am, peer);
     return make_room(am, peer, id, size);
 }
 
-void ami_batch_commit(struct peer *peer, size_t used)
+void ami_batch_commit(am_t *am, struct peer *peer, size_t used)
 {
     struct batch *batch = &peer->batch;
     if (used != batch->run->size) {
         char *built = batch->cursor;
-        end_run(batch);
+        end_run(am, peer);
         memmove(batch->cursor + sizeof(struct run), built, used);
         start_run(batch, batch->id, batch->key & PACKET_ORIGIN_BITS, used);
     }

@@ -8,7 +8,7 @@
 bool ami_batch_add(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size);
 /* A place in a batch for a message that may turn out shorter, or NULL. */
 char *ami_batch_reserve(am_t *am, struct peer *peer, am_id_t id, size_t size);
-void ami_batch_commit(struct peer *peer, size_t used);
+void ami_batch_commit(am_t *am, struct peer *peer, size_t used);
 void ami_batch_close(am_t *am, struct peer *peer);
 void ami_batches_flush(am_t *am);
 /* Once a poll: closes the batches that have stopped growing. */

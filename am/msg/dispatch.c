@@ -1,6 +1,8 @@
 /* Calls handlers: for whole messages, for runs, and for messages that come in fragments. */
 #include "am/msg/receive.h"
 
+#include "am/trace/observe.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -104,6 +106,32 @@ static bool message_run(am_t *am, const struct fragment *fragment)
     return true;
 }
 
+/* The observer times these calls as one. They end early if a handler changes the name. */
+__attribute__((noinline)) static const char *dispatch_observed(am_t *am, struct tally *tally,
+                                                               am_msg_t *msg, const char *end)
+{
+    size_t stride = run_stride(msg->size), most = msg->count;
+    const char *data = msg->data;
+    const am_id_t id = tally->id;
+    const struct binding binding = tally->binding;
+    size_t count = 0;
+    msg->count = 1;
+    ami_observe_calls_start(am, tally, msg, most);
+    for (bool bound = true; bound && data < end && !turn_is_over(am); spend_budget(am)) {
+        size_t allowed = smaller(budget_allowance(am), most - count), left = allowed;
+        do {
+            msg->data = data;
+            data += stride;
+            count_events(am, 1);
+            binding.handler(am, msg, binding.user);
+        } while (--left && likely(cached_binding(am, id)));
+        count += allowed - left;
+        bound = cached_binding(am, id);
+    }
+    ami_observe_calls_end(am, count);
+    return data;
+}
+
 /* Runs the messages from data on. Returns where the turn ended, or else the run's end. */
 static const char *dispatch_run(am_t *am, int source, const struct run *run, const char *data)
 {
@@ -113,9 +141,13 @@ static const char *dispatch_run(am_t *am, int source, const struct run *run, con
     am_msg_t msg = {source, data, run->size, NULL, 0, (size_t)(end - data) / stride};
     struct binding binding;
     am->origin = (uint64_t)run->origin << PACKET_ORIGIN_SHIFT;
-    if (find_binding(am, id, &binding) && binding.takes_runs) {
-        run_handler(am, &binding, &msg);
-        return end;
+    if (find_binding(am, id, &binding)) {
+        if (binding.takes_runs) {
+            run_handler(am, &binding, &msg);
+            return end;
+        }
+        if (unlikely(binding.observed))
+            data = dispatch_observed(am, binding.user, &msg, end);
     }
     for (msg.count = 1; data < end && !turn_is_over(am); spend_budget(am)) {
         const char *stop = data + smaller(budget_allowance(am) * stride, (size_t)(end - data));

@@ -98,6 +98,7 @@ static void pause_arrive(am_t *am, const struct fragment *fragment)
     }
     am->flow.pauses[am->flow.pause_count++] =
         (struct pause){fragment->source, fragment->id, am->flow.pause_serial++, traffic_of(am)};
+    am->flow.brakes++;
     close_fast_paths(am);
 }
 
@@ -108,6 +109,7 @@ static void forget_pauses(am_t *am, int rank, uint64_t queue)
     for (size_t i = 0; i < am->flow.pause_count; i++)
         if (am->flow.pauses[i].rank != rank || (queue && am->flow.pauses[i].queue != queue))
             am->flow.pauses[kept++] = am->flow.pauses[i];
+    am->flow.brakes -= am->flow.pause_count - kept;
     am->flow.pause_count = kept;
 }
 

@@ -9,6 +9,7 @@ int ami_msg_create(am_t *am)
     am->origin = am->own_origin = (uint64_t)am->rank << PACKET_ORIGIN_SHIFT;
     am->msg.count = 1;
     am->flow.window_polls = UINT64_MAX;
+    am->flow.brakes = am->observer != NULL;
     return ami_names_create(am);
 }
 

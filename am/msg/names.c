@@ -294,7 +294,8 @@ int am_register_with(am_t *am, const char *name, am_handler_t *handler, am_place
 {
     if (flags & ~AM_RUNS)
         return ami_fail(AM_ERR_ARG, "am_register_with: flags 0x%x; only AM_RUNS applies", flags);
-    return define(am, "am_register", name, &(struct binding){handler, user, placer, flags}, id);
+    return define(am, "am_register", name,
+                  &(struct binding){handler, user, placer, .takes_runs = flags}, id);
 }
 
 int am_register(am_t *am, const char *name, am_handler_t *handler, void *user, am_id_t *id)

@@ -44,8 +44,8 @@ static int commit(am_t *am, size_t used)
 {
     struct reservation reservation = am->send.reservation;
     struct peer *peer = reservation.peer;
-    observe_message(am, peer, reservation.id, used, reservation.flags);
     if (reservation.pending) {
+        observe_message(am, peer, reservation.id, used, reservation.flags);
         reservation.pending->desc.size = used;
         ami_backlog_add(am, reservation.pending);
         if (!in_handler(am))
@@ -54,10 +54,12 @@ static int commit(am_t *am, size_t used)
                              awaits_handshake(peer) ? WAIT_FOR_WINDOW : WAIT_UNTIL_COPY_SENT, NULL);
     }
     if (reservation.packet) {
+        observe_message(am, peer, reservation.id, used, reservation.flags);
         reservation.packet->id = reservation.id;
         publish(am, peer, next_header(am, peer, KIND_MESSAGE), used);
     } else {
-        ami_batch_commit(peer, used);
+        observe_batched(am);
+        ami_batch_commit(am, peer, used);
     }
     return ami_flow_wait(am, peer, reservation.flags, WAIT_FOR_WINDOW, NULL);
 }

@@ -47,17 +47,38 @@ __attribute__((always_inline)) static inline bool join_run(am_t *am, struct peer
     return true;
 }
 
+/* One packet on a clear route: any network's messages, and a ring's longer ones. */
+__attribute__((always_inline)) static inline bool
+post_packet(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size)
+{
+    return !owes_a_poll(am) && phase_with(am, peer) - peer->phase.sent <= PACKET_PHASE_MAX &&
+           post_at_once(am, peer,
+                        &(struct send_desc){KIND_MESSAGE, id, .data = data, .size = size});
+}
+
+/* Returns whether it has left too, as quickly as it would have without the observer. */
+__attribute__((noinline)) static bool send_observed(am_t *am, struct peer *peer, am_id_t id,
+                                                    const void *data, size_t size, unsigned flags)
+{
+    observe_message(am, peer, id, size, flags);
+    return !am->flow.pause_count && post_packet(am, peer, id, data, size);
+}
+
+/* With threads that contend, every message comes this way. */
 static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_t size,
                 unsigned flags)
 {
-    observe_message(am, peer, id, size, flags);
-    /* With an observer, or threads that contend, every message comes this way. */
-    if (size <= LINE_PAYLOAD && flags & AM_BATCH && join_run(am, peer, id, data, size))
-        return AM_OK;
-    if (size <= LINE_PAYLOAD && !(flags & AM_BATCH) && fast_path_is_open(peer))
+    if (flags & AM_BATCH) {
+        observe_batched(am);
+        if (size <= LINE_PAYLOAD && join_run(am, peer, id, data, size))
+            return AM_OK;
+        if (ami_batch_add(am, peer, id, data, size))
+            return ami_flow_wait(am, peer, flags, WAIT_FOR_WINDOW, NULL);
+    } else if (size <= LINE_PAYLOAD && fast_path_is_open(peer)) {
         return write_line(am, peer, id, data, size, false);
-    if (flags & AM_BATCH && ami_batch_add(am, peer, id, data, size))
-        return ami_flow_wait(am, peer, flags, WAIT_FOR_WINDOW, NULL);
+    }
+    if (unlikely(am->observer) && send_observed(am, peer, id, data, size, flags))
+        return AM_OK;
     struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
     bool waits = may_wait(am, flags) && !(awaits_handshake(peer) && size <= am->settings.window);
     bool borrows = waits && size >= overdraft_of(am) / 2;
@@ -79,14 +100,11 @@ __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t
     return status < 0 ? status : send(am, peer_of(am, rank), id, data, size, flags);
 }
 
-/* One packet on a clear route: any network's messages, and a ring's longer ones. */
 __attribute__((always_inline)) static inline bool
 try_packet(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
 {
     struct peer *peer = am->peers[rank]; /* a silent one is not connected */
-    if (flags & ~AM_TRY || !id || am->flow.pause_count || owes_a_poll(am) ||
-        phase_with(am, peer) - peer->phase.sent > PACKET_PHASE_MAX ||
-        !post_at_once(am, peer, &(struct send_desc){KIND_MESSAGE, id, .data = data, .size = size}))
+    if (flags & ~AM_TRY || !id || am->flow.brakes || !post_packet(am, peer, id, data, size))
         return false;
     if (size <= LINE_PAYLOAD && peer->link.ring.cursor)
         open_fast_path(am, peer);

@@ -47,7 +47,7 @@ static inline size_t overdraft_of(const am_t *am)
 
 static inline void open_fast_path(am_t *am, struct peer *peer)
 {
-    if (peer->pending.first || peer->batch.start || am->flow.pause_count || is_lost(peer) ||
+    if (peer->pending.first || peer->batch.start || am->flow.brakes || is_lost(peer) ||
         peer->phase.sent != phase_with(am, peer))
         return;
     peer->fast_limit = peer->link.ring.limit;

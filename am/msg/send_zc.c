@@ -68,9 +68,12 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
                        offered ? flags & ~AM_BATCH : flags);
     if (status < 0)
         return status;
+    if (flags & AM_BATCH && !offered) {
+        observe_batched(am);
+        if (ami_batch_add(am, peer, id, data, size))
+            return ami_conclude(am, TRANSFER_DONE, peer, flags, done);
+    }
     observe_message(am, peer, id, size, flags);
-    if (flags & AM_BATCH && !offered && ami_batch_add(am, peer, id, data, size))
-        return ami_conclude(am, TRANSFER_DONE, peer, flags, done);
     bool placed = mem && size >= am->settings.zcopy_size;
     struct send_desc desc = {placed ? KIND_STREAM : KIND_MESSAGE, id, .data = data, .size = size};
     if (size <= COPY_MAX)

@@ -22,6 +22,13 @@ struct batch {
     const char *seen;             /* the cursor at the last poll */
 };
 
+/* The messages in the open run so far. */
+static inline uint16_t run_length(const struct batch *batch)
+{
+    size_t bytes = (size_t)(batch->cursor - (const char *)(batch->run + 1));
+    return (uint16_t)(bytes / run_stride(batch->run->size));
+}
+
 /* A peer's backlog. Urgent sends stand at the front. */
 struct pending_queue {
     struct pending_send *first, *last_urgent, *last;
@@ -77,6 +84,8 @@ struct flow {
     uint64_t bulk_bytes, window_start, window_polls;
     struct pause *pauses; /* oldest first */
     size_t pause_count, pause_capacity;
+    size_t
+        brakes; /* the pauses, and an observer: each keeps unbatched sends off the inlined paths */
     uint64_t pause_serial, pause_mark;
     size_t resumes_owed;    /* to origins that this rank has paused */
     unsigned leaving_calls; /* while there are any, it pauses none */
@@ -149,6 +158,7 @@ struct binding {
     void *user;
     am_placer_t *placer;
     bool takes_runs;
+    bool observed; /* then user is the observer's tally */
 };
 
 struct cached_name {

@@ -3,7 +3,6 @@
 
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
-#include "am/trace/observe.h"
 #include "base/clock.h"
 
 #include <limits.h>
@@ -128,18 +127,6 @@ int ami_progress_create(am_t *am)
 {
     am->busy_polls_left = BUSY_POLLS_PER_CLOCK;
     return ami_sleep_open(am);
-}
-
-void ami_enter(am_t *am)
-{
-    if (am->observer)
-        ami_observe_call(am->observer);
-}
-
-void ami_leave(am_t *am)
-{
-    if (am->observer)
-        ami_observe_return(am->observer);
 }
 
 void ami_progress(am_t *am)

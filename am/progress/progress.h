@@ -10,9 +10,6 @@
 
 /* poll.c */
 int ami_progress_create(am_t *am);
-/* Tell the observer, if there is one, of a public call. */
-void ami_enter(am_t *am);
-void ami_leave(am_t *am);
 /* One poll of everything. Not from a handler. */
 void ami_progress(am_t *am);
 /* The same, but messages go to the deferred queue and no done runs. */

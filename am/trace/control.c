@@ -12,6 +12,7 @@ int am_trace_stop(am_t *am)
 {
     ENTER(am);
     if (is_recording(am)) {
+        ami_observer_catch_up(am);
         ami_observe_mark(am, RECORD_STOP, NULL);
         am->observer->trace.recording = false;
     }

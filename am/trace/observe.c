@@ -138,16 +138,21 @@ static inline void classify_call(struct observer *observer, am_activity_t activi
         observer->activity = activity;
 }
 
-void ami_observe_call(struct observer *observer)
+__attribute__((noinline)) static void begin_timed_call(struct observer *observer)
 {
-    if (observer->calls++)
-        return;
-    observer->activity = AM_IN_POLLS;
-    if (observer->handling || stopwatch_skips(&observer->watch))
-        return;
     read_clock(observer);
     observer->call_is_timed = observer->call_is_sample = true;
     observer->call_ticks = observer->call_readings = 0;
+}
+
+void ami_observe_call(am_t *am)
+{
+    struct observer *observer = am->observer;
+    if (observer->calls++)
+        return;
+    observer->activity = AM_IN_POLLS;
+    if (!observer->handling && !stopwatch_skips(&observer->watch))
+        begin_timed_call(observer);
 }
 
 __attribute__((noinline)) static void end_timed_call(struct observer *observer)
@@ -164,8 +169,9 @@ __attribute__((noinline)) static void end_timed_call(struct observer *observer)
         record_turn(observer);
 }
 
-void ami_observe_return(struct observer *observer)
+void ami_observe_return(am_t *am)
 {
+    struct observer *observer = am->observer;
     if (--observer->calls)
         return;
     if (observer->call_is_timed)
@@ -193,12 +199,74 @@ static inline void count_sent(struct observer *observer, const struct peer *peer
     observer->moved += count;
 }
 
+static inline void count_received(struct observer *observer, struct tally *tally,
+                                  const am_msg_t *msg, uint64_t count, uint64_t calls)
+{
+    add_amount(&tally->received, count, count * msg->size);
+    add_amount(&observer->peers[msg->source].received, count, count * msg->size);
+    tally->calls += calls;
+    observer->moved += count;
+}
+
+/* Catches up with the peer's open run, which has that many messages now. */
+static void count_run(struct observer *observer, const struct peer *peer, uint16_t length)
+{
+    const struct run *run = peer->batch.run;
+    uint16_t *counted = &observer->counted_of_run[peer->link.rank];
+    uint64_t count = length - *counted;
+    *counted = length;
+    if (!count)
+        return;
+    time_if_long(observer, peer, count * run->size);
+    count_sent(observer, peer, count, run->size);
+    record_messages(observer, count > 1 ? RECORD_SENDS : RECORD_MESSAGE,
+                    (struct messages){run->id, peer->link.rank, count, run->size, AM_BATCH, NULL});
+}
+
+static void count_open_run(struct observer *observer, const struct peer *peer)
+{
+    if (peer->batch.run)
+        count_run(observer, peer, run_length(&peer->batch));
+}
+
+void ami_observe_run_end(am_t *am, const struct peer *peer)
+{
+    count_run(am->observer, peer, peer->batch.run->count);
+    am->observer->counted_of_run[peer->link.rank] = 0;
+}
+
+/* Catches up with the run whose messages are being handled one by one. */
+static void count_calls(struct observer *observer, uint64_t started)
+{
+    struct calls *calls = &observer->run;
+    uint64_t count = started - calls->counted;
+    calls->counted = started;
+    count_received(observer, calls->tally, calls->msg, count, count);
+}
+
+/* Unlike time_call, it leaves the call out of the trace. */
+static void time_mark(struct observer *observer)
+{
+    if (!observer->call_is_timed || observer->call_is_traced || observer->handling)
+        read_clock(observer);
+}
+
 void ami_observer_catch_up(am_t *am)
 {
     struct observer *observer = am->observer;
-    if (observer->call_is_timed && !observer->call_is_traced && !observer->handling)
-        return; /* the clock was read as this call began */
-    read_clock(observer);
+    for (const struct peer *peer = am->send.lists[WITH_BATCH]; peer;
+         peer = peer->lists.next[WITH_BATCH])
+        count_open_run(observer, peer);
+    const struct calls *calls = &observer->run;
+    if (calls->msg)
+        count_calls(observer, 1 + (size_t)((const char *)calls->msg->data - calls->first) /
+                                      run_stride(calls->msg->size));
+    time_mark(observer);
+}
+
+void ami_observe_batched(am_t *am)
+{
+    classify_call(am->observer, AM_IN_SENDS);
 }
 
 void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, am_id_t id,
@@ -207,6 +275,7 @@ void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, 
     struct observer *observer = am->observer;
     int rank = peer->link.rank;
     classify_call(observer, AM_IN_SENDS);
+    count_open_run(observer, peer); /* it goes first */
     time_if_long(observer, peer, size);
     if (type == RECORD_MESSAGE) {
         count_sent(observer, peer, 1, size);
@@ -240,7 +309,7 @@ void ami_observe_wait(am_t *am, const struct peer *for_room_to)
 void ami_observe_mark(am_t *am, enum record_type type, const char *name)
 {
     size_t length = name ? strlen(name) : 0;
-    ami_observer_catch_up(am);
+    time_mark(am->observer);
     record(am->observer, type, name ? ami_hash(name, length) : 0, record_operand(0, 0, length),
            name);
 }
@@ -274,15 +343,6 @@ static void start_timing_handler(am_t *am, struct observer *observer, int source
     }
     observer->handler_is_timed = true;
     observer->handler_began = observer->watch.since;
-}
-
-static inline void count_received(struct observer *observer, struct tally *tally,
-                                  const am_msg_t *msg, uint64_t count, uint64_t calls)
-{
-    add_amount(&tally->received, count, count * msg->size);
-    add_amount(&observer->peers[msg->source].received, count, count * msg->size);
-    tally->calls += calls;
-    observer->moved += count;
 }
 
 /* For one call, of which up to that many messages are timed together. */
@@ -332,6 +392,26 @@ static void run_handler(am_t *am, const am_msg_t *msg, void *user)
     record_turn(am->observer);
 }
 
+void ami_observe_calls_start(am_t *am, struct tally *tally, const am_msg_t *msg, size_t most)
+{
+    am->observer->run = (struct calls){tally, msg, msg->data, 1};
+    start_handler(am, tally, msg, most);
+}
+
+void ami_observe_calls_end(am_t *am, size_t count)
+{
+    struct observer *observer = am->observer;
+    struct calls *calls = &observer->run;
+    count_calls(observer, count);
+    end_handler(am, calls->tally, count);
+    if (observer->trace.cursor) { /* then start_handler has made the stream */
+        stream_of(&observer->streams, calls->tally->id, calls->msg->source, RECORD_RECEIVED)
+            ->count += count - 1;
+        record(observer, RECORD_CALLED, count, 0, NULL);
+    }
+    calls->msg = NULL;
+}
+
 static void *run_placer(am_t *am, int source, size_t size, void *user)
 {
     const struct tally *tally = user;
@@ -357,6 +437,7 @@ void ami_observe_binding(am_t *am, struct tally **tally, am_id_t id, const char 
     binding->handler = run_handler;
     binding->placer = binding->placer ? run_placer : NULL;
     binding->user = *tally;
+    binding->observed = true;
 }
 
 static uint64_t key_of(const struct observed_collective *collective)
@@ -397,7 +478,8 @@ int ami_observer_create(am_t *am)
     if (!am->settings.counters && !am->settings.stats && !*am->settings.trace)
         return AM_OK;
     struct observer *observer = am->observer = calloc(1, sizeof *observer);
-    if (!observer || !(observer->peers = calloc((size_t)am->size, sizeof *observer->peers)))
+    if (!observer || !(observer->peers = calloc((size_t)am->size, sizeof *observer->peers)) ||
+        !(observer->counted_of_run = calloc((size_t)am->size, sizeof *observer->counted_of_run)))
         return ami_fail_errno("allocating the counters");
     observer->am = am;
     observer->first_ns = now_ns();
@@ -434,6 +516,7 @@ void ami_observer_destroy(am_t *am)
         free(observer->tallies[i]);
     free(observer->tallies);
     free(observer->peers);
+    free(observer->counted_of_run);
     ami_streams_destroy(&observer->streams);
     free(observer);
     am->observer = NULL;

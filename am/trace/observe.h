@@ -1,6 +1,7 @@
 /*
- * Counters and traces. A rank that has an observer keeps its fast paths closed and its handlers
- * wrapped, so one without pays nothing there, and one test for each hook below.
+ * Counters and traces. A rank without an observer pays one test for each hook below, and none is on
+ * an inlined path. Under an observer, handlers are wrapped and unbatched sends take the general
+ * path. Batched sends and idle polls stay inlined: runs and polls are counted afterwards.
  */
 #ifndef AM_TRACE_OBSERVE_H
 #define AM_TRACE_OBSERVE_H
@@ -23,6 +24,14 @@ struct tally {
     uint64_t epoch;        /* the trace's, when it was last told the name */
 };
 
+/* A run whose handler takes one message at a time. */
+struct calls {
+    struct tally *tally;
+    const am_msg_t *msg; /* the current one; NULL outside a run */
+    const char *first;
+    uint64_t counted;
+};
+
 struct observer {
     const am_t *am;
     unsigned calls;         /* in progress: nested ones and other threads' too */
@@ -40,6 +49,8 @@ struct observer {
     uint64_t handled_at; /* polls and moves, when this call's last handler returned */
 
     am_peer_stats_t *peers;
+    uint16_t *counted_of_run; /* by rank: the messages of its open run that are in the counters */
+    struct calls run;
     uint64_t sizes[AM_SIZE_CLASSES];
     struct tally **tallies;
     size_t tally_count;
@@ -59,11 +70,15 @@ void ami_observer_start(am_t *am);
 void ami_observer_stop(am_t *am);
 void ami_observer_destroy(am_t *am);
 /* At the two ends of every public call. */
-void ami_observe_call(struct observer *observer);
-void ami_observe_return(struct observer *observer);
+void ami_observe_call(am_t *am);
+void ami_observe_return(am_t *am);
 /* Replaces a name's binding by one that counts the call and then makes it. */
 void ami_observe_binding(am_t *am, struct tally **tally, am_id_t id, const char *name,
                          struct binding *binding);
+
+/* Around calls of tally->binding for up to most messages, through which the caller moves msg. */
+void ami_observe_calls_start(am_t *am, struct tally *tally, const am_msg_t *msg, size_t most);
+void ami_observe_calls_end(am_t *am, size_t count);
 
 struct observed_collective {
     const char *call;
@@ -83,6 +98,9 @@ void ami_observe_send(am_t *am, const struct peer *peer, enum record_type type, 
 void ami_observe_refusal(am_t *am, const struct peer *peer);
 /* The peer is NULL unless the wait is for room. */
 void ami_observe_wait(am_t *am, const struct peer *for_room_to);
+void ami_observe_batched(am_t *am);
+/* Once peer->batch.run has its count, and before it leaves. */
+void ami_observe_run_end(am_t *am, const struct peer *peer);
 
 /* Brings the counters up to now. */
 void ami_observer_catch_up(am_t *am);
@@ -96,7 +114,14 @@ static inline void add_amount(am_amount_t *amount, uint64_t count, uint64_t byte
     amount->bytes += bytes;
 }
 
-/* These two come once the call is admitted, and before anything leaves. */
+/* Before a message tries to join a batch. It is counted with its run. */
+static inline void observe_batched(am_t *am)
+{
+    if (unlikely(am->observer))
+        ami_observe_batched(am);
+}
+
+/* These two are for all else, once the call is admitted and before anything leaves. */
 static inline void observe_message(am_t *am, const struct peer *peer, am_id_t id, size_t size,
                                    unsigned flags)
 {

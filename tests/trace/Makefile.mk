@@ -10,4 +10,4 @@ tests_suite_SOURCES += \
 
 check_PROGRAMS += tests/trace/ranks
 tests_trace_ranks_SOURCES = tests/trace/ranks.c tests/trace/names.h $(CONFORMANCE_CHECKS)
-tests_trace_ranks_LDADD = libam.la -ldl
+tests_trace_ranks_LDADD = libam.la -ldl -lm

@@ -28,6 +28,32 @@ Test(counters, give_time_to_the_activity_that_took_it)
     passes_in_silence(RUN(.argv = LIST(OBSERVED, "activities"), .env = LIST("AM_COUNTERS=1")));
 }
 
+Test(counters, are_exact_in_the_middle_of_runs)
+{
+    for (int seed = 1; seed <= 6; seed++)
+        passes_in_silence(
+            RUN(.argv = LIST(OBSERVED, "audited", text("%d", seed)), .ranks = 1 + seed % 3,
+                .env = LIST("AM_COUNTERS=1", seed % 2 ? "AM_POLL_US=1" : "AM_THREADS=shared")));
+}
+
+Test(counters, are_exact_in_the_middle_of_runs_on_ucx)
+{
+    need_ucx_transport();
+    passes_in_silence(RUN(.argv = LIST("env", "AM_COUNTERS=1", OBSERVED, "audited", "7"),
+                          .ranks = 2, .env = LOOPBACK_TCP));
+}
+
+Test(counters, sampled_times_go_to_the_activity_that_took_them)
+{
+    passes_in_silence(RUN(.argv = LIST(OBSERVED, "sampled"), .env = LIST("AM_COUNTERS=1")));
+}
+
+Test(counters, follow_a_thread_that_sends_while_a_handler_runs)
+{
+    passes_in_silence(RUN(.argv = LIST(OBSERVED, "overlapping"),
+                          .env = LIST("AM_COUNTERS=1", "AM_THREADS=progress")));
+}
+
 Test(counters, tell_stalls_from_refusals)
 {
     passes_in_silence(RUN(.argv = LIST(OBSERVED, "stall", in_temp("flag")), .ranks = 2,

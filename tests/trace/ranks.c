@@ -3,6 +3,7 @@
 #include "tests/trace/names.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
@@ -386,13 +387,228 @@ static void long_run(am_t *am)
         OK(am_send(am, am_rank(am), serve(am, "fatal", die, NULL), NULL, 0, 0));
 }
 
+static am_amount_t sent_to[MAX_RANKS], received_from[MAX_RANKS];
+
+static bool are_equal(am_amount_t a, am_amount_t b)
+{
+    return a.count == b.count && a.bytes == b.bytes;
+}
+
+static void check_peer(am_t *am, int rank)
+{
+    am_peer_stats_t stats;
+    CHECK(am_peer_stats(am, rank, &stats) == 1);
+    CHECK(are_equal(stats.sent, sent_to[rank]) && are_equal(stats.received, received_from[rank]));
+}
+
+/* Handlers may run within the call, but only once its message counts. */
+static void send_in_any_way(am_t *am, int rank, am_id_t id, size_t size, unsigned flags)
+{
+    static char data[6000];
+    void *place;
+    uint64_t way = draw(&options.seed, 40);
+    if (way == 0) {
+        OK(am_reserve(am, rank, id, size, flags, &place));
+        OK(am_commit(am, AM_CANCEL));
+    }
+    sent_to[rank].count++;
+    sent_to[rank].bytes += size;
+    if (way == 1) {
+        OK(am_reserve(am, rank, id, size + draw(&options.seed, 2) * 20, flags, &place));
+        OK(am_commit(am, size));
+    } else if (way == 2) {
+        OK(am_send_zc(am, rank, id, data, size, flags, NULL));
+    } else if (way == 3) {
+        OK(am_sendv(am, rank, id, &(struct iovec){data, size}, 1, flags));
+    } else {
+        OK(am_send(am, rank, id, data, size, flags));
+    }
+}
+
+static am_handler_t audit_as_first, audit_as_second;
+static bool second_is_bound;
+static long audits;
+
+static void note_receipt(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)user;
+    received_from[msg->source].count += msg->count;
+    received_from[msg->source].bytes += msg->count * msg->size;
+    if (draw(&options.seed, 100) == 0)
+        check_peer(am, msg->source);
+}
+
+/* In the middle of runs, it reads the counters, sends, and hands its name to its twin. */
+static void audit(am_t *am, const am_msg_t *msg, bool second)
+{
+    am_id_t runs;
+    CHECK(second == second_is_bound && msg->count == 1);
+    note_receipt(am, msg, NULL);
+    audits++;
+    uint64_t choice = draw(&options.seed, 300);
+    if (choice == 0) {
+        second_is_bound = !second;
+        OK(am_register(am, "audit", NULL, NULL, NULL));
+        serve(am, "audit", second ? audit_as_first : audit_as_second, NULL);
+    } else if (choice < 4) {
+        EQUAL(stats_of(am, "audit").calls, audits);
+    } else if (choice < 20) {
+        OK(am_lookup(am, "runs", &runs));
+        send_in_any_way(am, msg->source, runs, 8, AM_BATCH);
+    }
+}
+
+static void audit_as_first(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)user;
+    audit(am, msg, false);
+}
+
+static void audit_as_second(am_t *am, const am_msg_t *msg, void *user)
+{
+    (void)user;
+    audit(am, msg, true);
+}
+
+/* The argument is the seed. */
+static void audited(am_t *am)
+{
+    static const size_t sizes[] = {0, 8, 8, 8, 13, 48, 100, 5000};
+    uint64_t *seed = &options.seed;
+    am_id_t ids[2] = {serve(am, "audit", audit_as_first, NULL)};
+    OK(am_register_with(am, "runs", note_receipt, NULL, NULL, AM_RUNS, &ids[1]));
+    *seed = mix((uint64_t)(number_argument() * MAX_RANKS + am_rank(am)));
+    for (int step = 0; step < 150; step++) {
+        size_t size = sizes[draw(seed, LENGTH(sizes))];
+        unsigned flags = draw(seed, 5) ? AM_BATCH : 0;
+        am_id_t id = ids[draw(seed, LENGTH(ids))];
+        for (uint64_t left = draw(seed, flags && size == 8 && step % 4 == 0 ? 5000 : 30); left;
+             left--) {
+            send_in_any_way(am, (int)draw(seed, (uint64_t)am_size(am)), id, size, flags);
+            if (draw(seed, 300) == 0)
+                check_peer(am, (int)draw(seed, (uint64_t)am_size(am)));
+        }
+        if (draw(seed, 3) == 0)
+            OK(am_poll(am));
+    }
+    OK(am_quiesce(am));
+    for (int rank = 0; rank < am_size(am); rank++)
+        check_peer(am, rank);
+}
+
+/* Arguments: how many messages of how many bytes. Half of them go to an AM_RUNS handler. */
+static void batches(am_t *am)
+{
+    static char data[200];
+    long number = number_argument();
+    am_id_t ids[2] = {serve(am, "plain", count, &handled)};
+    OK(am_register_with(am, "runs", count, NULL, &handled, AM_RUNS, &ids[1]));
+    for (long i = 0; i < number; i++) {
+        OK(am_send(am, (int)(i % am_size(am)), ids[i < number / 2], data,
+                   strtoul(options.arguments[1], NULL, 10), AM_BATCH));
+        if (i % 16 == 0)
+            OK(am_poll(am));
+    }
+    OK(am_quiesce(am));
+}
+
+static void work(int steps)
+{
+    for (volatile uint64_t value = 1; steps > 0; steps--)
+        value = value * value + 3;
+}
+
+static void work_briefly(am_t *am, const am_msg_t *msg, void *steps)
+{
+    (void)am, (void)msg;
+    work(*(const int *)steps);
+}
+
+static double seconds_between(const am_stats_t *before, const am_stats_t *after, am_activity_t in)
+{
+    return after->seconds[in] - before->seconds[in];
+}
+
+/*
+ * Its calls come too close together for all to be timed. In turn the handler and the program do the
+ * work, and then the rank only polls. Most rounds must be right: one that lost its core may not be.
+ */
+static void sampled(am_t *am)
+{
+    static const am_activity_t busiest[] = {AM_IN_HANDLERS, AM_IN_PROGRAM, AM_IN_POLLS};
+    enum { STEPS = 200, TRIALS = 21 };
+    int in_handler = 0;
+    am_id_t id = serve(am, "brief", work_briefly, &in_handler);
+    for (size_t kind = 0; kind < LENGTH(busiest); kind++) {
+        int right = 0;
+        in_handler = kind == 0 ? STEPS : 0;
+        for (int trial = 0; trial < TRIALS; trial++) {
+            am_stats_t before, after;
+            double start = true_seconds(), sum = 0;
+            OK(am_stats(am, &before));
+            for (int i = 0; i < (kind < 2 ? 2000 : 100000); i++) {
+                CHECK(kind == 2 || am_send(am, 0, id, NULL, 0, 0) == AM_OK);
+                CHECK(am_poll(am) >= 0);
+                work(kind == 1 ? STEPS : 0);
+            }
+            OK(am_stats(am, &after));
+            for (int i = 0; i < AM_ACTIVITIES; i++)
+                sum += seconds_between(&before, &after, i);
+            right += seconds_between(&before, &after, busiest[kind]) > sum / 2 &&
+                     fabs(sum / (true_seconds() - start) - 1) < 0.2;
+        }
+        if (2 * right < TRIALS)
+            fail(HERE, "activity %d had most of the time in %d trials", busiest[kind], right);
+    }
+    EQUAL(stats_of(am, "brief").calls, 2 * TRIALS * 2000);
+}
+
+static atomic_int stage;
+
+static void await_stage(int wanted)
+{
+    while (atomic_load(&stage) < wanted)
+        usleep(100);
+}
+
+static void outlast_a_send(am_t *am, const am_msg_t *msg, void *user)
+{
+    atomic_store(&stage, 1);
+    await_stage(2);
+    count(am, msg, user);
+}
+
+/* With a progress thread: sends come and go while its handler runs. */
+static void overlapping(am_t *am)
+{
+    am_id_t slow = serve(am, "slow", outlast_a_send, &handled),
+            plain = serve(am, "plain", count, &handled);
+    am_stats_t before, after;
+    OK(am_send(am, 0, slow, NULL, 0, 0));
+    await_stage(1);
+    OK(am_trace_begin(am, "meanwhile"));
+    for (int i = 0; i < BATCHED; i++)
+        OK(am_send(am, 0, plain, &i, sizeof i, i % 50 ? AM_BATCH : 0));
+    usleep(NAP_MS * 1000);
+    CHECK(am_stats(am, &before) == AM_OK && before.all_peers.sent.count == BATCHED + 1);
+    CHECK(before.seconds[AM_IN_HANDLERS] > 0.98 * NAP_MS / 1000);
+    atomic_store(&stage, 2);
+    OK(am_quiesce(am));
+    OK(am_trace_end(am, "meanwhile"));
+    OK(am_stats(am, &before));
+    usleep(NAP_MS * 1000);
+    CHECK(am_stats(am, &after) == AM_OK && after.all_peers.received.count == BATCHED + 1);
+    CHECK(seconds_between(&before, &after, AM_IN_PROGRAM) > 0.98 * NAP_MS / 1000);
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
     static const struct test_case cases[] = {
-        CASE(every_kind), CASE(uncounted), CASE(activities), CASE(stall), CASE(straggle),
-        CASE(odd_names),  CASE(flood),     CASE(crash),      CASE(relay), CASE(flicker),
-        CASE(regions),    CASE(long_run),  END_OF_CASES,
+        CASE(every_kind),  CASE(uncounted), CASE(activities), CASE(stall),   CASE(straggle),
+        CASE(odd_names),   CASE(flood),     CASE(crash),      CASE(relay),   CASE(flicker),
+        CASE(regions),     CASE(long_run),  CASE(audited),    CASE(batches), CASE(sampled),
+        CASE(overlapping), END_OF_CASES,
     };
     const char *error = getenv("REAL_TIME_ERROR");
     real_time_error = error ? strtol(error, NULL, 10) : 0;

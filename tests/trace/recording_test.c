@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { SENT_OUTSIDE_RUNS = 116, BLOCK = 256 << 10 };
+enum { SENT_OUTSIDE_RUNS = 16, PLAIN_OUTSIDE_RUNS = 12, BLOCK = 256 << 10 };
 
 TestSuite(recording, .timeout = 300);
 
@@ -26,7 +26,8 @@ static void every_message_has_its_arrow(int ranks, const char *unmapped, const c
         size_t runs = handler_calls(&timeline, "runs", rank);
         cr_assert(handler_calls(&timeline, "plain", rank) == 112 &&
                   handler_calls(&timeline, "held", rank) == 2 && runs > 0);
-        arrows += SENT_OUTSIDE_RUNS + runs;
+        arrows += SENT_OUTSIDE_RUNS + runs + handler_slices(&timeline, "plain", rank) -
+                  PLAIN_OUTSIDE_RUNS;
     }
     cr_assert(timeline.processes == (size_t)ranks && timeline.arrows == arrows);
 }
@@ -79,6 +80,43 @@ Test(recording, batches_keep_the_timeline_of_a_search_small)
     assert_contains(timeline.outcome.out, "unmatched_messages: 0\n");
     cr_assert(timeline.arrows > 0 && 2 * (double)json_array_size(timeline.events) <
                                          number_after(timeline.outcome.out, "\nmessages:"));
+}
+
+Test(recording, a_run_is_one_event_at_each_end)
+{
+    enum { EACH = 100000 };
+    for (const char *const *size = LIST("8", "100"); *size; size++) {
+        assert_status(RUN(.argv = LIST(OBSERVED, "batches", text("%d", EACH), *size), .ranks = 2,
+                          .env = LIST(TRACING)),
+                      0);
+        struct timeline timeline = checked_timeline(TRACE_DIR);
+        cr_assert(number_after(timeline.outcome.out, "\nmessages:") == 2 * EACH);
+        cr_assert(number_after(timeline.outcome.out, "message_bytes:") ==
+                  2 * EACH * number_after(*size, ""));
+        cr_assert(number_after(timeline.outcome.out, "events:") < EACH / 10, "%s",
+                  timeline.outcome.out);
+        cr_assert(handler_calls(&timeline, "plain", 1) == EACH / 2 && timeline.arrows > 0);
+        assert_contains(timeline.outcome.out, "unmatched_messages: 0\n");
+    }
+}
+
+/* Queries divide runs at the sender, and short polls and changes of the name at the receiver. */
+Test(recording, runs_that_are_divided_still_meet)
+{
+    assert_status(RUN(.argv = LIST(OBSERVED, "audited", "1"), .ranks = 2,
+                      .env = LIST(TRACING, "AM_POLL_US=1")),
+                  0);
+    assert_contains(checked_timeline(TRACE_DIR).outcome.out, "unmatched_messages: 0\n");
+}
+
+Test(recording, with_sends_while_another_thread_is_in_a_handler)
+{
+    assert_status(
+        RUN(.argv = LIST(OBSERVED, "overlapping"), .env = LIST(TRACING, "AM_THREADS=progress")), 0);
+    struct timeline timeline = checked_timeline(TRACE_DIR);
+    cr_assert(handler_calls(&timeline, "plain", 0) == 100 &&
+              handler_calls(&timeline, "slow", 0) == 1);
+    assert_contains(timeline.outcome.out, "unmatched_messages: 0\n");
 }
 
 Test(recording, names_stay_text)

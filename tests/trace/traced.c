@@ -77,11 +77,13 @@ static bool joins_send_to_handler(const json_t *slices, const json_t *tail, cons
     const json_t *send = json_object_get(slices, place_of(tail, place));
     const json_t *handler = json_object_get(slices, place_of(head, place));
     const json_t *sent = json_object_get(send, "args"), *got = json_object_get(handler, "args");
+    double messages = is(send, "name", "batched sends") ? number_in(sent, "messages")
+                                                        : is(send, "name", "am_send");
     return is(head, "ph", "f") && is(head, "bp", "e") &&
            number_in(head, "id") == number_in(tail, "id") &&
-           ns_in(tail, "ts") < ns_in(head, "ts") && is(send, "name", "am_send") &&
-           is(handler, "cat", "handler") && is(handler, "name", text_in(sent, "handler")) &&
-           number_in(sent, "bytes") == number_in(got, "bytes") &&
+           ns_in(tail, "ts") < ns_in(head, "ts") && messages > 0 && is(handler, "cat", "handler") &&
+           is(handler, "name", text_in(sent, "handler")) &&
+           number_in(sent, "bytes") == messages * number_in(got, "bytes") &&
            number_in(sent, "peer") == number_in(head, "pid") &&
            number_in(got, "source") == number_in(tail, "pid");
 }
@@ -115,14 +117,26 @@ struct timeline checked_timeline(const char *directory)
     return timeline;
 }
 
-size_t handler_calls(const struct timeline *timeline, const char *name, int rank)
+static size_t add_up_handler(const struct timeline *timeline, const char *name, int rank,
+                             bool calls)
 {
-    size_t i, calls = 0;
+    size_t i, sum = 0;
     json_t *event;
     json_array_foreach (timeline->events, i, event)
-        calls += is(event, "cat", "handler") && is(event, "name", name) &&
-                 number_in(event, "pid") == rank;
-    return calls;
+        if (is(event, "cat", "handler") && is(event, "name", name) &&
+            number_in(event, "pid") == rank)
+            sum += calls ? (size_t)number_in(json_object_get(event, "args"), "calls") : 1;
+    return sum;
+}
+
+size_t handler_calls(const struct timeline *timeline, const char *name, int rank)
+{
+    return add_up_handler(timeline, name, rank, true);
+}
+
+size_t handler_slices(const struct timeline *timeline, const char *name, int rank)
+{
+    return add_up_handler(timeline, name, rank, false);
 }
 
 off_t size_of(const char *path)

@@ -24,7 +24,8 @@ struct timeline {
  * a send to a handler that has the same name, size and ends.
  */
 struct timeline checked_timeline(const char *directory);
-/* Slices of handlers with that name, on that rank. */
+/* Of the handler with that name, on that rank. The calls for one run share a slice. */
+size_t handler_slices(const struct timeline *timeline, const char *name, int rank);
 size_t handler_calls(const struct timeline *timeline, const char *name, int rank);
 
 off_t size_of(const char *path);

@@ -57,6 +57,7 @@ struct price {
     enum reach reach;
     double processor, link, latency;
     double slack; /* by which its sender may be ahead of the link */
+    double begun; /* of the link's time: a run is copied into a ring as the program makes it */
 };
 
 enum reach reach_between(const struct trace *trace, int from, int to)
@@ -98,10 +99,12 @@ static struct price price_of(const struct player *player, int from, const struct
     price.processor = price.reach == WITHIN_HOST ? price.link : costs->startup;
     price.latency =
         one_sided ? costs->compute : fmax(one_way_time(route, event->size) - price.link, 0);
-    /* The copying of a run's other messages is in the program's time; their journey is not. */
-    if (event->count > 1 && price.reach == BETWEEN_HOSTS) {
+    if (event->count > 1) {
         const struct costs *batched = costs_of(route, BATCH, event->size);
-        price.link += (event->count - 1) * (batched->startup + (double)event->size * batched->byte);
+        double others =
+            (event->count - 1) * (batched->startup + (double)event->size * batched->byte);
+        price.link += others;
+        price.begun = price.reach == WITHIN_HOST ? others : 0;
     }
     price.slack = price.reach == WITHIN_HOST ? 0 : RUN_AHEAD * costs->byte;
     return price;
@@ -118,7 +121,7 @@ static void send_off(struct player *player, int from, uint32_t index)
     /* The clock is at a handler's end already, and that includes the processor's part. */
     double to_go = fmax((double)(rank->handler_end - event->start) * SECONDS_PER_NS, 0);
     double *link_free = &rank->link_free[price.reach];
-    *link_free = fmax(*link_free, rank->clock - to_go) + price.link;
+    *link_free = fmax(*link_free, rank->clock - to_go - price.begun) + price.link;
     double arrival = rank->arrivals[index] = *link_free + price.latency;
     if (event->kind == TRACE_PART && rank->collective != TRACE_NONE) {
         struct collective_state *collective = &player->collectives[rank->collective];
