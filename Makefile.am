@@ -6,7 +6,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 noinst_LTLIBRARIES =
-EXTRA_DIST = CONTRIBUTING.md quickstart.sh
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md quickstart.sh
 CLEANFILES =
 
 include am/Makefile.mk
