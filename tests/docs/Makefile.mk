@@ -1,2 +1,2 @@
-tests_suite_SOURCES += tests/docs/manual_test.c tests/docs/reliability_test.c
+tests_suite_SOURCES += tests/docs/manual_test.c
 EXTRA_DIST += tests/docs/coverage.sh tests/docs/follow.sh

@@ -37,12 +37,12 @@ Test(manual, omissions_and_misquotations_are_caught)
             "sed -i /-keep-going/d \"$MAN\"/man1/amrun.1\n"
             "sed -i /AM_WINDOW/d docs/settings.md\n"
             "sed -i 's/is already registered/is taken/' am/msg/*.c\n"
-            "echo '[gone](gone.md) [lost](api.md#lost)' >docs/orphan.md");
+            "echo '[gone](gone.md) [lost](guide.md#lost)' >docs/orphan.md");
     const char *report = as_user("check=" COVERAGE "; ! SOURCE=$PWD/copy \"$check\"").out;
     const char *const *expected =
         LIST("am_get has no man page", "am-info has no man page", "am_poll.3: the synopsis",
              "amrun.1 lacks --keep-going", "lacks AM_WINDOW", "is already registered",
-             "does not list docs/orphan.md", "gone.md", "api.md#lost");
+             "does not list docs/orphan.md", "gone.md", "guide.md#lost");
     for (; *expected; expected++)
         assert_contains(report, *expected);
 }
