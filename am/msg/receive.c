@@ -158,7 +158,8 @@ bool ami_deferred_is_due(const am_t *am)
 {
     for (const struct peer *peer = am->send.lists[WITH_DEFERRED]; peer;
          peer = peer->lists.next[WITH_DEFERRED])
-        if (may_run(am, peer, peer->deferred.first->phase) && peer->fetch.state != FETCH_RUNNING)
+        if (peer->deferred.first && /* a queue that was dropped stays listed until the next run */
+            may_run(am, peer, peer->deferred.first->phase) && peer->fetch.state != FETCH_RUNNING)
             return true;
     return false;
 }
