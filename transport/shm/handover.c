@@ -1,6 +1,6 @@
 /*
  * How the segment gets from the host's first rank to the others. They open it through /proc. The
- * kernel refuses that between user namespaces or users, and for a process that is not dumpable, so
+ * kernel refuses that between user namespaces, and for a process that is not dumpable, so
  * then the first rank sends its descriptor to the socket that the launcher has given for the other.
  */
 #include "transport/shm/shm.h"
@@ -48,6 +48,12 @@ bool ami_shm_is_open_to(const struct shm_address *one, const struct shm_address 
             one->user_namespace == other->user_namespace);
 }
 
+/* Ranks in user namespaces of their own cannot tell, and trust the launcher that joined them. */
+static bool are_strangers(const struct shm_address *one, const struct shm_address *other)
+{
+    return one->user_namespace == other->user_namespace && one->user != other->user;
+}
+
 int ami_shm_locate(const struct neighbour *neighbour, const struct shm_address **address)
 {
     const struct transport_env *env = neighbour->shm->transport.env;
@@ -92,7 +98,8 @@ int ami_shm_hand_out_segment(struct shm *shm)
     for (size_t i = 1; i < shm->count && status == AM_OK; i++) {
         const struct shm_address *other;
         status = ami_shm_locate(&shm->neighbours[i], &other);
-        if (status == AM_OK && !ami_shm_is_open_to(&shm->address, other)) {
+        if (status == AM_OK && !ami_shm_is_open_to(&shm->address, other) &&
+            !are_strangers(&shm->address, other)) {
             shm->has_hidden_ranks = true;
             status = send_segment(shm, other);
         }
@@ -130,6 +137,9 @@ int ami_shm_fetch_segment(struct shm *shm)
     int status = ami_shm_locate(&shm->neighbours[0], &first);
     if (status != AM_OK)
         return status;
+    if (are_strangers(first, &shm->address))
+        return ami_fail(AM_ERR_CONFIG, "shm: rank %d is another user's; ranks must run as one user",
+                        rank);
     if (fstat(shm->segment_fd, &own) != 0)
         return ami_fail_errno("shm: measuring a memfd");
     close_if_open(&shm->segment_fd);
