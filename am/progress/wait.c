@@ -96,7 +96,7 @@ void ami_wait_step(am_t *am, struct wait *wait)
     /* The progress thread waits all the time, so it lets batches age instead. */
     if (unlikely(am->attention & ATTEND_BATCHES) && !wait->background)
         ami_batches_flush(am);
-    am->progress.in_open_ended_wait = wait->open_ended;
+    am->progress.in_open_ended_wait = wait->open_ended && !wait->on_memory;
     if (unlikely(wait->without_handlers || handler_runs_elsewhere(am)))
         ami_progress_without_handlers(am);
     else

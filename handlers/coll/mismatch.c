@@ -46,6 +46,13 @@ void ami_remind(am_t *am, const struct collective *collective, bool deadlocked)
     }
 }
 
+static int fail_waiting_instead(const am_t *am, struct caller caller)
+{
+    int status = ami_fail_unmatched(am, caller, am->call);
+    return ami_fail(status, "%s, or if another thread was yet to call, set AM_THREADS=shared",
+                    am_last_error());
+}
+
 /* The caller waits for ever on this rank, which is to blame unless it is waiting in that team. */
 static void report_deadlock(am_t *am, am_team_t *team, struct caller caller)
 {
@@ -66,7 +73,7 @@ static void report_deadlock(am_t *am, am_team_t *team, struct caller caller)
     if (latest)
         ami_fail_other_team(caller, own_call(latest));
     else
-        ami_interrupt_waits(am, ami_fail_unmatched(am, caller, am->call));
+        ami_interrupt_waits(am, fail_waiting_instead(am, caller));
     ami_team_abort(am, team, AM_ERR_STATE);
     if (own)
         ami_team_abort(am, own, AM_ERR_STATE);

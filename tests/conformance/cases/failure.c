@@ -395,7 +395,21 @@ const struct test_case minute_cases[] = {
     END_OF_CASES,
 };
 
+static int is_past(void *deadline)
+{
+    return now() >= *(const double *)deadline;
+}
+
+/* A condition may come true with no packet, so waiting for it is never a deadlock. */
+static void a_wait_on_a_condition_may_outlast_the_others_patience(am_t *am)
+{
+    if (am_rank(am) == 1)
+        OK(am_wait_until(am, is_past, &(double){now() + 2}, -1));
+    OK(am_barrier(am));
+}
+
 const struct test_case patience_cases[] = {
+    CASE(a_wait_on_a_condition_may_outlast_the_others_patience, .min_ranks = 2),
     CASE(a_stopped_rank_is_not_dead, .traits = PROCESS, .min_ranks = 2, .settings = "timeout=1"),
     END_OF_CASES,
 };
