@@ -87,12 +87,18 @@ static void no_wake(struct ring_reader *reader)
 
 static int wire_open(struct transport *transport)
 {
+    transport->address = (struct span){"", 1};
+    transport->caps = (struct link_caps){WIRE_PACKET_MAX, .flags = LINK_SHARED_MEMORY};
+    return AM_OK;
+}
+
+static int wire_join(struct transport *transport, int link_count)
+{
+    (void)link_count;
     const struct transport_env *env = transport->env;
     struct end *end = ((struct wire *)transport)->end = &ends[env->rank];
     memset(end, 0, sizeof *end);
     end->env = env;
-    transport->address = (struct span){"", 1};
-    transport->caps = (struct link_caps){WIRE_PACKET_MAX, .flags = LINK_SHARED_MEMORY};
     end->ring = aligned_alloc(_Alignof(struct ring_control), RING_SIZE);
     REQUIRE(end->ring);
     memset(end->ring, 0, RING_SIZE);
@@ -100,13 +106,6 @@ static int wire_open(struct transport *transport)
     ami_ring_init_reader(&end->reader, end->ring, RING_SIZE, !env->rank);
     end->writer.alert = no_alert;
     end->reader.wake_writer = no_wake;
-    return AM_OK;
-}
-
-static int wire_join(struct transport *transport, int link_count)
-{
-    (void)link_count;
-    struct end *end = end_of(transport);
     end->env->link(end->env->core, !end->env->rank);
     end->env->rings->bell = &end->bell;
     ami_ring_activate(end->env->rings, &end->reader);
@@ -176,6 +175,5 @@ const struct transport_ops ami_shm_transport = {
     .acquire = wire_acquire,
     .publish = wire_publish,
     .poll = wire_poll,
-
     .arm = wire_arm,
 };

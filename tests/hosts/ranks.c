@@ -348,7 +348,7 @@ static void lose_an_address(am_t *am)
         char pid[16];
         snprintf(pid, sizeof pid, "%d", getpid());
         CHECK(symlink(pid, "lost") == 0);
-        _exit(0);
+        raise(SIGKILL);
     }
     if (am_rank(am) == 0) {
         leave_mark("started");
@@ -361,7 +361,7 @@ static void lose_an_address(am_t *am)
         leave_mark("sent");
     }
     await_mark("sent", NULL);
-    _exit(0);
+    raise(SIGKILL);
 }
 
 static void take_over_an_address(am_t *am)

@@ -11,4 +11,4 @@ until [ -L lost ] && ! [ -e "/proc/$(readlink lost)" ]; do
 done
 sh -ec "$between"
 "$@" take_over_an_address
-wait $!
+wait $! || [ $? = 137 ] # all its ranks kill themselves, the others once they have sent

@@ -2,7 +2,7 @@
 # usage: slurm.sh COMMAND...   Under cluster.sh: starts Slurm on its hosts, and then runs COMMAND.
 set -eu
 state=${CLUSTER:?run this under cluster.sh} last=$((TEST_HOSTS - 1))
-mkdir -p "$state/controller" "$state/tmp"
+mkdir -p "$state/controller"
 
 export SLURM_CONF="$state/slurm.conf"
 cat >"$SLURM_CONF" <<TEXT
@@ -21,7 +21,7 @@ ReturnToService=2
 MailProg=/bin/true
 StateSaveLocation=$state/controller
 SlurmdSpoolDir=$state/%n
-TmpFS=$state/tmp
+TmpFS=$state/%n
 SlurmctldPidFile=$state/slurmctld.pid
 SlurmdPidFile=$state/%n.pid
 NodeName=host[0-$last] CPUs=4

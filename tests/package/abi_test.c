@@ -25,8 +25,8 @@ Test(abi, breaking_changes_are_caught)
     need_program("abidiff");
     const char *report =
         as_user("make -s -C '" BUILD_DIR "' distdir distdir=\"$PWD/broken\" >/dev/null; cd broken\n"
-                "sed -i 's/^    int source;/& long inserted;/; s/AM_INT32, AM_UINT32/AM_UINT32, "
-                "AM_INT32/' am/am.h\n"
+                "sed -i 's/^    int source;/& long inserted;/; s/^    AM_INT32,/    AM_FIRST, "
+                "AM_INT32,/' am/am.h\n"
                 "sed -i '/ am_flush;/d' am/libam.map\n"
                 "./configure -q CFLAGS=-g --disable-{static,dependency-tracking} "
                 "--without-{ucx,verbs,pmix,blas,mpi}\n"
