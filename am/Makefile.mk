@@ -7,7 +7,7 @@ libam_la_CPPFLAGS = $(AM_CPPFLAGS) $(URCU_CFLAGS) $(HWLOC_CFLAGS)
 libam_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt
 libam_la_LIBADD = $(URCU_LIBS) $(HWLOC_LIBS) -ldl
 # A release that adds functions raises the first and last numbers, which keeps the soname.
-libam_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(top_srcdir)/am/libam.map
+libam_la_LDFLAGS = -version-info 2:0:2 -Wl,--version-script=$(top_srcdir)/am/libam.map
 # dlclose must leave it loaded: threads run liburcu's destructor when they end, and a process can
 # join its launcher only once.
 libam_la_LDFLAGS += -Wl,-z,nodelete

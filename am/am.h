@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 #define AM_VERSION_MAJOR 0
-#define AM_VERSION_MINOR 2
+#define AM_VERSION_MINOR 3
 #define AM_VERSION_PATCH 0
 
 enum {

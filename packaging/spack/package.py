@@ -15,7 +15,7 @@ class Libam(AutotoolsPackage):
 
     license("BSD-3-Clause")
 
-    version("0.2.0")
+    version("0.3.0")
 
     variant("ucx", default=True, description="The ucx transport")
     variant("verbs", default=True, description="The verbs transport")
