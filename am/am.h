@@ -118,7 +118,7 @@ int am_lookup(am_t *am, const char *name, am_id_t *id);
 /* The handler takes msg->count messages of msg->size bytes, each padded to a multiple of 8. */
 #define AM_RUNS 4U
 /*
- * Asked where a large message, one that comes in pieces or is lent, should land. Returns size
+ * Asked where a message that comes in fragments or by rendezvous should land. Returns size
  * bytes, 8-byte aligned, or NULL to let the library choose. It runs as a handler does.
  */
 typedef void *am_placer_t(am_t *am, int source, size_t size, void *user);

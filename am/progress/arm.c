@@ -21,7 +21,7 @@ int am_arm(am_t *am, int *fd)
     bool busy = activity(am) != before || am->events != am->reported || ami_deferred_is_due(am) ||
                 am->attention & (ATTEND_COUNTERS | ATTEND_DEATHS);
     if (am->lock.threaded)
-        ami_threads_lend_sleep(am);
+        ami_threads_delegate_sleep(am);
     int limit_ms = busy ? 0 : ami_arm(am);
     if (limit_ms == 0)
         return ami_fail(AM_AGAIN, "am_arm: there is work; call am_poll, then arm again");

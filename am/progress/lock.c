@@ -97,7 +97,7 @@ static bool revoke_bias(am_t *am)
     if (uninvited) {
         set_threaded(am, true);
         ami_names_evict(am); /* so that their handlers are wrapped */
-        am->sleep.lent = am->sleep.roused = am->attention & ATTEND_ARMED;
+        am->sleep.delegated = am->sleep.roused = am->attention & ATTEND_ARMED;
         ami_wake(am);
     }
     return true;
@@ -226,7 +226,7 @@ static bool deserves_bias(const am_t *am)
     const struct threads *threads = am->threads;
     return (threads->streak >= TURNS_FOR_BIAS || !am->lock.several) && threads->may_bias &&
            !threads->spinners && !threads->followers && !am->sleep.asleep &&
-           (!am->sleep.lent || am->sleep.roused);
+           (!am->sleep.delegated || am->sleep.roused);
 }
 
 void ami_unlock(am_t *am)

@@ -117,7 +117,7 @@ void ami_await_turn(am_t *am);
 void ami_threads_yield(am_t *am);
 /* At the two ends of am_arm, whose caller is about to sleep outside the library. */
 void ami_threads_begin_arming(am_t *am);
-void ami_threads_lend_sleep(am_t *am);
+void ami_threads_delegate_sleep(am_t *am);
 /* Lets other threads in between two polls. */
 void ami_threads_give_way(am_t *am, struct wait *wait, bool yield);
 void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms);

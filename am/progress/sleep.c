@@ -57,7 +57,7 @@ void ami_wake(am_t *am)
 
 void ami_rouse(am_t *am)
 {
-    if ((am->sleep.asleep || am->sleep.lent) && !am->sleep.roused)
+    if ((am->sleep.asleep || am->sleep.delegated) && !am->sleep.roused)
         ami_wake(am);
     am->sleep.roused = true;
 }
@@ -78,7 +78,7 @@ int ami_arm(am_t *am)
     int limit_ms =
         am->liveness.gone_count || network_of(am) || am->upcalls->needs_ticks(am) ? TICK_MS : -1;
     am->attention |= ATTEND_ARMED;
-    if (am->sleep.lent && !am->sleep.asleep) {
+    if (am->sleep.delegated && !am->sleep.asleep) {
         take_wake_ups(am);
         am->sleep.roused = false;
     }
@@ -105,7 +105,7 @@ void ami_set_timer(am_t *am, int ms)
 void ami_disarm(am_t *am)
 {
     /* A thread that may be asleep must still find the wake-up that was meant for it. */
-    if (!am->sleep.asleep && !am->sleep.lent)
+    if (!am->sleep.asleep && !am->sleep.delegated)
         take_wake_ups(am);
     if (!am->sleep.asleep)
         am->attention &= ~ATTEND_ARMED;

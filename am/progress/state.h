@@ -37,8 +37,8 @@ struct progress {
 
 struct sleep {
     int epoll_fd, wake_fd, timer_fd;
-    bool asleep; /* a thread is, in the library */
-    bool lent;   /* with threads: one may be, on am_arm's descriptor */
+    bool asleep;    /* a thread is, in the library */
+    bool delegated; /* with threads: one may be, on am_arm's descriptor */
     bool roused, timer_runs;
 };
 

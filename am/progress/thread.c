@@ -75,7 +75,7 @@ void ami_threads_stop(am_t *am)
         unlock(am);
     }
     join_thread(&threads->progress);
-    am->sleep.lent = false;
+    am->sleep.delegated = false;
     ami_lock_reset(am, false);
 }
 

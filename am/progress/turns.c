@@ -57,9 +57,9 @@ void ami_threads_begin_arming(am_t *am)
     ami_await_turn(am);
 }
 
-void ami_threads_lend_sleep(am_t *am)
+void ami_threads_delegate_sleep(am_t *am)
 {
-    am->sleep.lent = true;
+    am->sleep.delegated = true;
     ami_announce(am);
 }
 

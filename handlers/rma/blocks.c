@@ -1,12 +1,12 @@
 /*
- * Strided transfers that need nothing from the target: a put or a get for each piece of its memory.
- * Where that makes the pieces fewer, the blocks pass through a staging buffer on this side.
+ * Strided transfers that need nothing from the target: a put or a get for each chunk of its memory.
+ * Where that makes the chunks fewer, the blocks pass through a staging buffer on this side.
  */
 #include "handlers/rma/strided.h"
 
 #include <stdio.h>
 
-#define PIECE_LEAST 2048 /* from here on, a transfer for each piece costs less than packing */
+#define CHUNK_LEAST 2048 /* from here on, a transfer for each chunk costs less than packing */
 #define RUNNING_MAX 128
 
 /* One strided call. Its operation owns it, through the shape. */
@@ -15,7 +15,7 @@ struct walk {
     am_shape_t inner; /* between those, or the stage, and the remote */
     char *local;
     size_t total, stage_size;
-    size_t pieces, started, running;
+    size_t chunks, started, running;
     int status;
     char error[ERROR_TEXT_MAX];
     char stage[];
@@ -48,7 +48,7 @@ bool ami_blocks_are_fine(const struct access *access, enum transfer_kind kind)
 {
     am_shape_t staged;
     lay_out_stage(&access->shape, kind, &staged);
-    return ami_shape_simplify(&staged).block_size < PIECE_LEAST;
+    return ami_shape_simplify(&staged).block_size < CHUNK_LEAST;
 }
 
 static struct walk *plan(const struct access *access, enum transfer_kind kind, char *local)
@@ -57,7 +57,7 @@ static struct walk *plan(const struct access *access, enum transfer_kind kind, c
     am_shape_t staged;
     size_t stage_size = lay_out_stage(shape, kind, &staged);
     am_shape_t inner = ami_shape_simplify(&staged);
-    bool merges = shape->block_size < PIECE_LEAST && inner.block_size > shape->block_size;
+    bool merges = shape->block_size < CHUNK_LEAST && inner.block_size > shape->block_size;
     if (!merges && !may_meet_at_owner(access, local))
         stage_size = 0;
     /* A stage is at most 16 times the total, so this keeps its size from overflowing. */
@@ -69,10 +69,10 @@ static struct walk *plan(const struct access *access, enum transfer_kind kind, c
                           .local = stage_size ? walk->stage : local,
                           .total = access->total,
                           .stage_size = stage_size,
-                          .pieces = 1};
+                          .chunks = 1};
     memcpy(walk->outer.remote_stride, staged.local_stride, sizeof staged.local_stride);
     for (size_t dim = 0; dim < walk->inner.dims; dim++)
-        walk->pieces *= walk->inner.count[dim];
+        walk->chunks *= walk->inner.count[dim];
     if (stage_size && kind == TRANSFER_PUT)
         ami_grid_copy(local_grid(shape), local, walk->stage, NULL, walk->total);
     return walk;
@@ -101,7 +101,7 @@ static void move_rows(const struct operation *whole)
 {
     struct walk *walk = whole->context;
     const am_remote_t *remote = whole->remote;
-    for (int outcome = TRANSFER_DONE; outcome == TRANSFER_DONE && walk->started < walk->pieces;) {
+    for (int outcome = TRANSFER_DONE; outcome == TRANSFER_DONE && walk->started < walk->chunks;) {
         struct transfer row = whole->transfer;
         row.local = next_local(walk);
         row.address += next_offset(walk);
@@ -115,27 +115,27 @@ static void move_rows(const struct operation *whole)
     }
 }
 
-static void piece_ended(am_t *am, struct operation *piece, int status);
+static void chunk_ended(am_t *am, struct operation *chunk, int status);
 
-static void start_pieces(am_t *am, struct operation *whole)
+static void start_chunks(am_t *am, struct operation *whole)
 {
     struct walk *walk = whole->context;
-    for (; walk->status == AM_OK && walk->started < walk->pieces && walk->running < RUNNING_MAX;
+    for (; walk->status == AM_OK && walk->started < walk->chunks && walk->running < RUNNING_MAX;
          walk->started++) {
-        struct operation *piece = ami_transfer_create(
+        struct operation *chunk = ami_transfer_create(
             am, whole->transfer.kind, whole->remote, whole->transfer.offset + next_offset(walk),
             next_local(walk), walk->inner.block_size, NULL);
-        if (piece) {
-            piece->finish = piece_ended;
-            piece->context = whole;
+        if (chunk) {
+            chunk->finish = chunk_ended;
+            chunk->context = whole;
         }
-        int outcome = piece ? ami_transfer_start(am, piece) : AM_ERR_NOMEM;
+        int outcome = chunk ? ami_transfer_start(am, chunk) : AM_ERR_NOMEM;
         walk->running += outcome == TRANSFER_STARTED;
         note_outcome(walk, outcome);
     }
 }
 
-/* Once no piece runs. */
+/* Once no chunk runs. */
 static int conclude(const struct operation *whole)
 {
     struct walk *walk = whole->context;
@@ -147,13 +147,13 @@ static int conclude(const struct operation *whole)
     return TRANSFER_DONE;
 }
 
-static void piece_ended(am_t *am, struct operation *piece, int status)
+static void chunk_ended(am_t *am, struct operation *chunk, int status)
 {
-    struct operation *whole = piece->context;
+    struct operation *whole = chunk->context;
     struct walk *walk = whole->context;
     walk->running--;
     note_outcome(walk, status);
-    start_pieces(am, whole);
+    start_chunks(am, whole);
     if (walk->running)
         return;
     ami_gauge_remove(am, &whole->remote->peer->operations, walk->stage_size);
@@ -175,7 +175,7 @@ int ami_blocks_start(am_t *am, const struct access *access, enum transfer_kind k
     whole->shape = &walk->outer;
     if (walk->inner.dims && link_can(&peer->link, LINK_STRIDED_RMA))
         move_rows(whole);
-    start_pieces(am, whole);
+    start_chunks(am, whole);
     if (!walk->running)
         return ami_operation_begin(am, whole, conclude(whole));
     ami_gauge_add(am, &peer->operations, walk->stage_size, cause(am));

@@ -35,7 +35,7 @@ static bool is_callers_write(const struct operation *operation)
 }
 
 /*
- * A strided put's later pieces might need the backlog. And a store to mapped memory would overtake
+ * A strided put's later chunks might need the backlog. And a store to mapped memory would overtake
  * an adapter's atomic on it.
  */
 static bool cannot_be_held_for(const am_t *am, const struct operation *operation)

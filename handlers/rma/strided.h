@@ -23,7 +23,7 @@ static inline bool may_meet_at_owner(const struct access *access, const void *lo
            ami_blocks_may_meet(&access->shape, (struct span){local, access->local_span}, there);
 }
 
-/* Whether the link would have to move it in pieces so small that a packed message is faster. */
+/* Whether the link would have to move it in chunks so small that a packed message is faster. */
 bool ami_blocks_are_fine(const struct access *access, enum transfer_kind kind);
 /* Moves the blocks by the link's RMA, and holds back the notice, if any. Returns the outcome. */
 int ami_blocks_start(am_t *am, const struct access *access, enum transfer_kind kind, char *local,

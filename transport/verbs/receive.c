@@ -79,8 +79,8 @@ int ami_verbs_open_receives(struct verbs *verbs, unsigned buffer_count)
 void ami_verbs_share_receives(struct verbs *verbs, int link_count)
 {
     struct receive_pool *pool = &verbs->receives;
-    pool->lendable = (unsigned)pool->unassigned / 2;
-    pool->unassigned -= (int)pool->lendable;
+    pool->surplus = (unsigned)pool->unassigned / 2;
+    pool->unassigned -= (int)pool->surplus;
     pool->least_window =
         window_within(pool->unassigned / link_count, pool->least_window, WINDOW_MAX);
 }
@@ -102,21 +102,21 @@ void ami_verbs_close_window(struct verbs_peer *peer)
     struct receive_pool *pool = &peer->verbs->receives;
     if (!peer->window)
         return;
-    pool->lendable += peer->window - pool->least_window;
+    pool->surplus += peer->window - pool->least_window;
     pool->unassigned += (int)pool->least_window + CREDIT_SENDS;
     peer->window = peer->credits_owed = 0;
 }
 
-/* At most doubles it, and leaves as much to lend as the peer has borrowed. */
+/* At most doubles it, and leaves as much to spare as the peer has borrowed. */
 static void widen_window(struct verbs_peer *peer)
 {
     struct receive_pool *pool = &peer->verbs->receives;
     unsigned borrowed = peer->window - pool->least_window;
-    if (pool->lendable <= borrowed || pool->unassigned < 0)
+    if (pool->surplus <= borrowed || pool->unassigned < 0)
         return;
     unsigned more =
-        smaller((pool->lendable - borrowed) / 2, smaller(peer->window, WINDOW_MAX - peer->window));
-    pool->lendable -= more;
+        smaller((pool->surplus - borrowed) / 2, smaller(peer->window, WINDOW_MAX - peer->window));
+    pool->surplus -= more;
     peer->window += more;
     peer->credits_owed += more;
 }
@@ -133,7 +133,7 @@ static void take_send(struct verbs *verbs, const struct ibv_wc *completion, cons
         ami_verbs_begin_sending(peer); /* its last handshake is late or lost */
     if (unlikely(credits & CREDITS_HANDED_BACK)) {
         peer->window -= credits - CREDITS_HANDED_BACK;
-        verbs->receives.lendable += credits - CREDITS_HANDED_BACK;
+        verbs->receives.surplus += credits - CREDITS_HANDED_BACK;
     } else {
         peer->credits += credits;
     }

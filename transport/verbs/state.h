@@ -136,8 +136,8 @@ struct receive_pool {
     struct ibv_mr **slabs;
     unsigned slab_count, slab_limit;
     unsigned least_window;
-    int unassigned;    /* for links to come; below 0 if no more could be pinned */
-    unsigned lendable; /* for the peers that are sending most */
+    int unassigned;   /* for links to come; below 0 if no more could be pinned */
+    unsigned surplus; /* for the peers that are sending most */
 };
 
 struct verbs {
