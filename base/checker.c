@@ -13,6 +13,10 @@
 __attribute__((weak, visibility("default"))) void *__asan_region_is_poisoned(void *start,
                                                                              size_t size);
 __attribute__((weak, visibility("default"))) void __asan_report_load1(void *address);
+__attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *start,
+                                                                              size_t size);
+__attribute__((weak, visibility("default"))) void __lsan_unregister_root_region(const void *start,
+                                                                                size_t size);
 // NOLINTEND(bugprone-reserved-identifier)
 
 bool ami_checker_is_present(void)
@@ -33,4 +37,10 @@ void ami_checker_expect_live(const void *start, size_t size)
 void ami_checker_mark_written(const void *start, size_t size)
 {
     (void)VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(start, size);
+}
+
+void ami_checker_scan(const void *start, size_t size, bool scanned)
+{
+    if (__lsan_register_root_region && __lsan_unregister_root_region)
+        (scanned ? __lsan_register_root_region : __lsan_unregister_root_region)(start, size);
 }

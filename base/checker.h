@@ -11,5 +11,7 @@ bool ami_checker_is_present(void);
 void ami_checker_expect_live(const void *start, size_t size);
 /* Another process or a device may have written the memory. */
 void ami_checker_mark_written(const void *start, size_t size);
+/* LeakSanitizer looks for pointers in mapped memory only while it is told to. */
+void ami_checker_scan(const void *start, size_t size, bool scanned);
 
 #endif

@@ -1,5 +1,7 @@
 #include "am/peer/peers.h"
 
+#include "base/checker.h"
+
 #include <sys/mman.h>
 
 const struct peer ami_silent_peer;
@@ -17,6 +19,7 @@ int ami_peers_create(am_t *am)
     if (table == MAP_FAILED)
         return ami_fail_errno("allocating the table of peers");
     madvise(table, table_size(am), MADV_NOHUGEPAGE);
+    ami_checker_scan(table, table_size(am), true);
     am->peer_table = (struct peer_table){table, table};
     am->rings.bell = &ami_silent_bell;
     am->peers = calloc((size_t)am->size, sizeof(struct peer *));
@@ -62,7 +65,9 @@ void ami_peers_destroy(am_t *am)
 {
     FOR_EACH_PEER (am, peer)
         free(peer->connection.cause);
-    if (am->peer_table.first)
+    if (am->peer_table.first) {
+        ami_checker_scan(am->peer_table.first, table_size(am), false);
         munmap(am->peer_table.first, table_size(am));
+    }
     free(am->peers);
 }
