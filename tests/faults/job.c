@@ -192,7 +192,7 @@ int main(int argc, char **argv)
         CASE(one_link_is_cut, .traits = OWN_INIT),
         CASE(a_finalized_rank_is_not_dead, .traits = OWN_INIT),
         CASE(a_root_runs_ahead_by_its_credit, .settings = "window=64K"),
-        CASE(many_collectives, .settings = "ring_size=2M"),
+        CASE(many_collectives, .settings = "ring_size=2M poll_us=0"),
         END_OF_CASES,
     };
     return run_named_case(cases, argv);

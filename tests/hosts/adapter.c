@@ -39,7 +39,7 @@ void puts_and_gets_need_nothing_from_the_target(am_t *am)
     }
     am_remote_info_t info;
     OK(am_remote_info(segment.of[next_rank(am)], &info));
-    EQUAL(info.needs_poll, AM_POLL_ATOMIC);
+    EQUAL(info.needs_poll, AM_POLL_ATOMIC | AM_POLL_ATOMIC64);
     let_target_return(board);
     segment_close(am, &segment);
 }

@@ -69,10 +69,10 @@ Test(install, only_the_headers_functions_are_exported_and_each_has_a_version)
     as_user("nm -D --defined-only \"$LIB/libam.so\" | awk '$2 != \"A\" { print $3 }' |"
             "    sed 's/@@LIBAM_[0-9.]*$/ versioned/' | sort >exported\n"
             "grep -qx 'am_init versioned' exported\n"
-            "sed -n '/^typedef/d; s/^[a-z].*[ *]\\(am_[a-z_]*\\)(.*/\\1 versioned/p'"
+            "sed -n '/^typedef/d; s/^[a-zA-Z].*[ *]\\(am_[a-z_]*\\)(.*/\\1 versioned/p'"
             "    \"$(find \"$ROOT\" -name am.h)\" | sort | diff - exported");
     as_user("readelf -d \"$LIB/libam.so\" | grep NEEDED >needed\n"
-            "! grep -E 'mpi|pmix|ucp|ucs|verbs' needed");
+            "! grep -E 'mpi|pmix|ucp|ucs|verbs|fabric' needed");
     need(has_archive(), "a build with the static library");
     /* A static library hides nothing, so its internal names must not collide with a user's. */
     as_user("nm -g --defined-only \"$LIB/libam.a\" | awk 'NF == 3 { print $3 }' >archived\n"

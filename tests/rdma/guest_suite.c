@@ -137,7 +137,8 @@ Test(traffic, registered_buffers_are_not_copied_or_registered)
     struct outcome outcome =
         RUN(.argv = LIST(PLACED(2, 1), RANKS, "registered_buffers_are_not_copied_or_registered",
                          "put", "get", "put_notify", "send_zc"),
-            .env = LIST(VERBS), .limit = 240);
+            .env = LIST(VERBS, "AM_SPIN_US=100000000"),
+            /* a sleep is a request too */ .limit = 240);
     assert_status(outcome, 0);
     cr_log_info("%s", outcome.out);
 }
@@ -276,16 +277,17 @@ Test(faults, a_child_does_not_keep_its_dead_parent_alive)
 }
 
 /* A new device numbers its queue pairs from the start again. */
-Test(faults, a_job_ignores_greetings_for_the_last_owner_of_its_queue_pair)
+Test(faults, a_job_ignores_handshakes_for_the_last_owner_of_its_queue_pair)
 {
     const char *renew = "PATH=$PATH:/usr/sbin:/sbin; rdma link delete rxe1; "
                         "rdma link add rxe1 type rxe netdev rdma1";
     const char *place = "AM_VERBS_DEVICE=rxe$((PMI_RANK == 2)) exec \"$@\"";
     shell(renew);
-    assert_status(RUN(.argv = LIST(in_source("tests/hosts/two-jobs.sh"), renew, built("amrun"),
-                                   "-n", "4", "sh", "-c", place, "sh", NETWORK_RANKS),
-                      .env = LIST(VERBS), .directory = in_temp(""), .limit = 240),
-                  0);
+    assert_status(
+        RUN(.argv = LIST(in_source("tests/hosts/two-jobs.sh"), renew, built("amrun"),
+                         "--keep-going", "-n", "4", "sh", "-c", place, "sh", NETWORK_RANKS),
+            .env = LIST(VERBS), .directory = in_temp(""), .limit = 240),
+        0);
 }
 
 Test(faults, sigkill_leaves_no_queue_pair_and_dev_shm_is_not_needed)
@@ -311,7 +313,7 @@ Test(faults, an_unreachable_rank_fails_start_up, .fini = mend_wire)
     assert_contains(outcome.err, "AM_VERBS_GID");
 }
 
-Test(faults, lost_greetings_are_repeated, .fini = mend_wire)
+Test(faults, lost_handshakes_are_repeated, .fini = mend_wire)
 {
     /* Two in five of the packets whose opcode is that of a datagram. */
     shell(dropping("@th,64,8 0x64 numgen inc mod 5 < 2"));

@@ -289,7 +289,7 @@ static void registered_buffers_are_not_copied_or_registered(am_t *am)
     free(heap);
 }
 
-/* With lazy connection: nothing acknowledges the others' greetings while rank 0 is away. */
+/* With lazy connection: nothing acknowledges the others' handshakes while rank 0 is away. */
 static void strangers_wait_for_a_busy_rank(am_t *am)
 {
     long arrived = 0;

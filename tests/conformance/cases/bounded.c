@@ -17,7 +17,7 @@ static void work_slowly(am_t *am, const am_msg_t *msg, void *user)
     compute_us(HANDLER_US);
 }
 
-/* Rank 0 gets them from itself and from the last rank, all before it first polls. */
+/* Rank 0 gets them from itself and the last rank; on shared memory, before it first polls. */
 static void flood_rank_0(am_t *am, const char *name, unsigned flags)
 {
     struct board *board = board_open(am);
@@ -28,7 +28,8 @@ static void flood_rank_0(am_t *am, const char *name, unsigned flags)
     if (am_rank(am) != 0 && all_on_shared_memory(am))
         OK(am_flush(am));
     board_add(board, 0);
-    board_await(board, 0, am_size(am), NULL);
+    if (all_on_shared_memory(am)) /* a network may not hold them all */
+        board_await(board, 0, am_size(am), NULL);
     board_close(board);
 }
 
