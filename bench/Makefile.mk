@@ -70,6 +70,10 @@ noinst_PROGRAMS += bench/kmers
 bench_kmers_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_kmers_LDADD = $(APPLICATION_LIBS)
 
+noinst_PROGRAMS += bench/shmem
+bench_shmem_CPPFLAGS = $(SHMEM_CPPFLAGS)
+bench_shmem_LDADD = libam-shmem.la libam.la
+
 MULTIPLY_FILES = bench/peers/multiply.c bench/peers/multiply.h
 if PEER_OPENBLAS
 noinst_PROGRAMS += bench/dgemm
