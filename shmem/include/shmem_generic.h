@@ -136,14 +136,14 @@ void am_shmem_unsupported_type(void);
 
 /* ---- Deprecated ---- */
 
-#define shmem_add(...) AM_SHMEM_BY_FIRST(AM_SHMEM_SIGNED, _add, __VA_ARGS__)
-#define shmem_fadd(...) AM_SHMEM_BY_FIRST(AM_SHMEM_SIGNED, _fadd, __VA_ARGS__)
-#define shmem_inc(...) AM_SHMEM_BY_FIRST(AM_SHMEM_SIGNED, _inc, __VA_ARGS__)
-#define shmem_finc(...) AM_SHMEM_BY_FIRST(AM_SHMEM_SIGNED, _finc, __VA_ARGS__)
-#define shmem_cswap(...) AM_SHMEM_BY_FIRST(AM_SHMEM_SIGNED, _cswap, __VA_ARGS__)
-#define shmem_fetch(...) AM_SHMEM_BY_FIRST(AM_SHMEM_OLD_EXTENDED_AMO, _fetch, __VA_ARGS__)
-#define shmem_set(...) AM_SHMEM_BY_FIRST(AM_SHMEM_OLD_EXTENDED_AMO, _set, __VA_ARGS__)
-#define shmem_swap(...) AM_SHMEM_BY_FIRST(AM_SHMEM_OLD_EXTENDED_AMO, _swap, __VA_ARGS__)
+#define shmem_add(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_AMO, _add, __VA_ARGS__)
+#define shmem_fadd(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_AMO, _fadd, __VA_ARGS__)
+#define shmem_inc(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_AMO, _inc, __VA_ARGS__)
+#define shmem_finc(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_AMO, _finc, __VA_ARGS__)
+#define shmem_cswap(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_AMO, _cswap, __VA_ARGS__)
+#define shmem_fetch(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_EXTENDED_AMO, _fetch, __VA_ARGS__)
+#define shmem_set(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_EXTENDED_AMO, _set, __VA_ARGS__)
+#define shmem_swap(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_EXTENDED_AMO, _swap, __VA_ARGS__)
 #define shmem_wait(...) AM_SHMEM_BY_FIRST(AM_SHMEM_DISTINCT_SYNC, _wait, __VA_ARGS__)
 /* clang-format on */
 

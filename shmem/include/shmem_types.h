@@ -26,7 +26,7 @@
 #define AM_SHMEM_LONG_DOUBLE(X, A) X(long double, _longdouble, A)
 #define AM_SHMEM_COMPLEX(X, A) X(float _Complex, _complexf, A) X(double _Complex, _complexd, A)
 
-/* The standard, extended and bitwise types of atomics, and those of the deprecated ones. */
+/* The standard, extended and bitwise types of atomics. */
 #define AM_SHMEM_DISTINCT_AMO(X, A) AM_SHMEM_SIGNED(X, A) AM_SHMEM_UNSIGNED(X, A)
 #define AM_SHMEM_AMO(X, A) \
     AM_SHMEM_DISTINCT_AMO(X, A) AM_SHMEM_INT32_64(X, A) AM_SHMEM_UINT32_64(X, A) \
@@ -35,7 +35,6 @@
 #define AM_SHMEM_EXTENDED_AMO(X, A) AM_SHMEM_AMO(X, A) AM_SHMEM_FLOATS(X, A)
 #define AM_SHMEM_DISTINCT_BITWISE_AMO(X, A) AM_SHMEM_UNSIGNED(X, A) AM_SHMEM_INT32_64(X, A)
 #define AM_SHMEM_BITWISE_AMO(X, A) AM_SHMEM_DISTINCT_BITWISE_AMO(X, A) AM_SHMEM_UINT32_64(X, A)
-#define AM_SHMEM_OLD_EXTENDED_AMO(X, A) AM_SHMEM_SIGNED(X, A) AM_SHMEM_FLOATS(X, A)
 
 /* Waits and tests. */
 #define AM_SHMEM_DISTINCT_SYNC(X, A) \
