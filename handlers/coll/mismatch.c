@@ -12,6 +12,8 @@
 #include "am/msg/receive.h"
 #include "base/clock.h"
 
+#define REMINDERS_PER_TICK 32
+
 /* Tells a member that a step has waited long for it. */
 struct reminder_head {
     struct collective_head collective;
@@ -98,15 +100,16 @@ static void reminder_arrive(am_t *am, const struct fragment *fragment)
         report_deadlock(am, team, call_in(fragment));
 }
 
-/* Reminders get ever rarer, since a peer that computes does not read them. */
+/* Reminders are few and get ever rarer, since a peer that computes does not read them. */
 void ami_watch_stalls(am_t *am)
 {
     uint64_t now = coarse_now_ns();
+    size_t reminded = 0;
     struct collective *running;
     TAILQ_FOREACH (running, &am->collectives->running, siblings) {
         if (running->stalled_at != running->retired)
             running->stalled_ns = now;
-        else if (now >= running->remind_ns)
+        else if (now >= running->remind_ns && reminded++ < REMINDERS_PER_TICK)
             ami_remind(am, running, false);
         else
             continue;
