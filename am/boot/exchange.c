@@ -209,7 +209,7 @@ static int gather_entries(struct boot *boot, struct entry entry, size_t longest,
         return ami_fail_errno("allocating for the start-up allgather");
     free(boot->long_values);
     boot->stride = round_up(longest, STRIDE_UNIT);
-    boot->long_values = longest ? calloc((size_t)boot->size + 1, boot->stride) : NULL;
+    boot->long_values = boot->stride ? calloc((size_t)boot->size + 1, boot->stride) : NULL;
     if (longest && !boot->long_values)
         entry = make_entry(ami_fail_errno("allocating for the start-up allgather"), NULL, 0);
     int status = allgather(boot, &entry, boot->entries, sizeof entry);

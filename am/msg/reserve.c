@@ -119,7 +119,7 @@ int am_sendv(am_t *am, int rank, am_id_t id, const struct iovec *parts, int coun
     int status = measure_parts(parts, count, &size);
     if (status == AM_OK)
         status = reserve(am, __func__, rank, id, size, flags, &buffer);
-    if (status < 0)
+    if (status != AM_OK)
         return status;
     for (char *to = buffer; count--; to += parts++->iov_len)
         copy_bytes(to, parts->iov_base, parts->iov_len);
