@@ -19,15 +19,17 @@ static struct {
     int rank, size;
 } connection = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+#define PALS_ADVICE "use 'mpiexec --pmi=pmix', or am_init_mpi"
+
 /* What launchers leave in the environment even when they offer no protocol that we speak. */
 static const struct {
     const char *size_variable, *launcher, *advice;
 } launch_marks[] = {
     {"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun",
      "pass its PMIX_* variables on to the program, or use am_init_mpi"},
+    {"PALS_LOCAL_SIZE", "PALS", PALS_ADVICE},
     {"PMI_SIZE", "a PMI launcher", "pass PMI_FD on to the program, or use am_init_mpi"},
     {"MV2_COMM_WORLD_SIZE", "mpirun_rsh", "use mpiexec.hydra, or am_init_mpi"},
-    {"PALS_LOCAL_SIZE", "PALS", "use 'mpiexec --pmi=pmix', or am_init_mpi"},
     {"JSM_NAMESPACE_SIZE", "jsrun", "pass its PMIX_* variables on, or use am_init_mpi"},
     /* Set in a step only: a batch script has SLURM_NTASKS, but runs once. */
     {"SLURM_STEP_NUM_TASKS", "srun", "use 'srun --mpi=pmix' or 'srun --mpi=pmi2'"},
@@ -38,6 +40,10 @@ static int check_really_alone(void)
     if (getenv("PMI_PORT"))
         return ami_fail(AM_ERR_CONFIG, "the launcher offers PMI_PORT, but libam needs PMI_FD; "
                                        "run mpiexec without -pmi-port, or use am_init_mpi");
+    /* With one rank on each host, nothing that PALS is documented to set gives the job's size. */
+    if (pmi_parse_int(getenv("PALS_RANKID"), 0) > 0)
+        return ami_fail(AM_ERR_CONFIG, "PALS started several processes (PALS_RANKID) but gave them "
+                                       "no way to meet; " PALS_ADVICE);
     for (size_t i = 0; i < sizeof launch_marks / sizeof *launch_marks; i++) {
         int size = pmi_parse_int(getenv(launch_marks[i].size_variable), 1);
         if (size > 1)

@@ -222,6 +222,9 @@ Test(boot, is_never_one_of_many_rank_zeros)
                       AM_ERR_CONFIG, "mpirun");
     assert_not_joined(RUN(.argv = LIST("env", "-u", "PMI_FD", joiner()), .ranks = 2), AM_ERR_CONFIG,
                       "PMI_FD");
+    for (const char *const *pals = LIST("PALS_LOCAL_SIZE=2", "PALS_RANKID=1"); *pals; pals++)
+        assert_not_joined(RUN(.argv = LIST(joiner()), .env = LIST(*pals, "PMI_SIZE=2")),
+                          AM_ERR_CONFIG, "--pmi=pmix");
     assert_joined(RUN(.argv = LIST(joiner()), .env = LIST("SLURM_NTASKS=8", "SLURM_PROCID=0")), 1,
                   1);
 }
