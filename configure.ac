@@ -23,6 +23,8 @@ LIBAM_UCX
 LIBAM_FOUND([ucx], [the ucx transport], [libucx-dev])
 LIBAM_VERBS
 LIBAM_FOUND([verbs], [the verbs transport], [libibverbs-dev])
+LIBAM_OFI
+LIBAM_FOUND([ofi], [the ofi transport], [libfabric-dev])
 LIBAM_WITH_PMIX
 LIBAM_FOUND([pmix], [Open MPI's mpirun, srun --mpi=pmix], [libpmix-dev])
 LIBAM_BLAS

@@ -24,6 +24,7 @@ basic_packages=(
     gcc
     libc6-dev
     libcriterion-dev
+    libfabric-dev
     libhwloc-dev
     libibverbs-dev
     libjansson-dev
@@ -60,6 +61,7 @@ extra_packages=(
     kmod
     libc6-dev-arm64-cross
     libclang-rt-dev
+    libfabric-bin
     libscalapack-openmpi-dev
     nftables
     python3-matplotlib

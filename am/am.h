@@ -353,7 +353,7 @@ int am_transport_info(const am_config_t *config, int index, am_transport_info_t 
 
 typedef struct am_rank_info {
     const char *host;  /* lives as long as am */
-    const char *route; /* from this rank: "self", "shm", "ucx" or "verbs" */
+    const char *route; /* from this rank: "self", "shm", "ucx", "verbs" or "ofi" */
     int host_index;    /* hosts are numbered in the order of their first ranks */
     void *reserved[4];
 } am_rank_info_t;

@@ -3,6 +3,7 @@ libam_la_SOURCES += \
 	base/clock.h \
 	base/common.h \
 	base/error.c base/error.h \
+	base/guest.c base/guest.h \
 	base/handles.c base/handles.h \
 	base/hash.c base/hash.h \
 	base/loader.c base/loader.h \

@@ -6,6 +6,13 @@
 
 #define SETTING_TEXT_MAX 128
 
+enum { WISH_NO, WISH_YES, WISH_AUTO };
+#define WISH_WORDS                                                                                 \
+    (const char *const[])                                                                          \
+    {                                                                                              \
+        "no", "yes", "auto", NULL                                                                  \
+    }
+
 struct transport_settings {
     size_t timeout_s; /* until a silent network peer is dead */
 
@@ -19,6 +26,9 @@ struct transport_settings {
     char verbs_pkey[SETTING_TEXT_MAX];   /* a number; empty: the first in the port's table */
     size_t verbs_service_level, verbs_traffic_class;
     size_t verbs_atomics;
+
+    char ofi_device[SETTING_TEXT_MAX]; /* a list of domains; empty: choose */
+    size_t ofi_rma, ofi_atomics;       /* WISH_* */
 };
 
 /* clang-format off */
@@ -40,7 +50,13 @@ struct transport_settings {
     {"AM_VERBS_TRAFFIC_CLASS", FIELD(transport.verbs_traffic_class), NUMBER, .default_value = "0", \
      0, 255, .help = "the traffic class for verbs; on RoCE v2, four times the DSCP"}, \
     {"AM_VERBS_ATOMICS", FIELD(transport.verbs_atomics), CHOICE, .shared = true, \
-     .default_value = "yes", .words = ami_no_yes, "whether the adapter makes 8-byte atomics"}
+     .default_value = "yes", .words = ami_no_yes, "whether the adapter makes 8-byte atomics"}, \
+    {"AM_OFI_DEVICE", FIELD(transport.ofi_device), TEXT, .default_value = "", \
+     .help = "the domains that ofi may use, such as cxi0 or eth0, separated by commas"}, \
+    {"AM_OFI_RMA", FIELD(transport.ofi_rma), CHOICE, .default_value = "auto", \
+     .words = WISH_WORDS, "whether the provider makes puts and gets; auto: if its adapter does"}, \
+    {"AM_OFI_ATOMICS", FIELD(transport.ofi_atomics), CHOICE, .default_value = "auto", \
+     .words = WISH_WORDS, "whether the provider makes 8-byte atomics; auto: if its adapter does"}
 /* clang-format on */
 
 #endif

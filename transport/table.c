@@ -1,6 +1,6 @@
 #include "transport/table.h"
 
-#define EACH_TRANSPORT(row) row(shm) row(ucx) row(verbs)
+#define EACH_TRANSPORT(row) row(shm) row(ucx) row(verbs) row(ofi)
 
 #define DECLARE(name) extern const struct transport_ops ami_##name##_transport;
 #define OPS(name) &ami_##name##_transport,
@@ -15,4 +15,7 @@ const struct transport_ops ami_ucx_transport = {"ucx", .reach = REACH_ANY};
 #endif
 #ifndef HAVE_VERBS
 const struct transport_ops ami_verbs_transport = {"verbs", .reach = REACH_ANY};
+#endif
+#ifndef HAVE_OFI
+const struct transport_ops ami_ofi_transport = {"ofi", .reach = REACH_ANY};
 #endif

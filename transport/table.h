@@ -7,7 +7,7 @@
 /* In order of preference, and ended by NULL. AM_TRANSPORT has a bit for each; 0 allows them all. */
 extern const struct transport_ops *const ami_transports[];
 extern const char *const ami_transport_names[];
-#define TRANSPORT_NAMES_TEXT "shm, ucx and verbs"
+#define TRANSPORT_NAMES_TEXT "shm, ucx, verbs and ofi"
 
 /* Every rank has this one too, for its link to itself. */
 extern const struct transport_ops ami_self_transport;

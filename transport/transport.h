@@ -183,6 +183,11 @@ struct transport_ops {
     enum reach reach;
     size_t size; /* of its own structure, which the core allocates, zeroes and frees */
 
+    /*
+     * Whether this host has a fast network that the other transports would miss. If all hosts say
+     * so, it is tried before them. It is asked in every job, so it loads nothing.
+     */
+    bool (*claims_host)(void);
     /* With REACH_HOST, this comes before the ranks are known, and may read only the settings. */
     int (*open)(struct transport *transport);
     /* Addresses are known now. So many of this rank's links will use the transport. */

@@ -148,7 +148,7 @@ static int share_own(am_t *am, const struct key_head *head, struct span key, am_
     int status = mem->own_remote ? AM_OK : create_from_key(am, head, key.data, &mem->own_remote);
     if (status == AM_OK)
         status = bind_or_drop(&mem->own_remote);
-    if (status == AM_OK) {
+    if (mem->own_remote) {
         *result = mem->own_remote;
         mem->own_remote->references++;
     }
@@ -260,8 +260,8 @@ static bool has_passive_atomics(const am_remote_t *remote)
     am_t *am = remote->am;
     if (!remote->device_atomics || !remote->peer)
         return remote->mapped;
-    if (!remote->atomics_key)
-        return is_passive(remote);
+    if (!remote->atomics_key || !(network_of(am)->caps.flags & LINK_PASSIVE_RMA))
+        return !remote->atomics_key && is_passive(remote);
     return remote->rank == am->rank || (size_t)am->size <= am->settings.connect_limit ||
            (remote->made_atomic &&
             network_of(am)->ops.attach(network_of(am), &remote->peer->link) == AM_OK);

@@ -21,6 +21,7 @@ struct layout {
     uint64_t wire_version;
     uint64_t job;
     bool near_is_open; /* on every process */
+    uint16_t claims;   /* a bit for each transport that claims every host */
     int size, host_count, block_count;
     struct host hosts[];
 };
@@ -51,6 +52,7 @@ static inline struct block *blocks_of(struct layout *layout)
 int ami_exchange_layout(struct group *group, int status, int *own_status);
 
 /* routes.c */
+uint16_t ami_claims_on_host(void);
 int ami_open_own_route(am_t *am);
 /* Before the layout is known, so that its addresses can go with the first exchange. */
 void ami_open_near_route(struct group *group);

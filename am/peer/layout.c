@@ -18,7 +18,8 @@
 struct process_info {
     uint32_t wire_version; /* these two stay first in every version */
     char version[12];
-    uint32_t endpoints, near_is_open;
+    uint32_t endpoints;
+    uint16_t near_is_open, claims;
     uint64_t nonce;
     uint64_t machine; /* one kernel */
     uint64_t host;    /* and one view of its names, processes and sockets */
@@ -63,6 +64,7 @@ static int describe_self(struct group *group, struct process_info *self)
     snprintf(self->version, sizeof self->version, "%s", am_version());
     self->endpoints = (uint32_t)group->count;
     self->near_is_open = group->near_failure.status == AM_OK;
+    self->claims = ami_claims_on_host();
     ami_config_list_shared(group->settings, self->shared_settings);
     if (sched_getaffinity(0, sizeof self->cpus, &self->cpus) != 0)
         memset(&self->cpus, 0xff, sizeof self->cpus);
@@ -128,6 +130,7 @@ static int lay_out(struct layout *layout, struct process *all, size_t count)
     struct block *blocks = (struct block *)(layout->hosts + count), *end = blocks;
     layout->wire_version = WIRE_VERSION;
     layout->near_is_open = true;
+    layout->claims = UINT16_MAX;
     for (struct process *process = all; process < all + count; process++) {
         const struct process_info *info = process->info;
         if (info->endpoints > (uint32_t)(RANKS_MAX - layout->size))
@@ -135,6 +138,7 @@ static int lay_out(struct layout *layout, struct process *all, size_t count)
         layout->size += (int)info->endpoints;
         layout->job ^= info->nonce;
         layout->near_is_open &= info->near_is_open != 0;
+        layout->claims &= info->claims;
         bool crowded = place(layout, process, all[info->machine % count].hashed_here);
         struct block next = {1, (int)info->endpoints, process->host, 0, crowded};
         if (end == blocks || !extend(end - 1, next))

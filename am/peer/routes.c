@@ -65,21 +65,33 @@ static bool is_allowed(const struct group *group, int index)
     return !group->settings->transports || group->settings->transports >> index & 1;
 }
 
-/* The index of the first allowed transport of that reach, from this one on; or of the table's end.
- */
-static int find_transport(const struct group *group, enum reach reach, int index)
+uint16_t ami_claims_on_host(void)
 {
-    while (ami_transports[index] &&
-           (ami_transports[index]->reach != reach || !is_allowed(group, index)))
-        index++;
-    return index;
+    uint16_t claims = 0;
+    for (int i = 0; ami_transports[i]; i++)
+        if (ami_transports[i]->claims_host && ami_transports[i]->claims_host())
+            claims |= 1U << i;
+    return claims;
+}
+
+/* The allowed transport of that reach to try after so many others have failed, or NULL. */
+static const struct transport_ops *find_transport(const struct group *group, enum reach reach,
+                                                  int failed)
+{
+    unsigned claims = group->layout ? group->layout->claims : 0;
+    for (int claimed = 1; claimed >= 0; claimed--)
+        for (int i = 0; ami_transports[i]; i++)
+            if (ami_transports[i]->reach == reach && is_allowed(group, i) &&
+                (int)(claims >> i & 1) == claimed && failed-- == 0)
+                return ami_transports[i];
+    return NULL;
 }
 
 void ami_open_near_route(struct group *group)
 {
     if (group->boot.size == 1 && group->count == 1)
         return;
-    group->near = ami_transports[find_transport(group, REACH_HOST, 0)];
+    group->near = find_transport(group, REACH_HOST, 0);
     int status = group->near ? open_all(group, group->near) : AM_OK;
     ami_keep_failure(&group->near_failure, status < 0 ? status : AM_OK);
 }
@@ -174,10 +186,10 @@ int ami_choose_routes(struct group *group)
         join_near_route(group);
     else
         drop_near_route(group);
-    for (int index = 0;;) {
-        index = find_transport(group, REACH_ANY, index);
+    for (int failed = 0;;) {
         bool needs_network = between_hosts || (within_hosts && !group->near);
-        const struct transport_ops *network = needs_network ? ami_transports[index] : NULL;
+        const struct transport_ops *network =
+            needs_network ? find_transport(group, REACH_ANY, failed) : NULL;
         if (needs_network && !network)
             return asked ? fail_between_hosts(group)
                          : ami_fail(AM_ERR_CONFIG, "no transport connects the ranks; %s", reasons);
@@ -195,7 +207,7 @@ int ami_choose_routes(struct group *group)
         if (status < 0)
             drop_near_route(group);
         else
-            index += network != NULL;
+            failed += network != NULL;
     }
 }
 

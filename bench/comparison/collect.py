@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from . import applications, callgrind, measures as m, micro, tracing, wire
+from . import applications, callgrind, measures as m, micro, pingpong, tracing, wire
 from .judge import Judge, Regime, placement_of
 from .launch import Failed, Hung, Launcher, Missing
 from .measures import Measure, Side
@@ -28,6 +28,7 @@ SOURCES: dict[str, tuple[Source, int]] = {
     m.TRACED: (tracing.run_traced, sys.maxsize),
     m.EIGHT_RANKS: (micro.run_suite, 1),
     m.LONG_WIRE: (wire.run_crossings, 1),
+    m.OFI_WIRE: (wire.run_crossings, 1),
     m.BFS: (applications.run_search, 1),
     m.MULTIPLY: (applications.run_multiply, 2),
     m.SOLVER: (applications.run_solver, sys.maxsize),
@@ -44,6 +45,8 @@ class Launch:
     def source(self) -> tuple[Source, int]:
         if self.program in (m.PERFTEST, m.OTHER_PERFTEST):
             return micro.run_perftest, sys.maxsize
+        if self.program == m.PINGPONG:
+            return pingpong.run_pingpong, sys.maxsize
         return SOURCES.get(self.setting, (micro.run_suite, sys.maxsize))
 
 

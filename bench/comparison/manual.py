@@ -23,7 +23,7 @@ SECTIONS = {
         "sweep-latency", "sweep-bandwidth", "notify-window", "sweep-put-bandwidth", "fetch-add",
         "barrier", "allreduce", "sweep-alltoall", "shared", "calls-1", "calls-4", "calls-16"],
     "Over TCP": ["tcp-latency", "tcp-rate", "tcp-batched", "tcp-bandwidth", "sweep-tcp",
-                 "ucx-tcp-bandwidth", "sweep-tcp-ucx"],
+                 "ucx-tcp-bandwidth", "sweep-tcp-ucx", "ofi-latency", "sweep-ofi"],
     "Crossings of the wire": [measure.name for measure in GROUPS["wire"]],
     "Costs and applications": [
         "instructions", "longest-poll", "longest-try", "tracing", "flood", "idle", "bfs", "bfs-gap",

@@ -20,6 +20,7 @@ OPEN_MPI = "Open MPI"
 MPICH = "MPICH"
 PERFTEST = "ucx_perftest"
 OTHER_PERFTEST = "other ucx_perftest"
+PINGPONG = "fi_pingpong"
 GRAPH500 = "Graph500 reference"
 GAP = "GAP"
 OPENBLAS = "OpenBLAS"
@@ -39,6 +40,8 @@ UCX_SHARED = "UCX shared memory"
 UCX_TCP = "UCX TCP"
 TWO_HOSTS = "two hosts"
 LONG_WIRE = "long wire"
+OFI_TCP = "libfabric TCP"
+OFI_WIRE = "libfabric on a long wire"
 MIXED_ROUTES = "mixed routes"
 BFS = "BFS"
 MULTIPLY = "multiply"
@@ -305,6 +308,14 @@ GROUPS: dict[str, list[Measure]] = {
     ],
     "placement": [*placements("halo", "Halo exchange"), *placements("transpose", "Transpose")],
 }
+GROUPS["ofi"] = [
+    Measure("ofi-latency", "ofi on TCP: 8-byte latency", replace(LATENCY, setting=OFI_TCP),
+            replace(LATENCY, setting=OFI_TCP).by(PINGPONG), Basis.TIME, at_most=1.1),
+    tcp_sweep("sweep-ofi", "ofi on TCP: bandwidth", OFI_TCP, (8, 4 * KIB, 64 * KIB, MIB, 4 * MIB),
+              (OPEN_MPI,), 1),
+    *(replace(measure, name=f"ofi-{measure.name}", title=f"ofi: {measure.title}", theirs=None,
+              ours=replace(measure.ours, setting=OFI_WIRE)) for measure in GROUPS["wire"]),
+]
 MEASURES = {measure.name: measure for group in GROUPS.values() for measure in group}
 QUICK = ["latency-ring", "latency", "rate", "batched", "batched-both", "notify-memcpy", "notify",
          "barrier", "allreduce", "fetch-add"]

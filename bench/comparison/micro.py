@@ -16,7 +16,7 @@ from .measures import Side
 from .results import Series
 
 TWINS = {m.OPEN_MPI: "am-bench-openmpi", m.MPICH: "am-bench-mpich"}
-DEVICES = {m.TWO_HOSTS: "eth0", m.LONG_WIRE: "wire"}
+DEVICES = {m.TWO_HOSTS: "eth0", m.LONG_WIRE: "wire", m.OFI_WIRE: "wire"}
 WIRE_DELAY_MS = 20
 UCX_TRANSPORTS = {m.UCX_SHARED: "sm,self", m.UCX_TCP: "tcp,self"}
 # ucx_perftest runs for about a tenth of a second: the most messages, and the most bytes, in that.
@@ -24,7 +24,7 @@ PERFTEST_WORK = {m.UCX_SHARED: (400000, 1000 * m.MIB), m.UCX_TCP: (8000, 300 * m
 PERFTEST_START_S = 5
 # A sample over TCP must fill and drain the sockets many times, and one with threads must span many
 # of the scheduler's turns.
-LONGER_SAMPLES = {m.UCX_TCP: 10, m.TWO_HOSTS: 10, m.CALLING_THREADS: 10}
+LONGER_SAMPLES = {m.UCX_TCP: 10, m.TWO_HOSTS: 10, m.OFI_TCP: 10, m.CALLING_THREADS: 10}
 USUAL_METHODS = 3
 SAMPLE_OVERHEAD_US = 20000  # for filling and checking the buffers, and for the pings
 SHORT_PROGRAM_US = 2e6  # the samples that a short program's time limit leaves ample room for
@@ -39,12 +39,28 @@ def hosts_script(launcher: Launcher) -> str:
     return hosts
 
 
-def need_ucx(launcher: Launcher) -> None:
+def need_transport(launcher: Launcher, settings: dict[str, str]) -> None:
     try:
         launcher.output(Command([launcher.built("am-bench"), "--iterations", "1", "barrier"],
-                                {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo"}), recorded=False)
+                                settings), recorded=False)
     except Failed as error:
-        raise Missing("libam's ucx transport does not start here; am-info says why") from error
+        raise Missing(f"libam's {settings['AM_TRANSPORT']} transport does not start here; am-info "
+                      "says why") from error
+
+
+def need_ucx(launcher: Launcher) -> None:
+    need_transport(launcher, {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo"})
+
+
+def ofi_command(launcher: Launcher, setting: str) -> Command:
+    bench = launcher.built("am-bench")
+    settings = {"AM_TRANSPORT": "ofi", "FI_PROVIDER": "tcp", "AM_OFI_DEVICE": "lo"}
+    need_transport(launcher, settings)
+    if setting == m.OFI_TCP:
+        return Command(launcher.ranks(2, bench), settings)
+    hosts = hosts_script(launcher)
+    return Command([*two_hosts(hosts, setting), *launcher.ranks(2, hosts, "place", "1", bench)],
+                   settings | {"AM_OFI_DEVICE": DEVICES[setting]})
 
 
 def pair_and_bystander(launcher: Launcher, *words: str) -> list[str]:
@@ -57,7 +73,7 @@ def pair_and_bystander(launcher: Launcher, *words: str) -> list[str]:
 
 def two_hosts(hosts: str, setting: str) -> list[str]:
     wire = [sys.executable, script("bench/long_wire.py"), str(WIRE_DELAY_MS)]
-    return [hosts, "up", "2", *(wire if setting == m.LONG_WIRE else [])]
+    return [hosts, "up", "2", *(wire if DEVICES[setting] == "wire" else [])]
 
 
 def libam_command(launcher: Launcher, setting: str) -> Command:
@@ -72,6 +88,8 @@ def libam_command(launcher: Launcher, setting: str) -> Command:
         return Command(launcher.ranks(2, "--bind", "none", bench))
     if setting == m.THREE_RANKS:
         return Command(pair_and_bystander(launcher, bench))
+    if setting in (m.OFI_TCP, m.OFI_WIRE):
+        return ofi_command(launcher, setting)
     need_ucx(launcher)
     if setting in UCX_TRANSPORTS:
         return Command(launcher.ranks(2, bench), {"AM_TRANSPORT": "ucx", "AM_UCX_DEVICES": "lo",
@@ -86,6 +104,10 @@ def libam_command(launcher: Launcher, setting: str) -> Command:
 def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
     start = launcher.mpi(program)
     twin = launcher.built(TWINS[program])
+    if setting == m.OFI_TCP:
+        return Command([*start, twin], {"OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi",
+                                        "OMPI_MCA_mtl_ofi_provider_include": "tcp;ofi_rxm",
+                                        "OMPI_MCA_btl": "self", "FI_TCP_IFACE": "lo"})
     if setting not in DEVICES:
         return Command([*start, twin])
     device = DEVICES[setting]
@@ -156,7 +178,7 @@ def await_listener(port: str) -> None:
     deadline = time.monotonic() + PERFTEST_START_S
     while not listening.search(Path("/proc/net/tcp").read_text()):
         if time.monotonic() > deadline:
-            raise Failed("ucx_perftest's server did not start")
+            raise Failed("a peer's server did not start")
         time.sleep(0.01)
 
 

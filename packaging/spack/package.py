@@ -8,7 +8,7 @@ from spack.package import depends_on, license, variant, version
 
 
 class Libam(AutotoolsPackage):
-    """Active messages over shared memory, UCX and verbs."""
+    """Active messages over shared memory, UCX, verbs and libfabric."""
 
     # libam has no download site, so "spack dev-build" takes the source from the current directory.
     manual_download = True
@@ -19,6 +19,7 @@ class Libam(AutotoolsPackage):
 
     variant("ucx", default=True, description="The ucx transport")
     variant("verbs", default=True, description="The verbs transport")
+    variant("ofi", default=True, description="The ofi transport")
     variant("pmix", default=True, description="Start under PMIx launchers")
     variant("blas", default=True, description="Build am-matmul")
     variant("scotch", default=True, description="Place ranks with Scotch")
@@ -34,6 +35,7 @@ class Libam(AutotoolsPackage):
     # Between hosts libam prefers ucx to verbs, and Spack's default UCX has no RDMA.
     depends_on("ucx+verbs+rc+ud", when="+ucx+verbs")
     depends_on("rdma-core@35:", when="+verbs")
+    depends_on("libfabric@1.9:", when="+ofi")
     depends_on("pmix", when="+pmix")
     depends_on("openblas", when="+blas")
     depends_on("scotch", when="+scotch")
@@ -41,8 +43,9 @@ class Libam(AutotoolsPackage):
 
     def configure_args(self) -> List[str]:
         args = ["--without-criterion", "--without-scalapack"]
-        # libam loads these three at run time, from the directories that it is given here.
-        for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("pmix", "pmix")):
+        # libam loads these at run time, from the directories that it is given here.
+        for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("ofi", "libfabric"),
+                              ("pmix", "pmix")):
             if self.spec.satisfies(f"+{name}"):
                 args.append(f"--with-{name}={self.spec[package].prefix}")
             else:

@@ -94,5 +94,10 @@ Test(sanitizers, no_bad_address_leak_or_undefined_behaviour)
              .arguments =
                  LIST("--scale", "20", "portable", no_swapcontext, "-the_job_survives_a_fork"));
     conformance_survives(&(struct launch){.ranks = 3, .program = program, .env = ON_UCX});
+#ifdef HAVE_OFI
+    CONFORMS(.ranks = 2, .program = program, .arguments = LIST("--scale", "20", "core"),
+             .env = LIST(OPTIONS, "AM_TRANSPORT=ofi", "FI_PROVIDER=tcp", "AM_OFI_DEVICE=lo",
+                         "AM_OFI_ATOMICS=yes"));
+#endif
     run_commands();
 }

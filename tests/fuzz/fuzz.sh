@@ -11,7 +11,7 @@ shift 2
 # pointer-overflow is left out because it also objects to NULL + 0.
 sanitize="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow"
 [[ -e Makefile ]] || "$source/configure" --quiet --disable-shared --without-ucx --without-verbs \
-    --without-pmix CC=clang CFLAGS="-O1 -g $sanitize -fno-sanitize-recover=all"
+    --without-ofi --without-pmix CC=clang CFLAGS="-O1 -g $sanitize -fno-sanitize-recover=all"
 MAKEFLAGS='' make -s -j "$(nproc)" "${harnesses[@]/#/tests/fuzz/}" >/dev/null
 
 # A record can ask for any amount of memory, and the library must survive a refusal.

@@ -1,7 +1,11 @@
-EXTRA_DIST += tests/hosts/hosts.sh tests/hosts/two-jobs.sh
+EXTRA_DIST += tests/hosts/hosts.h tests/hosts/hosts.sh tests/hosts/two-jobs.sh
 
 if HAVE_UCX
 tests_suite_SOURCES += tests/hosts/hosts_test.c tests/hosts/loopback_test.c
+endif
+
+if HAVE_OFI
+tests_suite_SOURCES += tests/hosts/ofi_test.c
 endif
 
 check_PROGRAMS += tests/hosts/ranks

@@ -1,4 +1,4 @@
-/* A rank program for what only a network can do to a job, on ucx and on verbs: ranks CASE. */
+/* A rank program for what only a network can do to a job, on any transport: ranks CASE. */
 #include "tests/conformance/habits.h"
 #include "tests/hosts/cases.h"
 

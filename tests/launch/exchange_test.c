@@ -59,7 +59,8 @@ Test(exchange, all_ranks_try_the_next_network_when_one_lacks_the_first)
         RUN(.argv =
                 LIST(CONTAINER, built("amrun"), "--keep-going", "-n", "4",
                      IN_PAIRS("test $PMI_RANK != 3 || export AM_UCX_DEVICES=absent0; "), joiner()),
-            .env = LIST("AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_VERBS_DEVICE=absent1"));
+            .env = LIST("AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self", "AM_VERBS_DEVICE=absent1",
+                        "AM_OFI_DEVICE=absent2"));
     assert_not_joined(outcome, AM_ERR_CONFIG, "no transport connects the ranks");
     cr_assert_eq(occurrences(outcome.out, "rank 3 could not start: AM_UCX_DEVICES"), 3, "%s",
                  outcome.out);

@@ -52,7 +52,7 @@ mkdir tarball
 tar -xf libam-*.tar.gz -C tarball --strip-components 1
 (
     cd tarball
-    ./configure "${quick[@]}" --prefix="$HOME/from/tar.ball+1" --without-{ucx,verbs,pmix} \
+    ./configure "${quick[@]}" --prefix="$HOME/from/tar.ball+1" --without-{ucx,verbs,ofi,pmix} \
         --without-{mpi,scalapack,scotch,criterion} >../summary
     make install
 )
@@ -70,7 +70,7 @@ for prefix in "$HOME/from-clone" "$HOME/from/tar.ball+1"; do
     ldd hello | grep -F "$prefix/lib/libam.so.0"
     amrun -n 2 ./hello | grep -x 'rank 1 got "hello" from rank 0'
 done
-for transport in ucx verbs; do
+for transport in ucx verbs ofi; do
     (! AM_TRANSPORT=$transport ./hello 2>&1) | grep "configure --with-$transport"
 done
 step "done"

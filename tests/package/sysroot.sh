@@ -15,7 +15,7 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug
 "${apt[@]}" update || echo "sysroot.sh: some package lists are missing; trying the others" >&2
 "${apt[@]}" install -y --download-only --no-install-recommends \
     liburcu-dev libhwloc-dev libjansson-dev
-(cd "$state/archives" && "${apt[@]}" download libibverbs-dev libucx-dev) # for their headers alone
+(cd "$state/archives" && "${apt[@]}" download libfabric-dev libibverbs-dev libucx-dev) # headers alone
 for package in "$state"/archives/*.deb; do
     # The C library is the cross compiler's own.
     [[ ${package##*/} == @(libc6|libc-|linux-libc)* ]] || dpkg-deb -x "$package" "$root"

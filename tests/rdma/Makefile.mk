@@ -7,6 +7,9 @@ check_PROGRAMS += tests/rdma/guest_suite tests/rdma/ranks
 
 tests_rdma_guest_suite_SOURCES = tests/rdma/guest_suite.c tests/conformance/launch.c $(SUITE_SUPPORT)
 tests_rdma_guest_suite_SOURCES += tests/rdma/ucx_suite.c
+if HAVE_OFI
+tests_rdma_guest_suite_SOURCES += tests/rdma/ofi_suite.c
+endif
 tests_rdma_guest_suite_CPPFLAGS = $(tests_suite_CPPFLAGS)
 tests_rdma_guest_suite_LDADD = $(CRITERION_LIBS) -lm
 

@@ -10,7 +10,6 @@ transport_ucx_libucx_la_SOURCES = \
 	transport/ucx/errors.c \
 	transport/ucx/inquiry.c \
 	transport/ucx/library.c transport/ucx/library.h \
-	transport/ucx/keepalive.c transport/ucx/keepalive.h \
 	transport/ucx/liveness.c \
 	transport/ucx/memory.c \
 	transport/ucx/packets.c \

@@ -47,7 +47,7 @@ int ami_ucx_inquire_devices(ucp_context_h context, char *names, size_t size, boo
             medium_of(transport) == MEDIUM_MEMORY)
             continue;
         *has_adapter |= medium_of(transport) != MEDIUM_TCP;
-        if (!ami_ucx_is_listed(names, device))
+        if (!ami_is_listed(names, device))
             ami_append(names, size, ",", "%s", device);
     }
     free(report);

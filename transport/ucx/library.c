@@ -1,15 +1,18 @@
 #include "transport/ucx/library.h"
 
+#include "base/guest.h"
 #include "base/loader.h"
 #include "transport/transport.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+struct start {
+    const struct engine_options *options;
+    struct engine *engine;
+};
 
 struct ucp_calls ami_ucp;
 
@@ -38,12 +41,8 @@ static int load(void)
     return AM_OK;
 }
 
-/*
- * The caller's environment followed by libam's defaults for UCX, or NULL. UCX reads some of these
- * while it loads, and its call to change the others takes different names in different versions.
- * Another thread may still be inside getenv afterwards, so the array is kept.
- */
-static char **environment_with_defaults(const struct engine_options *options)
+/* UCX reads some of these while it loads, and its names for the others differ between versions. */
+static char *const *defaults_for(const struct engine_options *options)
 {
     static char retry[64], transports[64];
     static char *const defaults[] = {
@@ -68,25 +67,13 @@ static char **environment_with_defaults(const struct engine_options *options)
         transports,
         NULL,
     };
-    static char **kept;
-
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    char **entries = reallocarray(kept, count + COUNT(defaults), sizeof *entries);
-    if (!entries)
-        return NULL;
     /* An adapter tries seven times, and may take twice as long as it is told. */
     snprintf(retry, sizeof retry, "UCX_RC_TIMEOUT=%zums",
              smaller(options->timeout_s * 1000 / 32, 1000));
     /* posix cannot start without a writable /dev/shm. */
     snprintf(transports, sizeof transports, "UCX_TLS=^%s",
              options->shared_memory ? "posix,cma" : "sm");
-    for (size_t i = 0; i < count; i++)
-        entries[i] = environ[i];
-    /* getenv takes the first match, so the user's own values win. */
-    memcpy(entries + count, defaults, sizeof defaults);
-    return kept = entries;
+    return defaults;
 }
 
 static int create(const struct engine_options *options, struct engine *engine)
@@ -126,11 +113,15 @@ static int create(const struct engine_options *options, struct engine *engine)
  * A registration cache that is made meanwhile hooks neither mmap nor malloc, and relies on memory.c
  * to tell it of unmapping. One that MPI makes later installs its hooks as usual.
  */
-static int create_without_hooks(const struct engine_options *options, struct engine *engine)
+static int start_without_hooks(void *user)
 {
+    const struct start *start = user;
     const int events = UCM_EVENT_VM_UNMAPPED | UCM_EVENT_MEM_TYPE_FREE;
+    int status = load();
+    if (status != AM_OK)
+        return status;
     ami_ucp.set_external_event(events);
-    int status = create(options, engine);
+    status = create(start->options, start->engine);
     ami_ucp.unset_external_event(events);
     return status;
 }
@@ -139,21 +130,8 @@ int ami_ucx_start(const struct engine_options *options, struct engine *engine)
 {
     pthread_mutex_lock(&start_lock);
     ami_ucx_count_engines(1);
-    char **callers = environ;
-    char **ours = environment_with_defaults(options);
-    int status = ours ? AM_OK : ami_fail_errno("ucx: allocating its environment");
-    if (ours) {
-        /* UCX's thread inherits this mask, and so never takes a signal meant for the caller. */
-        sigset_t all, before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        environ = ours;
-        status = load();
-        if (status == AM_OK)
-            status = create_without_hooks(options, engine);
-        environ = callers;
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    }
+    int status = ami_start_as_guest(defaults_for(options), start_without_hooks,
+                                    &(struct start){options, engine});
     if (status != AM_OK)
         ami_ucx_count_engines(-1);
     pthread_mutex_unlock(&start_lock);

@@ -92,7 +92,8 @@ static void greet(struct ucx_peer *peer)
         open_endpoint(peer);
     /* What a broken socket means depends on the medium. */
     if (!peer->watched)
-        ami_ucx_open_keepalive(peer);
+        ami_keepalive_open(&peer->keepalive, &ucx->listener.address, &peer->identity->listener,
+                           ucx->base.env->settings->timeout_s);
     peer->watched = true;
     if (peer->owes_hello)
         ami_ucx_send_bare(peer, MESSAGE_HELLO, &ucx->hello, sizeof ucx->hello);
@@ -145,7 +146,8 @@ int ami_ucx_connect(struct link *link)
         return AM_OK;
     }
     const struct ucx_address *identity = address.data;
-    *peer = (struct ucx_peer){ucx, identity, link, .rank = rank, .keepalive = -1, .next = ucx->all};
+    *peer = (struct ucx_peer){ucx, identity, link, .rank = rank, .next = ucx->all};
+    peer->keepalive = (struct keepalive){ami_ucx_keepalive_broke, peer, ucx->base.fd, .fd = -1};
     link->context = ucx->all = ucx->peers[rank] = peer;
     /* At start-up both ends want the link. UCX can abort if TCP connections cross as one dies. */
     peer->wants_endpoint = (ucx->identity->has_adapter && identity->has_adapter) ||
@@ -228,7 +230,7 @@ static void close_endpoint(struct ucx_peer *peer)
         return;
     peer->ucx->requests -= peer->requests;
     peer->closed = true;
-    ami_ucx_close_keepalive(peer);
+    ami_keepalive_close(&peer->keepalive);
     ami_ucx_destroy_keys(peer);
     ucp_request_param_t how;
     if (!peer->spoke && !is_on_adapter(peer))
@@ -248,7 +250,7 @@ static void await_requests(struct ucx_peer *peer, uint64_t deadline_ns)
            now_ns() < deadline_ns) {
         if (ami_ucx_progress(ucx))
             continue;
-        ami_ucx_check_keepalives(ucx);
+        ami_keepalives_check(ucx->base.fd);
         if (ami_ucp.worker_arm(ucx->engine.worker) == UCS_OK)
             poll(&(struct pollfd){.fd = ucx->base.fd, .events = POLLIN}, 1, 1);
     }

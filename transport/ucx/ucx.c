@@ -16,7 +16,7 @@ static int make_address(struct ucx *ucx, bool has_adapter)
         return ami_ucx_fail("cannot get its address", status);
     ucx->identity = malloc(sizeof *ucx->identity + size);
     if (ucx->identity) {
-        *ucx->identity = (struct ucx_address){ucx->base.env->network_stack, ucx->ip, has_adapter};
+        *ucx->identity = (struct ucx_address){ucx->listener.address, has_adapter};
         memcpy(ucx->identity->worker, worker, size);
         ucx->base.address = (struct span){ucx->identity, sizeof *ucx->identity + size};
     }
@@ -65,11 +65,8 @@ static int start_engine(struct ucx *ucx)
         .ranks = env->size,
         .epoll_fd = ucx->base.fd,
     };
-    if ((status = ami_ucx_pick_address(allowed, &ucx->ip)) ||
-        (ucx->ip.any.sa_family != AF_UNSPEC &&
-         (status = ami_listener_open(&ucx->listener, &ucx->ip))))
-        return status;
-    return ami_ucx_start(&options, &ucx->engine);
+    status = ami_listener_open(&ucx->listener, env->network_stack, allowed);
+    return status < 0 ? status : ami_ucx_start(&options, &ucx->engine);
 }
 
 static int open_ucx(struct transport *transport)
@@ -126,14 +123,14 @@ static bool poll_ucx(struct transport *transport)
 static void tick(struct transport *transport, uint64_t now)
 {
     ami_ucx_probe(ucx_of(transport), now);
-    ami_ucx_check_keepalives(ucx_of(transport));
+    ami_keepalives_check(transport->fd);
     ami_listener_tend(&ucx_of(transport)->listener);
 }
 
 static int arm(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
-    ami_ucx_check_keepalives(ucx);
+    ami_keepalives_check(transport->fd);
     if (ucx->busy || ami_ucp.worker_arm(ucx->engine.worker) != UCS_OK)
         return 0;
     /* Over shared memory, nothing wakes a sender when room appears. */

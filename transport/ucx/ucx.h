@@ -7,7 +7,7 @@
  *   devices.c    the choice of network devices
  *   inquiry.c    what UCX really uses, for this rank and for a link
  *   peers.c      connection, requests and parting
- *   liveness.c   telling a dead peer from a busy one, with the sockets of keepalive.c
+ *   liveness.c   telling a dead peer from a busy one
  *   memory.c     registration, buffers and keys
  *   packets.c    packets, and their order
  *   transfers.c  puts and gets with RDMA
@@ -15,8 +15,9 @@
 #ifndef TRANSPORT_UCX_UCX_H
 #define TRANSPORT_UCX_UCX_H
 
+#include "transport/keepalive.h"
 #include "transport/transfer_list.h"
-#include "transport/ucx/keepalive.h"
+#include "transport/ucx/devices.h"
 #include "transport/ucx/library.h"
 
 #define UCX_PACKET_MAX (63 * 1024)
@@ -30,8 +31,7 @@ enum medium { MEDIUM_TCP, MEDIUM_MEMORY, MEDIUM_DATAGRAMS, MEDIUM_RDMA };
 
 /* A rank's address. */
 struct ucx_address {
-    uint64_t network_stack; /* equal for ranks that share interfaces */
-    union ip_address listener;
+    struct listener_address listener;
     uint32_t has_adapter;
     char worker[];
 };
@@ -73,8 +73,7 @@ struct ucx_peer {
     struct transfer_list unposted, posted, flushing;
     LIST_HEAD(, key) keys; /* those that are unpacked */
 
-    int keepalive; /* -1 if none */
-    bool keepalive_connected;
+    struct keepalive keepalive;
     uint64_t probed_ns; /* when the probe that is unanswered left, or 0 */
 
     bool busy;
@@ -90,7 +89,6 @@ struct ucx {
 
     struct engine engine;
     struct listener listener;
-    union ip_address ip; /* the listener's */
     struct ucx_address *identity;
     struct hello hello;
     bool closing;      /* tell the core nothing more */
@@ -138,9 +136,7 @@ void ami_ucx_disconnect_all(struct ucx *ucx);
 
 /* liveness.c */
 void ami_ucx_mark_failed(struct ucx_peer *peer, const char *cause) __attribute__((cold));
-void ami_ucx_open_keepalive(struct ucx_peer *peer);
-void ami_ucx_close_keepalive(struct ucx_peer *peer);
-void ami_ucx_check_keepalives(struct ucx *ucx);
+void ami_ucx_keepalive_broke(void *peer, bool ended, const char *cause);
 void ami_ucx_probe(struct ucx *ucx, uint64_t now_ns);
 
 /* memory.c */

@@ -1,4 +1,4 @@
-#include "transport/ucx/keepalive.h"
+#include "transport/keepalive.h"
 
 #include "base/common.h"
 #include "base/error.h"
@@ -9,8 +9,11 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
+#define EVENTS_MAX 64
 #define SPARE_DESCRIPTORS 32
 #define KEEPALIVE_INTERVAL_MAX_S 32767 /* the kernel's limit */
 
@@ -50,7 +53,7 @@ static void add_fork_handlers(void)
     pthread_atfork(lock_listeners, unlock_listeners, drop_listeners_in_child);
 }
 
-/* UCX can abort when it gets no descriptor, so this fails a little before it would. */
+/* A network library can abort when it gets no descriptor, so this fails a little before. */
 static int open_socket(const union ip_address *ip)
 {
     int fd = socket(ip->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -62,15 +65,20 @@ static int open_socket(const union ip_address *ip)
     return -1;
 }
 
-int ami_listener_open(struct listener *listener, union ip_address *ip)
+int ami_listener_open(struct listener *listener, uint64_t network_stack, const char *interfaces)
 {
+    union ip_address *ip = &listener->address.ip;
+    listener->address.network_stack = network_stack;
+    int status = ami_pick_address(interfaces, ip);
+    if (status < 0 || ip->any.sa_family == AF_UNSPEC)
+        return status;
     socklen_t size = sizeof *ip;
     int fd = open_socket(ip);
     if (fd < 0)
-        return ami_fail_errno("ucx: socket");
+        return ami_fail_errno("opening a socket for keep-alives");
     if (bind(fd, &ip->any, size) != 0 || listen(fd, INT_MAX) != 0 ||
         getsockname(fd, &ip->any, &size) != 0) {
-        int status = ami_fail_errno("ucx: cannot listen on the interface (see AM_UCX_DEVICES)");
+        status = ami_fail_errno("listening for keep-alives");
         close(fd);
         return status;
     }
@@ -119,7 +127,8 @@ static bool set_option(int fd, int level, int name, size_t value)
     return setsockopt(fd, level, name, &number, sizeof number) == 0;
 }
 
-int ami_keepalive_connect(const union ip_address *to, size_t timeout_s)
+/* The socket is writable once it holds. */
+static int start_connecting(const union ip_address *to, size_t timeout_s)
 {
     /* The kernel gives up at the first probe after its time-out, and its timers run late. */
     size_t give_up_ms = timeout_s * 1000 * 5 / 8;
@@ -144,10 +153,61 @@ int ami_keepalive_connect(const union ip_address *to, size_t timeout_s)
     return -1;
 }
 
-int ami_keepalive_check(int fd)
+void ami_keepalive_close(struct keepalive *keepalive)
 {
-    char byte;
-    if (recv(fd, &byte, 1, 0) >= 0)
-        return ECONNRESET;
-    return errno == EAGAIN ? 0 : errno;
+    if (keepalive->fd < 0)
+        return;
+    /* Closing alone would leave it in the set while a forked child has it open. */
+    epoll_ctl(keepalive->epoll_fd, EPOLL_CTL_DEL, keepalive->fd, NULL);
+    close(keepalive->fd);
+    keepalive->fd = -1;
+}
+
+static void report(struct keepalive *keepalive, int error)
+{
+    ami_keepalive_close(keepalive);
+    keepalive->broke(keepalive->peer, keepalive->connected && error == ECONNRESET,
+                     error == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
+                                     : strerror(error));
+}
+
+/* Whether connecting to the peer's address would in fact reach this host. */
+static bool leads_back_here(const struct listener_address *from, const struct listener_address *to)
+{
+    char theirs[INET6_ADDRSTRLEN], ours[INET6_ADDRSTRLEN];
+    const char *text = ami_ip_text(&to->ip, theirs);
+    return to->network_stack != from->network_stack &&
+           (strcmp(text, ami_ip_text(&from->ip, ours)) == 0 || strcmp(text, "::1") == 0 ||
+            strncmp(text, "127.", 4) == 0);
+}
+
+void ami_keepalive_open(struct keepalive *keepalive, const struct listener_address *from,
+                        const struct listener_address *to, size_t timeout_s)
+{
+    struct epoll_event event = {.events = EPOLLOUT, .data.ptr = keepalive};
+    if (leads_back_here(from, to))
+        keepalive->broke(keepalive->peer, false, "this host has that address too");
+    else if ((keepalive->fd = start_connecting(&to->ip, timeout_s)) < 0 ||
+             epoll_ctl(keepalive->epoll_fd, EPOLL_CTL_ADD, keepalive->fd, &event) != 0)
+        report(keepalive, errno);
+}
+
+void ami_keepalives_check(int epoll_fd)
+{
+    struct epoll_event events[EVENTS_MAX];
+    int count = epoll_wait(epoll_fd, events, EVENTS_MAX, 0);
+    for (int i = 0; i < count; i++) {
+        struct keepalive *keepalive = events[i].data.ptr;
+        char byte;
+        if (!keepalive)
+            continue;
+        int error = recv(keepalive->fd, &byte, 1, 0) >= 0 ? ECONNRESET : errno;
+        if (error != EAGAIN) {
+            report(keepalive, error);
+        } else {
+            keepalive->connected = true;
+            events[i].events = EPOLLIN;
+            epoll_ctl(epoll_fd, EPOLL_CTL_MOD, keepalive->fd, &events[i]);
+        }
+    }
 }
