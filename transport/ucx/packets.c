@@ -1,8 +1,8 @@
 /*
  * An eager active message carries one packet, or several small ones, each from a multiple of 8. UCX
- * names no sender and promises no order, so a 4-byte trailer holds the rank and half of a sequence
- * number, and the first header's lowest byte the other half. No more than that is added, so that a
- * small message stays in one cache line.
+ * names no sender and promises no order, so a trailer holds the rank and half of a sequence number,
+ * and the first header's lowest byte the other half. The trailer ends with the number that the
+ * sender expects next. No more than that is added, so that a small message stays in one cache line.
  *
  * A gathered packet has its front and trailer as UCX's header, and the caller's bytes as its data.
  */
@@ -13,6 +13,8 @@
 
 #define BUFFERS_MAX 8   /* on their way to one peer */
 #define JOINED_MAX 2048 /* a packet up to this size is worth copying to share a message */
+
+#define SOCKET_ROOM 8192 /* half of what a TCP socket starts with */
 
 struct early_packet {
     struct early_packet *next;
@@ -50,12 +52,13 @@ static inline size_t seal(const struct ucx_peer *peer, char *message, size_t siz
     header = (header & ~UINT64_C(0xff)) | (peer->next_out & 0xff);
     memcpy(message, &header, sizeof header);
     memcpy(message + size, &trailer, sizeof trailer);
+    memcpy(message + size + sizeof trailer, &peer->next_in, sizeof peer->next_in);
     return size + TRAILER_SIZE;
 }
 
-static inline void note_sent(struct ucx_peer *peer)
+static inline void note_sent(struct ucx_peer *peer, size_t size)
 {
-    peer->next_out++;
+    peer->recent_sizes[peer->next_out++ % RECENT_MESSAGES] = size;
     if (likely(peer->unfenced))
         return;
     peer->unfenced = true;
@@ -80,7 +83,7 @@ static inline void send_buffer(struct ucx_peer *peer, struct buffer *buffer)
         release_buffer(peer, buffer);
     else
         ami_ucx_follow(peer, request, (struct completion){release_buffer, buffer});
-    note_sent(peer);
+    note_sent(peer, size);
 }
 
 /* What handlers send has to wait for the end of the poll, so it may as well travel together. */
@@ -143,8 +146,19 @@ int ami_ucx_gather(struct link *link, uint64_t header, size_t size, struct span 
     if (UCS_PTR_STATUS(request) == UCS_ERR_NO_RESOURCE)
         return TRANSFER_DECLINED;
     ami_ucx_follow(peer, request, (struct completion){0});
-    note_sent(peer);
+    note_sent(peer, size + data.size);
     return AM_OK;
+}
+
+/* Whether the peer has taken so nearly all messages that the rest cannot have filled the socket. */
+static bool socket_had_room(const struct ucx_peer *peer)
+{
+    if (peer->medium != MEDIUM_TCP || (uint16_t)(peer->next_out - peer->taken) > RECENT_MESSAGES)
+        return false;
+    size_t size = 0;
+    for (uint16_t sequence = peer->taken; sequence != peer->next_out; sequence++)
+        size += peer->recent_sizes[sequence % RECENT_MESSAGES];
+    return size <= SOCKET_ROOM;
 }
 
 /*
@@ -159,7 +173,8 @@ bool ami_ucx_sending(struct transport *transport)
         struct ucx_peer *peer = ucx->unfenced;
         ucx->unfenced = peer->next_unfenced;
         peer->unfenced = false;
-        ami_ucx_send_bare(peer, MESSAGE_PACKETS, NULL, 0);
+        if (!socket_had_room(peer))
+            ami_ucx_send_bare(peer, MESSAGE_PACKETS, NULL, 0);
     }
     return ucx->requests > 0;
 }
@@ -203,6 +218,7 @@ static void take_message(struct ucx *ucx, const char *front, size_t size, struct
     struct ucx_peer *peer = sender_of(ucx, trailer & RANK_MASK);
     if (unlikely(!peer))
         return;
+    memcpy(&peer->taken, front + size + sizeof trailer, sizeof peer->taken);
     if (rest.size || (uintptr_t)front % 8)
         front = memcpy(ucx->aligned, front, size);
     if (rest.size && sequence == peer->next_in &&

@@ -22,7 +22,8 @@
 
 #define UCX_PACKET_MAX (63 * 1024)
 #define UCX_GATHER_MAX (257 * 1024) /* with UCX's headers, it fits a TCP segment: see library.c */
-#define TRAILER_SIZE sizeof(uint32_t)
+#define TRAILER_SIZE 6
+#define RECENT_MESSAGES 4
 
 enum message_id { MESSAGE_PACKETS, MESSAGE_HELLO, MESSAGE_READY };
 
@@ -62,10 +63,12 @@ struct ucx_peer {
     bool heard; /* its hello has come, so it may be sent more */
     bool spoke; /* it has sent more, so UCX's own handshake is over */
 
-    uint16_t next_out, next_in; /* sequence numbers */
-    unsigned requests;          /* that UCX has not completed */
-    unsigned buffers, bounces;  /* on their way, for packets and for transfers */
-    bool unfenced;              /* UCX may hold the end of a send that it called complete */
+    uint16_t next_out, next_in;           /* sequence numbers */
+    uint16_t taken;                       /* the peer's next_in, as its last message gave it */
+    size_t recent_sizes[RECENT_MESSAGES]; /* of the last messages to it, by sequence number */
+    unsigned requests;                    /* that UCX has not completed */
+    unsigned buffers, bounces;            /* on their way, for packets and for transfers */
+    bool unfenced; /* UCX may hold the end of a send that it called complete */
     struct buffer *current;
     struct buffer *first_unsent, *last_unsent;
     struct early_packet *early; /* in sequence order */
