@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #define STRIDE_MAX ((ptrdiff_t)1 << 48)
-#define SIZES_ON_STACK 64
+#define WORDS_ON_STACK 512
+#define GUESSED_MAX                                                                                \
+    ((size_t)32 << 10) /* for all parts of a collect, beyond which copies cost more */
 
 ROUTINE(void, shmem_barrier_all, void)
 {
@@ -45,20 +47,35 @@ __attribute__((noinline)) static int broadcast(const char *call, shmem_team_t ha
     return 0;
 }
 
+/*
+ * Only its owner knows a part's size. Programs repeat their sizes, so a part that is no larger than
+ * those of the last call travels with its size, and then one exchange does.
+ */
 int amsh_collect(const char *call, shmem_team_t handle, void *dest, const void *source, size_t size)
 {
-    const struct am_shmem_team *team = team_of(call, handle);
+    struct am_shmem_team *team = team_of(call, handle);
     if (!team)
         return -1;
-    size_t few[SIZES_ON_STACK], total = 0;
-    size_t *sizes =
-        team->size <= SIZES_ON_STACK ? few : amsh_allocate(call, (size_t)team->size, sizeof size);
     require_symmetric(call, dest, size);
-    AWAIT(call, am_allgather(amsh_job.am, team->team, &size, sizes, sizeof size, NULL));
-    for (int i = 0; i < team->size; i++)
+    size_t count = (size_t)team->size, room = team->collected, stride = sizeof size + room;
+    size_t few[WORDS_ON_STACK], needed = count * (sizeof size + stride), total = 0, largest = 0;
+    size_t *sizes = needed <= sizeof few ? few : amsh_allocate(call, 1, needed);
+    char *slots = (char *)(sizes + count), *own = slots + (size_t)team->me * stride;
+    memcpy(own, &size, sizeof size);
+    memset(own + sizeof size, 0, room);
+    copy(own + sizeof size, source, size <= room ? size : 0);
+    AWAIT(call, am_allgather(amsh_job.am, team->team, own, slots, stride, NULL));
+    for (size_t i = 0; i < count; i++) {
+        memcpy(&sizes[i], slots + i * stride, sizeof size);
         total += sizes[i];
+        largest = larger(largest, sizes[i]);
+    }
     require_symmetric(call, dest, total);
-    AWAIT(call, am_allgatherv(amsh_job.am, team->team, source, dest, sizes, NULL));
+    if (largest > room)
+        AWAIT(call, am_allgatherv(amsh_job.am, team->team, source, dest, sizes, NULL));
+    for (size_t i = 0, at = 0; largest <= room && i < count; at += sizes[i++])
+        copy((char *)dest + at, slots + i * stride + sizeof size, sizes[i]);
+    team->collected = largest <= GUESSED_MAX / count ? largest : 0;
     if (sizes != few)
         free(sizes);
     return 0;

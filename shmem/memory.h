@@ -33,8 +33,9 @@ struct place {
 
 /* segments.c writes this. */
 extern struct symmetric {
-    _Atomic bool has_unmapped;      /* some PE is reached by messages */
-    _Atomic bool has_partly_mapped; /* and one of those by stores as well */
+    _Atomic bool has_unmapped;              /* some PE is reached by messages */
+    _Atomic bool has_partly_mapped;         /* and one of those by stores as well */
+    _Atomic(const struct segment *) newest; /* it is the largest, so it is tried first */
     struct segment segments[SEGMENTS_MAX + 1];
 } amsh_symmetric;
 
@@ -71,13 +72,17 @@ static inline size_t size_of(const struct segment *segment)
 /* Its segment is NULL unless the whole range is symmetric. */
 ALWAYS_INLINE struct place find_place(const void *address, size_t size)
 {
-    size_t room;
-    for (const struct segment *at = amsh_symmetric.segments; likely(room = size_of(at)); at++) {
-        size_t offset = (uintptr_t)address - (uintptr_t)at->base;
-        if (offset < room)
-            return (struct place){likely(size <= room - offset) ? at : NULL, offset};
+    /* Relaxed: size_of orders the rest, and any segment is a valid first guess. */
+    const struct segment *at = atomic_load_explicit(&amsh_symmetric.newest, memory_order_relaxed);
+    size_t room = size_of(at), offset = (uintptr_t)address - (uintptr_t)at->base;
+    if (unlikely(offset >= room)) {
+        for (at = amsh_symmetric.segments; likely(room = size_of(at)); at++)
+            if ((offset = (uintptr_t)address - (uintptr_t)at->base) < room)
+                break;
+        if (unlikely(!room))
+            return (struct place){NULL, 0};
     }
-    return (struct place){NULL, 0};
+    return (struct place){likely(size <= room - offset) ? at : NULL, offset};
 }
 
 /* Where this process can load and store a PE's copy of the range. NULL also if that is invalid. */

@@ -5,7 +5,7 @@
 
 #define AGREED_MAX 8
 
-struct symmetric amsh_symmetric;
+struct symmetric amsh_symmetric = {.newest = amsh_symmetric.segments};
 
 bool amsh_agree(const char *call, uint64_t *values, size_t count)
 {
@@ -65,6 +65,7 @@ bool amsh_segment_add(const char *call, am_mem_t *mem, size_t start, char *base,
     segment->base = base;
     open_windows(call, segment, mem, start);
     atomic_store_explicit(&segment->size, size, memory_order_release); /* pairs with size_of */
+    amsh_symmetric.newest = segment;
     return true;
 }
 

@@ -12,6 +12,7 @@ struct am_shmem_team {
     int me, size;
     int *members; /* their numbers in the world; NULL for the world */
     int num_contexts;
+    size_t collected; /* the largest part of the last collect, if that was small */
     LIST_ENTRY(am_shmem_team) entry;
 };
 

@@ -114,7 +114,7 @@ Test(shmem, installed_programs_build_and_run)
             "am-oshcc -std=c99 $strict -fPIE -c ring.c; am-oshcc -pie ring.o -o pie\n"
             "am-oshc++ $strict -x c++ -fno-PIE -no-pie ring.c -o cxx\n"
             "cc -std=c11 $strict ring.c -o plain $(pkg-config --cflags --libs libam-shmem)\n"
-            "for program in pie cxx plain; do amrun -np 2 ./$program; done\n"
+            "amrun -np 2 ./plain; unset LD_LIBRARY_PATH; amrun -np 2 ./pie; amrun -np 2 ./cxx\n"
             "find \"$ROOT\" -name 'osh*' -o -path '*/include/*shmem*.h' -not -path "
             "'*/libam-shmem/*'")
             .out;
