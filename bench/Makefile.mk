@@ -66,6 +66,10 @@ noinst_PROGRAMS += bench/late
 bench_late_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_late_LDADD = $(APPLICATION_LIBS)
 
+noinst_PROGRAMS += bench/irregular
+bench_irregular_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_irregular_LDADD = $(APPLICATION_LIBS)
+
 noinst_PROGRAMS += bench/kmers
 bench_kmers_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_kmers_LDADD = $(APPLICATION_LIBS)

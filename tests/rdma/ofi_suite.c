@@ -17,7 +17,7 @@ static void require_guest(void)
     cr_assert(access("/dev/.job", F_OK) == 0, "run this under tests/rdma/guest.sh");
 }
 
-TestSuite(ofi, .init = require_guest, .timeout = 600);
+TestSuite(ofi, .init = require_guest, .timeout = 900);
 
 static struct outcome run_on_adapter(const char *const *words)
 {
@@ -26,10 +26,19 @@ static struct outcome run_on_adapter(const char *const *words)
     return outcome;
 }
 
-Test(ofi, conformance)
+/* Each case starts libfabric anew, which takes seconds under emulation. */
+Test(ofi, messages_and_transfers_conform)
 {
-    CONFORMS(.ranks = 2, .env = LIST(ON_ADAPTER), .limit = testing_long() ? 580 : 120,
-             .arguments = LIST("--scale", "100", testing_long() ? "portable" : "core"));
+    CONFORMS(.ranks = 2, .env = LIST(ON_ADAPTER),
+             .arguments = LIST("--scale", "100", "random_traffic",
+                               "put_and_get_between_all_kinds_of_memory"));
+}
+
+Test(ofi, the_whole_suite_passes)
+{
+    lengthy();
+    CONFORMS(.ranks = 2, .env = LIST(ON_ADAPTER), .limit = 880,
+             .arguments = LIST("--scale", "100", "portable"));
 }
 
 Test(ofi, one_sided_calls_need_nothing_from_the_target)

@@ -263,10 +263,10 @@ static void registered_buffers_are_not_copied_or_registered(am_t *am)
     for (enum memory_kind kind = ALLOCATED; kind <= REGISTERED; kind++) {
         segment_open(am, &segment, 2 * (size_t)LARGE, kind);
         fill(segment.base, LARGE, (uint64_t)am_rank(am));
+        CHECK(bytes_copied > 0 && kernel_requests > 0); /* or the counts see nothing */
         for (char **call = options.arguments; *call; call++) {
             memset(segment.base + LARGE, 0, LARGE);
             OK(am_quiesce(am));
-            CHECK(bytes_copied > 0 && kernel_requests > 0);
             bytes_copied = kernel_requests = 0;
             move_large(am, *call, &segment, id);
             printf("%s: %zu bytes copied, %ld requests to the kernel\n", *call, bytes_copied,

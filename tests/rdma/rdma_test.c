@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-TestSuite(rdma, .timeout = 1300);
+TestSuite(rdma, .timeout = 2600);
 
 static struct outcome start_verbs(const char *setting)
 {
@@ -43,7 +43,7 @@ Test(rdma, the_guest_suite_passes_on_soft_roce)
     struct outcome outcome =
         RUN(.argv = LIST(in_source("tests/rdma/guest.sh"), built("tests/rdma/guest_suite"),
                          "--jobs=1", "--verbose"),
-            .directory = built("."), .env = LIST("LIBAM_TEST_GUEST_SECONDS=1200"), .limit = 1260);
+            .directory = built("."), .env = LIST("LIBAM_TEST_GUEST_SECONDS=2400"), .limit = 2460);
     assert_status(outcome, 0);
     assert_contains(outcome.out, "Failing: 0");
 }

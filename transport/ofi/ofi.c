@@ -71,7 +71,6 @@ static void close_ofi(struct transport *transport)
     ofi->closing = true;
     ami_ofi_disconnect_all(ofi);
     ami_ofi_close_endpoints(ofi);
-    ami_listener_close(&ofi->listener);
     if (ofi->provider.info)
         ami_fi.freeinfo(ofi->provider.info);
     if (transport->fd >= 0)

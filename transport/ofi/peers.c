@@ -209,24 +209,35 @@ void ami_ofi_detach(struct transport *transport, struct link *link)
         close_peer(ofi_of(transport)->peers[link->rank]);
 }
 
-/* Closing an endpoint can discard what was last sent, so wait a little for each peer's answer. */
+/* Polls while some peer that is there has not closed the link, or with all_gone, its socket. */
+static void await_peers(struct ofi *ofi, bool all_gone, uint64_t patience_ns)
+{
+    uint64_t deadline_ns = now_ns() + patience_ns;
+    for (struct ofi_peer *peer = ofi->all; peer; peer = peer->next)
+        while (peer->heard && (all_gone || !peer->heard_close) && peer->keepalive.fd >= 0 &&
+               now_ns() < deadline_ns)
+            if (!ami_ofi_poll(&ofi->base) && ami_ofi_arm(&ofi->base))
+                poll(&(struct pollfd){.fd = ofi->base.fd, .events = POLLIN}, 1, 1);
+}
+
+/*
+ * Closing an endpoint can discard what was last sent, so wait a little for each peer's answer.
+ * ofi_rxm 1.17 also crashes if a peer's credits for an adapter come while it closes. A peer that
+ * has closed its listener has sent the last of those.
+ */
 void ami_ofi_disconnect_all(struct ofi *ofi)
 {
     for (struct ofi_peer *peer = ofi->all; peer; peer = peer->next)
         close_peer(peer);
-    uint64_t deadline_ns = now_ns() + PARTING_NS;
-    for (struct ofi_peer *peer = ofi->all; peer; peer = peer->next) {
-        while (peer->heard && !peer->heard_close && peer->keepalive.fd >= 0 &&
-               now_ns() < deadline_ns)
-            if (!ami_ofi_poll(&ofi->base) && ami_ofi_arm(&ofi->base))
-                poll(&(struct pollfd){.fd = ofi->base.fd, .events = POLLIN}, 1, 1);
-        ami_keepalive_close(&peer->keepalive);
+    await_peers(ofi, false, PARTING_NS);
+    ami_listener_close(&ofi->listener);
+    if (ofi->all && ofi->provider.info->ep_attr->protocol == FI_PROTO_RXM) {
+        await_peers(ofi, true, DRAIN_NS);
+        ami_ofi_collect(ofi);
     }
     for (struct ofi_peer *peer = ofi->all; peer; peer = peer->next) {
+        ami_keepalive_close(&peer->keepalive);
         ami_ofi_forget_early(peer);
         ami_ofi_unmap_key(&peer->probe_key);
     }
-    /* ofi_rxm 1.17 crashes if it finds a message that has come while it closes an endpoint. */
-    while (ofi->all && ami_ofi_collect(ofi) && now_ns() < deadline_ns)
-        continue;
 }
