@@ -68,8 +68,12 @@ def check_owners(sources: dict[str, str]) -> Iterator[str]:
 def check_transport_names(sources: dict[str, str]) -> Iterator[str]:
     for name in re.findall(r"row\((\w+)\)", sources["transport/table.c"]):
         for path, text in sources.items():
+            # Another transport's library may use the word for something of its own.
+            in_another = re.match(r"transport/\w+/", path)
+            word = rf"transport/{name}/|ami_{name}_" if in_another else \
+                rf"(?<![a-z])(?<!/dev/){name}(?![a-z])"
             if not path.startswith((f"transport/{name}/", "am/am.h", *TABLES)) and \
-                    re.search(rf"(?<![a-z])(?<!/dev/){name}(?![a-z])", text, re.I):
+                    re.search(word, text, re.I):
                 yield f"{path} names the transport {name}"
 
 

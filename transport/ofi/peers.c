@@ -159,6 +159,8 @@ void ami_ofi_watch(struct ofi_peer *peer, uint64_t now)
     if (peer->waits_for_tick)
         mark_busy(peer);
     peer->waits_for_tick = false;
+    if (peer->owes_close && now < peer->closed_ns + timeout_ns)
+        mark_busy(peer);
     if (!is_live(peer) || !carries_packets(peer))
         return;
     /* During start-up no rank computes. */
@@ -185,6 +187,7 @@ static void close_peer(struct ofi_peer *peer)
     ami_ofi_forget_transfers(peer);
     peer->ofi->buffers -= peer->buffers;
     peer->closed = true;
+    peer->closed_ns = coarse_now_ns();
     peer->owes_close = carries_packets(peer) && peer->heard;
     ami_ofi_send_waiting(peer);
 }

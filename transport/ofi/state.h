@@ -115,7 +115,7 @@ struct ofi_peer {
     const struct address *address;
     fi_addr_t at[LANES];
     struct keepalive keepalive;
-    uint64_t made_ns, failed_ns;
+    uint64_t made_ns, failed_ns, closed_ns;
     bool heard, heard_close, closed; /* closed: only MESSAGE_CLOSE may still be sent */
     bool owes_hello, owes_ping, owes_close;
 
