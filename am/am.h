@@ -39,7 +39,12 @@ enum {
 #define AM_BATCH 1U /* the message may wait for company */
 #define AM_TRY 2U   /* return AM_AGAIN rather than wait for room */
 
-typedef struct am am_t;               /* one rank's connection to the job */
+/* One rank's connection to the job. In C++, the name am is the namespace of am.hpp. */
+#ifdef __cplusplus
+typedef struct am_context am_t;
+#else
+typedef struct am am_t;
+#endif
 typedef struct am_config am_config_t; /* NULL means defaults and the environment */
 typedef struct am_mem am_mem_t;       /* local memory registered with every transport in use */
 typedef struct am_remote am_remote_t; /* a rank's registered memory, one's own included */
