@@ -21,6 +21,7 @@ include tests/Makefile.mk
 include docs/Makefile.mk
 include packaging/Makefile.mk
 include shmem/Makefile.mk
+include bindings/Makefile.mk
 
 # Builds the tests too, and runs none. With WERROR=-Werror, a warning is an error.
 .PHONY: everything

@@ -42,6 +42,10 @@ basic_packages=(
     openmpi-bin
     pkg-config
     python3
+    python3-dev
+    python3-mpi4py
+    python3-numpy
+    python3-venv
     util-linux
     valgrind
 )

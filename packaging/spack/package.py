@@ -42,7 +42,7 @@ class Libam(AutotoolsPackage):
     depends_on("mpi", when="+mpi")
 
     def configure_args(self) -> List[str]:
-        args = ["--without-criterion", "--without-scalapack"]
+        args = ["--without-criterion", "--without-python", "--without-scalapack"]
         # libam loads these at run time, from the directories that it is given here.
         for name, package in (("ucx", "ucx"), ("verbs", "rdma-core"), ("ofi", "libfabric"),
                               ("pmix", "pmix")):
