@@ -18,6 +18,7 @@ check-local:
 endif
 
 include tests/apps/Makefile.mk
+include tests/bindings/Makefile.mk
 include tests/conformance/Makefile.mk
 include tests/examples/Makefile.mk
 include tests/faults/Makefile.mk

@@ -1,7 +1,7 @@
 #!/bin/bash
 # usage: follow.sh PAGE   Does what a reader of the page would, in the current directory.
-# A "c" block is saved under the name in its opening comment. In a "console" block, each line after
-# "$ " is run, and must print the lines below it, in any order.
+# A "c", "cpp" or "python" block is saved under the name in its opening comment. In a "console"
+# block, each line after "$ " is run, and must print the lines below it, in any order.
 set -euo pipefail
 
 page=$1 block='' file='' command='' expected='' commands=0
@@ -24,11 +24,12 @@ while IFS= read -r line; do
     if [[ $line == '```'* ]]; then
         run_command
         block=${line:3} file=''
-    elif [[ $block == c && -z $file ]]; then
-        [[ $line =~ ^/\*\ ([a-z_]+\.[ch])\ \*/$ ]] || fail "a C block does not begin with its name"
-        file=${BASH_REMATCH[1]}
+    elif [[ $block =~ ^(c|cpp|python)$ && -z $file ]]; then
+        [[ $line =~ ^(/\*|//|#)\ ([a-z_]+\.(c|h|cc|py))(\ \*/)?$ ]] ||
+            fail "a program does not begin with its name"
+        file=${BASH_REMATCH[2]}
         : >"$file"
-    elif [[ $block == c ]]; then
+    elif [[ -n $file ]]; then
         echo "$line" >>"$file"
     elif [[ $block == console && $line == '$ '* ]]; then
         run_command
@@ -38,7 +39,8 @@ while IFS= read -r line; do
     fi
 done <"$page"
 
-for program in *.c; do
-    [[ -x ${program%.c} ]] || fail "no command builds $program"
+shopt -s nullglob
+for program in *.c *.cc; do
+    [[ -x ${program%.*} ]] || fail "no command builds $program"
 done
 echo "commands: $commands"
