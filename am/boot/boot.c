@@ -214,6 +214,16 @@ void ami_boot_count_users(int change)
     report_users();
 }
 
+void ami_boot_report_outlived(const struct boot *boot, int process)
+{
+    if (!boot->by_launcher)
+        return;
+    const struct launcher *launcher = lock();
+    if (launcher && launcher->set_outlived)
+        launcher->set_outlived(process);
+    unlock(AM_OK);
+}
+
 /* A process that exits with a live am_t stays silent, so that its launcher ends the job. */
 __attribute__((destructor)) static void leave_launcher(void)
 {

@@ -35,6 +35,8 @@ bool ami_boot_values_last(const struct boot *boot);
 void ami_boot_close(struct boot *boot);
 /* Counts this process's live am_t. The launcher hears "finalize" only if none is left. */
 void ami_boot_count_users(int change);
+/* Tells the launcher that this rank has recovered from the loss of the process. */
+void ami_boot_report_outlived(const struct boot *boot, int process);
 
 /*
  * Collective: posts a value, or if status is negative that failure. All processes get the same

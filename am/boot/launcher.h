@@ -22,6 +22,8 @@ struct launcher {
     int (*has_flag)(unsigned key);
     /* Optional: says whether the job would suffer if this process exited now. */
     void (*set_needed)(bool needed);
+    /* Optional: says that the job goes on without that process, however it ends. */
+    void (*set_outlived)(int rank);
     void (*finalize)(void);
     /* Asks it to end the job; also without connect, as beside MPI. False if it cannot be asked. */
     bool (*abort)(int status);

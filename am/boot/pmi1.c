@@ -29,7 +29,7 @@ static struct {
     size_t timeout_s; /* for each answer; 0 is for ever */
     uint64_t deadline_ns;
     int rank;
-    bool takes_needed;
+    bool takes_needed, takes_outlived;
     size_t chunk_size;
     char store[PMI_NAME_MAX + 1];
     char reply[PMI_LINE_MAX];
@@ -168,6 +168,14 @@ static void pmi1_set_needed(bool needed)
         send(pmi.fd, line, strlen(line), MSG_NOSIGNAL);
 }
 
+static void pmi1_set_outlived(int rank)
+{
+    char line[64];
+    int length = snprintf(line, sizeof line, "cmd=outlived rank=%d\n", rank);
+    if (pmi.takes_outlived && socket_inode(pmi.fd) == pmi.inode)
+        send(pmi.fd, line, (size_t)length, MSG_NOSIGNAL);
+}
+
 static int handshake(void)
 {
     int status = request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
@@ -184,6 +192,7 @@ static int handshake(void)
     if (status == AM_OK && !pmi_field(pmi.reply, "kvsname", pmi.store, sizeof pmi.store))
         return lose_connection("it gave no usable kvsname");
     pmi.takes_needed = status == AM_OK && pmi_int_field(pmi.reply, "needed", 0);
+    pmi.takes_outlived = status == AM_OK && pmi_int_field(pmi.reply, "outlived", 0);
     pmi1_set_needed(false);
     return status;
 }
@@ -326,6 +335,7 @@ const struct launcher ami_pmi1 = {
     .raise_flag = pmi1_raise_flag,
     .has_flag = pmi1_has_flag,
     .set_needed = pmi1_set_needed,
+    .set_outlived = pmi1_set_outlived,
     .finalize = pmi1_finalize,
     .abort = pmi1_abort,
 };

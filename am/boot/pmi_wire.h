@@ -3,6 +3,8 @@
  * When a rank has gone, amrun answers a barrier with "rc=-1 gone=RANK". Its kvsname comes with
  * "needed=1": it takes "cmd=needed value=0|1", which says whether the process has a live am_t and
  * has no answer. So amrun knows who finalized, even of programs that end with _exit or exec.
+ * With "outlived=1" it takes "cmd=outlived rank=RANK", also unanswered, for a process that the
+ * sender has recovered from.
  */
 #ifndef AM_BOOT_PMI_WIRE_H
 #define AM_BOOT_PMI_WIRE_H

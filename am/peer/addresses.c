@@ -93,6 +93,12 @@ static int process_of(const struct address_table *table, int rank, int *endpoint
     return process + rank / block->endpoints;
 }
 
+void ami_report_outlived(const am_t *am, int rank)
+{
+    int endpoint;
+    ami_boot_report_outlived(&am->addresses.boot, process_of(&am->addresses, rank, &endpoint));
+}
+
 int ami_locate(void *core, int rank, struct span *address)
 {
     struct address_table *table = &((am_t *)core)->addresses;

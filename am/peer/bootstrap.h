@@ -74,5 +74,6 @@ int ami_pack_addresses(const struct group *group, struct span header, enum reach
 /* ami_locate reads the first exchange until this makes it read the last, which had no header. */
 int ami_adopt_addresses(am_t *am, const struct boot *boot);
 int ami_locate(void *core, int rank, struct span *address);
+void ami_report_outlived(const am_t *am, int rank);
 
 #endif

@@ -32,6 +32,7 @@ enum phase { RUNNING, SETTLING, ENDING, KILLED, LINGERING, OVER };
 struct rank {
     pid_t pid; /* 0 once it has ended */
     int status;
+    int left_running; /* when it ended */
 };
 
 static struct {
@@ -120,8 +121,8 @@ static void note_end(int rank, int wait_status)
 {
     bool by_signal = WIFSIGNALED(wait_status);
     int status = by_signal ? SIGNAL_STATUS_BASE + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    job.ranks[rank] = (struct rank){.status = status};
     job.running--;
+    job.ranks[rank] = (struct rank){.status = status, .left_running = job.running};
     server_rank_gone(rank);
     output_set_writer(rank, 0);
     char how[96];
@@ -235,6 +236,30 @@ static void drain_output(void)
     }
 }
 
+/* Once ranks have recovered from the loss of others, only they count. */
+static void judge_survivors(void)
+{
+    int survivors = 0, deserter = NOBODY;
+    const struct rank *first_failure = NULL;
+    for (int rank = 0; rank < job.options->ranks; rank++) {
+        const struct rank *ended = &job.ranks[rank];
+        if (server_is_outlived(rank))
+            continue;
+        survivors++;
+        if (ended->status && (!first_failure || ended->left_running > first_failure->left_running))
+            first_failure = ended;
+        if (!ended->status && server_awaits_finalize(rank))
+            deserter = rank;
+    }
+    if (survivors == 0 || survivors == job.options->ranks || job.aborted || job.interruption)
+        return;
+    job.status = first_failure ? first_failure->status : 0;
+    job.deserter = deserter;
+    if (!first_failure && deserter == NOBODY)
+        snprintf(job.verdict, sizeof job.verdict, "%d of %d ranks recovered and finished",
+                 survivors, job.options->ranks);
+}
+
 static int conclude(void)
 {
     if (job.deserter != NOBODY && !job.options->keep_going)
@@ -276,6 +301,8 @@ int keeper_run(const struct options *options, const sigset_t *rank_signal_mask, 
 
     supervise(child_signals, requests);
     children_kill_all();
+    if (options->keep_going)
+        judge_survivors();
     server_close();
     drain_output();
     return conclude();

@@ -27,7 +27,8 @@ static const char help[] =
     "\n"
     "Exit status: that of the first rank to fail, or 128 plus the signal that ended it;\n"
     "2 for bad usage or a program that cannot be run; 1 if a rank exits with 0\n"
-    "without finalizing, or if amrun itself fails.\n";
+    "without finalizing, or if amrun itself fails. With --keep-going, ranks that the\n"
+    "others have left out by am_team_shrink do not count.\n";
 
 static enum bind_policy parse_bind(const char *text)
 {

@@ -19,6 +19,7 @@ struct client {
     size_t request_length;
     bool in_barrier;
     bool needed;
+    bool is_outlived;
     bool is_plain; /* it never sent "needed", so it is needed from a barrier to "finalize" */
     char reply[PMI_LINE_MAX];
     const char *unsent; /* the rest of reply, or NULL */
@@ -117,6 +118,15 @@ static void serve_get(struct client *client, const char *line)
         reply(client, "cmd=get_result rc=-1 msg=no_such_key\n");
 }
 
+static void serve_outlived(struct client *client, const char *line)
+{
+    int rank = pmi_int_field(line, "rank", NOBODY);
+    if (rank < 0 || rank >= server.ranks)
+        refuse(client, line);
+    else if (rank != rank_of(client)) /* one of its endpoints, while the others go on */
+        server.clients[rank].is_outlived = true;
+}
+
 static void serve_request(struct client *client, const char *line)
 {
     if (pmi_is_command(line, "get")) {
@@ -131,6 +141,8 @@ static void serve_request(struct client *client, const char *line)
     } else if (pmi_is_command(line, "needed")) {
         client->is_plain = false;
         client->needed = pmi_int_field(line, "value", 0);
+    } else if (pmi_is_command(line, "outlived")) {
+        serve_outlived(client, line);
     } else if (pmi_is_command(line, "init")) {
         client->is_plain = true;
         reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
@@ -139,7 +151,7 @@ static void serve_request(struct client *client, const char *line)
         reply(client, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n", PMI_NAME_MAX,
               PMI_KEY_MAX, PMI_VALUE_MAX);
     } else if (pmi_is_command(line, "get_my_kvsname")) {
-        reply(client, "cmd=my_kvsname kvsname=amrun-%d needed=1\n", (int)getpid());
+        reply(client, "cmd=my_kvsname kvsname=amrun-%d needed=1 outlived=1\n", (int)getpid());
     } else if (pmi_is_command(line, "get_appnum")) {
         reply(client, "cmd=appnum appnum=0\n");
     } else if (pmi_is_command(line, "get_universe_size")) {
@@ -223,6 +235,11 @@ void server_rank_gone(int rank)
 bool server_awaits_finalize(int rank)
 {
     return server.clients[rank].needed;
+}
+
+bool server_is_outlived(int rank)
+{
+    return server.clients[rank].is_outlived;
 }
 
 int server_connect(int rank)

@@ -16,6 +16,8 @@ void server_serve(void);
 void server_rank_gone(int rank);
 /* Whether the rank joined the job and did not leave it properly. After server_rank_gone. */
 bool server_awaits_finalize(int rank);
+/* Whether another rank has recovered from its loss, by am_team_shrink. */
+bool server_is_outlived(int rank);
 /* After server_connect for every rank. */
 void server_close(void);
 
