@@ -1,5 +1,6 @@
 #include "transport/keepalive.h"
 
+#include "base/clock.h"
 #include "base/common.h"
 #include "base/error.h"
 
@@ -7,6 +8,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@
 #include <unistd.h>
 
 #define EVENTS_MAX 64
+#define LISTENER_LAG_NS (500 * NS_PER_MS)
 #define SPARE_DESCRIPTORS 32
 #define KEEPALIVE_INTERVAL_MAX_S 32767 /* the kernel's limit */
 
@@ -166,6 +169,7 @@ void ami_keepalive_close(struct keepalive *keepalive)
 static void report(struct keepalive *keepalive, int error)
 {
     ami_keepalive_close(keepalive);
+    keepalive->refused = error == ECONNRESET || error == ECONNREFUSED;
     keepalive->broke(keepalive->peer, keepalive->connected && error == ECONNRESET,
                      error == EMFILE ? "this rank has too many open files; see 'ulimit -n'"
                                      : strerror(error));
@@ -192,16 +196,36 @@ void ami_keepalive_open(struct keepalive *keepalive, const struct listener_addre
         report(keepalive, errno);
 }
 
+/* EAGAIN while it holds, or is still connecting. */
+static int error_of(const struct keepalive *keepalive)
+{
+    char byte;
+    return recv(keepalive->fd, &byte, 1, 0) >= 0 ? ECONNRESET : errno;
+}
+
+bool ami_keepalive_is_refused(struct keepalive *keepalive, uint64_t failed_ns)
+{
+    while (keepalive->fd >= 0) {
+        int error = error_of(keepalive);
+        if (error != EAGAIN)
+            report(keepalive, error);
+        else if (failed_ns && coarse_now_ns() - failed_ns < LISTENER_LAG_NS)
+            poll(&(struct pollfd){.fd = keepalive->fd, .events = POLLIN}, 1, 10);
+        else
+            break;
+    }
+    return keepalive->refused;
+}
+
 void ami_keepalives_check(int epoll_fd)
 {
     struct epoll_event events[EVENTS_MAX];
     int count = epoll_wait(epoll_fd, events, EVENTS_MAX, 0);
     for (int i = 0; i < count; i++) {
         struct keepalive *keepalive = events[i].data.ptr;
-        char byte;
         if (!keepalive)
             continue;
-        int error = recv(keepalive->fd, &byte, 1, 0) >= 0 ? ECONNRESET : errno;
+        int error = error_of(keepalive);
         if (error != EAGAIN) {
             report(keepalive, error);
         } else {

@@ -40,6 +40,7 @@ struct keepalive {
     int epoll_fd; /* in which the transport's other descriptors have NULL as their data */
     int fd;       /* -1 if closed */
     bool connected;
+    bool refused; /* it broke because the peer's host has nobody at that port, or no longer */
 };
 
 /* Starts to connect. A failure is reported through broke. */
@@ -47,5 +48,11 @@ void ami_keepalive_open(struct keepalive *keepalive, const struct listener_addre
                         const struct listener_address *to, size_t timeout_s);
 void ami_keepalive_close(struct keepalive *keepalive);
 void ami_keepalives_check(int epoll_fd);
+/*
+ * For a link that is lost: whether the socket is refused. A process that ends closes its sockets in
+ * any order, so if the link itself failed, at failed_ns, this gives the listener a moment to
+ * follow.
+ */
+bool ami_keepalive_is_refused(struct keepalive *keepalive, uint64_t failed_ns);
 
 #endif

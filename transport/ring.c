@@ -123,3 +123,13 @@ void ami_ring_activate(struct ring_set *set, struct ring_reader *reader)
     reader->next = set->active;
     set->active = reader;
 }
+
+void ami_ring_deactivate(struct ring_set *set, struct ring_reader *reader)
+{
+    struct ring_reader **at = &set->active;
+    while (*at && *at != reader)
+        at = &(*at)->next;
+    if (*at)
+        *at = reader->next;
+    reader->active = false;
+}

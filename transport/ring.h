@@ -153,5 +153,6 @@ void ami_ring_report(struct ring_reader *reader, bool writer_looks_ahead);
 /* Follows a RING_WRAP header. */
 void ami_ring_wrap(struct ring_reader *reader);
 void ami_ring_activate(struct ring_set *set, struct ring_reader *reader);
+void ami_ring_deactivate(struct ring_set *set, struct ring_reader *reader);
 
 #endif

@@ -106,6 +106,7 @@ static struct transport_ops with_stubs(struct transport_ops ops)
     DEFAULT(ops.close, close_nothing);
     DEFAULT(ops.connect, connect_at_once);
     DEFAULT(ops.disconnect, disconnect_nothing);
+    DEFAULT(ops.forget, disconnect_nothing);
     DEFAULT(ops.gather, gather_nothing);
     DEFAULT(ops.sending, never);
     DEFAULT(ops.poll, never);

@@ -74,6 +74,7 @@ static inline enum link_state link_state(const struct link *link)
 enum loss {
     LOSS_CLOSED,      /* the peer closed it in good order */
     LOSS_UNREACHABLE, /* it no longer works; the peer may be alive */
+    LOSS_REFUSED,     /* the peer's host says that nobody is there, so the network is whole */
     LOSS_ENDED,       /* the peer's process is known to have ended */
 };
 
@@ -131,7 +132,8 @@ struct transport_env {
     void (*connected)(void *core, int rank);
     /*
      * From any operation. why says what happened and what to change. The core then acquires and
-     * starts nothing more on the link, and disconnects it at the end of a poll.
+     * starts nothing more on the link, and disconnects it at the end of a poll. Until disconnect
+     * returns, a second call may replace LOSS_UNREACHABLE with what has been found since.
      */
     void (*lost)(void *core, int rank, enum loss loss, const char *why);
     /*
@@ -205,6 +207,8 @@ struct transport_ops {
      * what has arrived. It forgets the link's transfers, which the core then fails.
      */
     void (*disconnect)(struct link *link);
+    /* Some time after that, outside any poll: delivers no more from it, and frees its buffers. */
+    void (*forget)(struct link *link);
     /*
      * With LINK_DEVICE_ATOMICS, these two do the same for the atomics on another transport's link,
      * and raise no events. attach may be repeated, and returns AM_AGAIN until it has connected.

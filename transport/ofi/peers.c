@@ -201,6 +201,8 @@ void ami_ofi_disconnect(struct link *link)
     for (int idle = 0; idle < 4 && !peer->heard_close;)
         idle =
             ami_ofi_poll(link->via) && coarse_now_ns() - peer->failed_ns < DRAIN_NS ? 0 : idle + 1;
+    if (ami_keepalive_is_refused(&peer->keepalive, peer->heard_close ? 0 : peer->failed_ns))
+        link->via->env->lost(link->via->env->core, link->rank, LOSS_REFUSED, NULL);
     close_peer(peer);
     ami_keepalive_close(&peer->keepalive);
     ami_ofi_forget_early(peer);

@@ -58,6 +58,11 @@ static void take_in_turn(struct ofi_peer *peer, const struct head *head, const c
     if (unlikely(kind == MESSAGE_HELLO)) {
         peer->heard = true;
         ami_ofi_report_if_connected(peer);
+        /* A rank that was taken for dead has come back. It would take silence for computing. */
+        if (peer->closed && link_state(peer->link) == LINK_DEAD) {
+            peer->owes_close = true;
+            mark_busy(peer);
+        }
     } else if (unlikely(kind == MESSAGE_CLOSE)) {
         peer->heard_close = true;
         ami_ofi_fail_peer(peer, "it has closed the link");
@@ -96,6 +101,11 @@ static struct ofi_peer *sender_of(struct ofi *ofi, const struct buffer *buffer)
         return NULL;
     if (unlikely(!ofi->peers[rank]) && !ofi->closing)
         env->requested(env->core, rank);
+    struct ofi_peer *peer;
+    if (unlikely(!ofi->peers[rank]) && !ofi->closing &&
+        link_state(env->link(env->core, rank)) == LINK_DEAD &&
+        ami_ofi_peer_of(ofi, env->link(env->core, rank), &peer) == AM_OK)
+        peer->closed = true;
     return ofi->peers[rank];
 }
 

@@ -96,7 +96,8 @@ bool ami_shm_poll(struct transport *transport)
         struct neighbour *these = &shm->neighbours[first];
         uint64_t quitters = take_bits(&mailbox->bits[first / 64].quitters);
         for (uint64_t bits = take_bits(&mailbox->bits[first / 64].callers); bits; bits &= bits - 1)
-            ami_ring_activate(shm->transport.env->rings, &these[__builtin_ctzll(bits)].reader);
+            if (!these[__builtin_ctzll(bits)].forgotten)
+                ami_ring_activate(shm->transport.env->rings, &these[__builtin_ctzll(bits)].reader);
         for (; quitters; quitters &= quitters - 1)
             shm->transport.env->lost(
                 shm->transport.env->core, these[__builtin_ctzll(quitters)].link->rank,

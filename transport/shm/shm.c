@@ -3,6 +3,7 @@
 
 #include "base/topology.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -161,6 +162,32 @@ static int shm_connect(struct link *link)
     return AM_OK;
 }
 
+static void release_ring(const struct shm *shm, size_t reader, size_t writer)
+{
+    fallocate(shm->segment_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              (off_t)ring_offset(shm, reader, writer), (off_t)shm->ring_size);
+}
+
+/* A ring's pages stay while one of its ends might still touch them. */
+static void shm_forget(struct link *link)
+{
+    struct shm *shm = (struct shm *)link->via;
+    struct neighbour *neighbour = link->context;
+    neighbour->forgotten = true;
+    ami_ring_deactivate(shm->transport.env->rings, &neighbour->reader);
+    if (link->ring.control)
+        munmap(link->ring.control, shm->ring_size);
+    link->ring = (struct ring_writer){0};
+    size_t index = (size_t)(neighbour - shm->neighbours);
+    for (size_t other = 0; neighbour->gone && other < shm->count; other++) {
+        if (other == shm->index ||
+            (shm->neighbours[other].gone && shm->neighbours[other].forgotten)) {
+            release_ring(shm, index, other);
+            release_ring(shm, other, index);
+        }
+    }
+}
+
 const struct transport_ops ami_shm_transport = {
     .name = "shm",
     .reach = REACH_HOST,
@@ -170,6 +197,7 @@ const struct transport_ops ami_shm_transport = {
     .close = shm_close,
     .connect = shm_connect,
     .disconnect = ami_shm_disconnect,
+    .forget = shm_forget,
     .acquire = ring_acquire,
     .poll = ami_shm_poll,
     .tick = ami_shm_tick,

@@ -55,7 +55,7 @@ struct neighbour {
     const char *cursor_at_tick;
     uint64_t unwatched_ns;
     int pidfd;
-    bool gone;
+    bool gone, forgotten;
     enum { CMA_UNTRIED, CMA_WORKS, CMA_FORBIDDEN } cma;
 };
 

@@ -14,6 +14,7 @@ transport_ucx_libucx_la_SOURCES = \
 	transport/ucx/memory.c \
 	transport/ucx/packets.c \
 	transport/ucx/peers.c \
+	transport/ucx/refusal.c \
 	transport/ucx/transfers.c \
 	transport/ucx/ucx.c transport/ucx/ucx.h
 endif

@@ -261,4 +261,6 @@ void ami_ucx_forget_packets(struct ucx_peer *peer)
     }
     if (peer->current)
         ami_ucx_give_buffer(peer->ucx, peer->current);
+    peer->early = NULL;
+    peer->current = NULL;
 }

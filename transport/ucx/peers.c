@@ -118,6 +118,8 @@ bool ami_ucx_progress(struct ucx *ucx)
     ucx->in_callbacks = true;
     bool moved = ami_ucp.worker_progress(ucx->engine.worker);
     ucx->in_callbacks = false;
+    if (unlikely(ucx->refusals))
+        ami_ucx_send_refusals(ucx);
     for (struct ucx_peer *peer; (peer = ucx->busy); moved = true) {
         ucx->busy = peer->next_busy;
         peer->busy = false;
@@ -177,7 +179,9 @@ ucs_status_t ami_ucx_hello_arrived(void *user, const void *header, size_t header
     (void)header, (void)header_size, (void)how;
     struct ucx *ucx = user;
     int rank = read_hello(ucx, data, size);
-    if (rank >= 0)
+    if (rank >= 0 && link_state(ucx->base.env->link(ucx->base.env->core, rank)) == LINK_DEAD)
+        ami_ucx_owe_refusal(ucx, rank);
+    else if (rank >= 0)
         ucx->base.env->requested(ucx->base.env->core, rank);
     struct ucx_peer *peer = rank < 0 ? NULL : ucx->peers[rank];
     if (peer) {
@@ -194,6 +198,18 @@ ucs_status_t ami_ucx_ready_arrived(void *user, const void *header, size_t header
     int rank = read_hello(user, data, size);
     if (rank >= 0)
         sender_of(user, (uint32_t)rank);
+    return UCS_OK;
+}
+
+ucs_status_t ami_ucx_refusal_arrived(void *user, const void *header, size_t header_size, void *data,
+                                     size_t size, const ucp_am_recv_param_t *how)
+{
+    (void)header, (void)header_size, (void)how;
+    const struct ucx *ucx = user;
+    int rank = read_hello(ucx, data, size);
+    if (rank >= 0 && ucx->peers[rank])
+        ucx->base.env->lost(ucx->base.env->core, rank, LOSS_UNREACHABLE,
+                            "it has taken this rank for dead, and refuses the link");
     return UCS_OK;
 }
 
@@ -264,6 +280,11 @@ void ami_ucx_disconnect(struct link *link)
         return;
     while (ami_ucx_progress(ucx) && coarse_now_ns() - peer->failed_ns < DRAIN_NS)
         continue;
+    if (ami_keepalive_is_refused(&peer->keepalive, peer->failed_ns))
+        ucx->base.env->lost(ucx->base.env->core, link->rank, LOSS_REFUSED, NULL);
+    /* This endpoint will stay open, so the peer, which seems alive, would never notice. */
+    if (peer->heard && !peer->spoke && peer->ep && !peer->failed_ns && peer->keepalive.fd >= 0)
+        ami_ucx_refuse_on(ucx, peer->ep);
     close_endpoint(peer);
     await_requests(peer, now_ns() + DRAIN_NS);
     ami_ucx_forget_transfers(peer);

@@ -82,6 +82,7 @@ static int open_ucx(struct transport *transport)
         (status = set_handler(ucx, MESSAGE_PACKETS, ami_ucx_packets_arrived)) ||
         (status = set_handler(ucx, MESSAGE_HELLO, ami_ucx_hello_arrived)) ||
         (status = set_handler(ucx, MESSAGE_READY, ami_ucx_ready_arrived)) ||
+        (status = set_handler(ucx, MESSAGE_REFUSAL, ami_ucx_refusal_arrived)) ||
         (status =
              ami_ucx_inquire_devices(ucx->engine.context, opened, sizeof opened, &has_adapter)))
         return status;
@@ -137,6 +138,12 @@ static int arm(struct transport *transport)
     return ucx->requests ? 1 : -1;
 }
 
+static void forget(struct link *link)
+{
+    if (link->context)
+        ami_ucx_forget_packets(link->context);
+}
+
 const struct transport_ops ami_ucx_transport = {
     .name = "ucx",
     .reach = REACH_ANY,
@@ -146,6 +153,7 @@ const struct transport_ops ami_ucx_transport = {
     .close = close_ucx,
     .connect = ami_ucx_connect,
     .disconnect = ami_ucx_disconnect,
+    .forget = forget,
     .acquire = ami_ucx_acquire,
     .publish = ami_ucx_publish,
     .gather = ami_ucx_gather,

@@ -25,7 +25,7 @@
 #define TRAILER_SIZE 6
 #define RECENT_MESSAGES 4
 
-enum message_id { MESSAGE_PACKETS, MESSAGE_HELLO, MESSAGE_READY };
+enum message_id { MESSAGE_PACKETS, MESSAGE_HELLO, MESSAGE_READY, MESSAGE_REFUSAL };
 
 /* What carries a link. From MEDIUM_DATAGRAMS on, that is an RDMA adapter. */
 enum medium { MEDIUM_TCP, MEDIUM_MEMORY, MEDIUM_DATAGRAMS, MEDIUM_RDMA };
@@ -100,6 +100,7 @@ struct ucx {
 
     struct ucx_peer **peers; /* by rank */
     struct ucx_peer *all, *unfenced, *busy;
+    struct refusal *refusals; /* that wait for the end of the callbacks */
 
     unsigned requests; /* of all peers that are not closed */
     struct buffer *spare;
@@ -123,7 +124,7 @@ int ami_ucx_inquire_devices(ucp_context_h context, char *names, size_t size, boo
 int ami_ucx_inquire_link(struct ucx_peer *peer);
 
 /* peers.c */
-arrival_t ami_ucx_hello_arrived, ami_ucx_ready_arrived;
+arrival_t ami_ucx_hello_arrived, ami_ucx_ready_arrived, ami_ucx_refusal_arrived;
 int ami_ucx_connect(struct link *link);
 void ami_ucx_report_if_connected(const struct ucx_peer *peer);
 /* Lets UCX work, and then does what busy peers wait for. Returns whether anything moved. */
@@ -136,6 +137,12 @@ void ami_ucx_send_bare(struct ucx_peer *peer, enum message_id id, const void *da
 void ami_ucx_flush(struct ucx_peer *peer, struct completion completion);
 void ami_ucx_disconnect(struct link *link);
 void ami_ucx_disconnect_all(struct ucx *ucx);
+
+/* refusal.c */
+void ami_ucx_owe_refusal(struct ucx *ucx, int rank);
+/* These two are not for UCX's callbacks. */
+void ami_ucx_send_refusals(struct ucx *ucx);
+void ami_ucx_refuse_on(struct ucx *ucx, ucp_ep_h ep);
 
 /* liveness.c */
 void ami_ucx_mark_failed(struct ucx_peer *peer, const char *cause) __attribute__((cold));
