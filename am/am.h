@@ -261,6 +261,14 @@ int am_fence(am_t *am);
 #define AM_BY_HOST (-2) /* as colour: one team for each host */
 /* Collective on parent. Ranks of one colour form a team, ordered by key, then by rank in parent. */
 int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **team);
+/*
+ * These two are among the live members, whichever die meanwhile. They wait, and give all the same
+ * result. AM_ERR_PEER means that this rank is cut off, and that the others go on without it.
+ */
+/* *bits becomes the AND of their values. */
+int am_team_agree(am_t *am, am_team_t *team, uint64_t *bits);
+/* A new team of them, in the old order. */
+int am_team_shrink(am_t *am, am_team_t *team, am_team_t **survivors);
 int am_team_release(am_t *am, am_team_t *team);
 int am_team_rank(const am_t *am, const am_team_t *team);
 int am_team_size(const am_t *am, const am_team_t *team);
@@ -287,6 +295,13 @@ typedef void am_combine_t(void *out, const void *a, const void *b, size_t count,
 int am_op_define(am_t *am, am_combine_t *combine, size_t element_size, void *user, am_op_t *op);
 
 int am_team_barrier(am_t *am, am_team_t *team, am_counter_t *done);
+/*
+ * Ends once all messages and operations among the members have finished, and none has work of its
+ * own counted on done.
+ */
+int am_team_quiesce(am_t *am, am_team_t *team, am_counter_t *done);
+/* am_mem_share, with one remote per member, in team order. It always waits. */
+int am_team_mem_share(am_t *am, am_team_t *team, am_mem_t *mem, am_remote_t **remotes);
 int am_broadcast(am_t *am, am_team_t *team, void *data, size_t size, int root, am_counter_t *done);
 /* In these, in and out may be equal or overlap. am_reduce uses out only on the root. */
 int am_reduce(am_t *am, am_team_t *team, const void *in, void *out, size_t count, am_type_t type,

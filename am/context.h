@@ -28,27 +28,29 @@ enum attention {
     ATTEND_COUNTERS = 1 << 8,
     ATTEND_QUIESCE = 1 << 9,
     ATTEND_LOSSES = 1 << 10,
-    ATTEND_DEATHS = 1 << 11,    /* one that am_poll has yet to report */
+    ATTEND_DEATHS = 1 << 11, /* one that am_poll has yet to report */
+    ATTEND_TEAM_QUIESCE = 1 << 12,
     ATTEND_ELSEWHERE = 1 << 15, /* a handler is running, but on another thread */
 };
 
 /* What this rank keeps about another. It is made on first use: see peer_of. */
 struct peer {
     /* Where the cursor must stay below for the inlined send. NULL forces the general path. */
-    _Alignas(RING_LINE) char *fast_limit;      /* am/msg */
-    struct link link;                          /* am/peer */
-    struct batch batch;                        /* am/msg */
-    struct pending_queue pending;              /* am/msg */
-    struct gauge backlog, operations;          /* am/msg */
-    size_t fenced_writes;                      /* am/msg */
-    struct deferred_queue deferred;            /* am/msg */
-    struct assembly assembly;                  /* am/msg */
-    struct peer_phase phase;                   /* am/msg */
-    struct list_places lists;                  /* am/msg */
-    struct fetch fetch;                        /* handlers/rma */
-    struct connection connection;              /* am/peer */
-    size_t credit_used;                        /* handlers/coll */
-    bool told_goodbye, goodbye_spread, fenced; /* handlers/job */
+    _Alignas(RING_LINE) char *fast_limit; /* am/msg */
+    struct link link;                     /* am/peer */
+    struct batch batch;                   /* am/msg */
+    struct pending_queue pending;         /* am/msg */
+    struct gauge backlog, operations;     /* am/msg */
+    size_t fenced_writes;                 /* am/msg */
+    struct deferred_queue deferred;       /* am/msg */
+    struct assembly assembly;             /* am/msg */
+    struct peer_phase phase;              /* am/msg */
+    struct receipts receipts;             /* am/msg */
+    struct list_places lists;             /* am/msg */
+    struct fetch fetch;                   /* handlers/rma */
+    struct connection connection;         /* am/peer */
+    size_t credit_used;                   /* handlers/coll */
+    bool told_goodbye, goodbye_spread;    /* handlers/job */
 };
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one

@@ -2,6 +2,8 @@
 #include "am/mem/memory.h"
 #include "am/msg/flow.h"
 #include "am/msg/msg.h"
+#include "am/msg/phase.h"
+#include "am/msg/receipt.h"
 #include "am/msg/receive.h"
 #include "am/msg/stream.h"
 #include "am/peer/bootstrap.h"
@@ -9,7 +11,7 @@
 #include "am/trace/observe.h"
 #include "base/checker.h"
 #include "base/clock.h"
-#include "handlers/coll/collective.h"
+#include "handlers/coll/agreement.h"
 #include "handlers/job/job.h"
 #include "handlers/rma/rma.h"
 
@@ -30,6 +32,14 @@ static void tick(am_t *am)
 {
     ami_rendezvous_tick(am);
     ami_collectives_tick(am);
+}
+
+static void advance_quiesce(am_t *am)
+{
+    if (am->attention & ATTEND_TEAM_QUIESCE)
+        ami_team_quiesce_advance(am);
+    if (am->attention & ATTEND_QUIESCE)
+        ami_quiesce_advance(am);
 }
 
 static bool uses(const am_t *am, struct span memory)
@@ -53,8 +63,8 @@ static const struct upcalls upcalls = {
             [KIND_NAME_REPLY] = &ami_name_reply_protocol,
             [KIND_DEATH] = &ami_death_protocol,
 
-            [KIND_FENCE] = &ami_fence_protocol,
-            [KIND_FENCE_PASSED] = &ami_fence_passed_protocol,
+            [KIND_RECEIPT_REQUEST] = &ami_receipt_request_protocol,
+            [KIND_RECEIPT] = &ami_receipt_protocol,
             [KIND_SURVIVORS] = &ami_survivors_protocol,
             [KIND_GOODBYE] = &ami_goodbye_protocol,
             [KIND_PUT] = &ami_put_protocol,
@@ -69,6 +79,7 @@ static const struct upcalls upcalls = {
             [KIND_ABORT] = &ami_abort_protocol,
             [KIND_REMINDER] = &ami_reminder_protocol,
             [KIND_TOKEN] = &ami_token_protocol,
+            [KIND_AGREEMENT] = &ami_agreement_protocol,
         },
     .peer_gone = peer_gone,
     .enter = ami_observe_call,
@@ -85,7 +96,7 @@ static const struct upcalls upcalls = {
     .watch = ami_sleep_watch,
     .tick = tick,
     .needs_ticks = ami_collectives_run,
-    .advance_quiesce = ami_quiesce_advance,
+    .advance_quiesce = advance_quiesce,
     .uses = uses,
     .describe = ami_collectives_describe,
 };
@@ -249,12 +260,17 @@ int am_finalize(am_t *am)
         ami_observe_call(am);
     struct failure failure;
     ami_keep_failure(&failure, ami_quiesce(am, &quiesced));
+    bool recovered = failure.status == AM_ERR_PEER && ami_has_recovered(am);
+    if (recovered)
+        ami_finish_team_calls(am);
     if (am->observer)
         ami_observe_return(am);
     ami_observer_stop(am);
     if (am->settings.stats)
         ami_print_summary(am, quiesced);
     ami_shut_down(am, quiesced);
+    if (recovered)
+        ami_keep_failure(&failure, ami_outcome_after_recovery(am));
     destroy(am, false);
     ami_boot_count_users(-1);
     return ami_claim_failure(&failure);

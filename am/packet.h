@@ -28,12 +28,12 @@ enum kind {
     /* These run in order, when handlers may. */
     KIND_MESSAGE,
     KIND_BATCH,
-    KIND_PHASE, /* id: more phases than a header can count */
+    KIND_PHASE, /* id: more phases than a header can count; or see am/msg/phase.h */
     KIND_NOTIFY,
     KIND_CARRY,
     KIND_RENDEZVOUS,
     KIND_STREAM, /* a message that is large enough for a placer, even in one piece */
-    KIND_FENCE,
+    KIND_RECEIPT_REQUEST,
     /* These act on arrival. */
     KIND_PAUSE,
     KIND_RESUME,
@@ -42,7 +42,7 @@ enum kind {
     KIND_DEATH,
 
     KIND_GOODBYE,
-    KIND_FENCE_PASSED,
+    KIND_RECEIPT,
     KIND_SURVIVORS,
     KIND_PUT,
     KIND_GET,
@@ -57,6 +57,7 @@ enum kind {
     KIND_ABORT,
     KIND_REMINDER,
     KIND_TOKEN,
+    KIND_AGREEMENT,
     KIND_COUNT
 };
 

@@ -44,6 +44,8 @@ static const struct setting table[] = {
      .help = "seconds that am_init waits for the other ranks to call it; 0 is for ever"},
     {"AM_CONNECT_LIMIT", FIELD(connect_limit), NUMBER, .shared = true, .default_value = "64", 0,
      1000000, .help = "jobs of up to this many ranks connect at start-up, others on first use"},
+    {"AM_QUORUM", FIELD(quorum), CHOICE, .default_value = "yes", .words = ami_no_yes,
+     "whether an agreement needs more members than have only fallen silent"},
     {"AM_COLL_EAGER_SIZE", FIELD(eager_size), BYTES, .shared = true, .default_value = "32K", KIB,
      16 * MIB, .help = "a collective's larger messages may wait until their receiver is ready"},
     {"AM_COLL_WHOLE_SIZE", FIELD(whole_size), BYTES, .shared = true, .default_value = "32K", KIB,

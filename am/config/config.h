@@ -24,7 +24,7 @@ struct settings {
     size_t zcopy_size;
     size_t spin_us, poll_us;
     size_t watchdog_s, init_timeout_s;
-    size_t connect_limit;
+    size_t connect_limit, quorum;
     size_t eager_size, whole_size, split_size, bruck_size, leaders; /* of collectives */
     struct transport_settings transport;
     size_t counters, stats, trace_limit, trace_keep;

@@ -12,9 +12,10 @@ libam_la_SOURCES += \
 	am/msg/names.c am/msg/names.h \
 	am/msg/operation.c am/msg/operation.h \
 	am/msg/pending.c am/msg/pending.h \
-	am/msg/phase.h \
+	am/msg/phase.c am/msg/phase.h \
 	am/msg/policy.c am/msg/policy.h \
 	am/msg/post.c am/msg/post.h \
+	am/msg/receipt.c am/msg/receipt.h \
 	am/msg/receive.c am/msg/receive.h \
 	am/msg/reserve.c \
 	am/msg/send.c am/msg/send.h \

@@ -244,10 +244,22 @@ int ami_announce_phases(am_t *am, struct peer *peer)
     uint64_t phases = phase_with(am, peer) - peer->phase.sent;
     if (likely(phases <= PACKET_PHASE_MAX))
         return AM_OK;
-    peer->phase.sent += phases;
-    int status = ami_send_or_queue(am, peer, &(struct send_desc){KIND_PHASE, .id = phases}, 0);
+    peer->receipts.serial++;
+    phases &= ~PHASE_DIVERTED;
+    bool names_them = am->phases.diverged && phases;
+    if (!names_them && phases <= PACKET_PHASE_MAX) {
+        peer->phase.sent &= ~PHASE_DIVERTED;
+        return AM_OK;
+    }
+    const uint64_t *tags = am->phases.team_tags;
+    struct last_phases last = {am->phases.job_tag, tags ? tags[peer->link.rank] : PHASE_FAILED};
+    struct send_desc counted = {KIND_PHASE, .id = phases};
+    struct send_desc named = {KIND_PHASE, .data = &last, .size = sizeof last};
+    uint64_t sent = peer->phase.sent;
+    peer->phase.sent = phase_with(am, peer);
+    int status = ami_send_or_queue(am, peer, names_them ? &named : &counted, 0);
     if (status < 0)
-        peer->phase.sent -= phases;
+        peer->phase.sent = sent;
     return status;
 }
 

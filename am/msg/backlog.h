@@ -6,7 +6,8 @@
 
 /* ami_post, for a live peer whose batch is closed. */
 int ami_send_or_queue(am_t *am, struct peer *peer, const struct send_desc *desc, unsigned flags);
-/* For such a peer: makes sure that the next header can count the phases that have passed. */
+/* For such a peer: makes sure that the next header can count the phases that have passed. Every
+ * packet that runs in order needs this first, unless that count is small. */
 int ami_announce_phases(am_t *am, struct peer *peer);
 /* Gives the send its place in the peer's stream, and queues it. */
 void ami_backlog_add(am_t *am, struct pending_send *pending);

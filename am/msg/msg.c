@@ -3,6 +3,7 @@
 #include "am/msg/flow.h"
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
+#include "am/msg/stream.h"
 
 int ami_msg_create(am_t *am)
 {
@@ -16,11 +17,17 @@ int ami_msg_create(am_t *am)
 void ami_msg_peer_gone(am_t *am, struct peer *peer)
 {
     if (is_dead(peer))
-        phases_abandon(am);
+        phases_diverge(am);
     ami_batch_close(am, peer);
     ami_backlog_drop(am, peer);
     ami_operations_fail(am, peer);
     ami_forget_pauses_from(am, peer->link.rank);
+}
+
+void ami_msg_forget(am_t *am, struct peer *peer)
+{
+    ami_deferred_drop(am, peer);
+    ami_unexpected_drop(am, peer->link.rank);
 }
 
 void ami_msg_destroy(am_t *am)

@@ -64,9 +64,13 @@ void ami_unexpected_run(am_t *am);
 bool ami_unexpected_are_due(am_t *am);
 /* AM_ERR_HANDLER if messages are held, or were discarded since the last call. */
 int ami_unexpected_report(am_t *am);
-/* The same, but it does not count as that call. */
+/* The same for those whose senders count. */
+typedef bool sender_filter_t(const void *context, int source);
+int ami_unexpected_report_from(am_t *am, sender_filter_t *counts, const void *context);
+/* As ami_unexpected_report, but it does not count as that call. */
 int ami_unexpected_explain(am_t *am);
 void ami_unexpected_describe(am_t *am, FILE *out);
+void ami_unexpected_drop(am_t *am, int source);
 void ami_unexpected_destroy(am_t *am);
 extern const struct protocol ami_name_query_protocol, ami_name_reply_protocol;
 

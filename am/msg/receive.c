@@ -38,7 +38,7 @@ static bool open_packet(const am_t *am, int source, const struct packet *packet,
 /* Its sender has left a collective that this rank is still in. */
 static bool is_early(const am_t *am, const struct peer *peer, uint64_t phase)
 {
-    return am->phases.synchronising && phase > phase_with(am, peer) && !am->phases.diverged;
+    return am->phases.waits && phase > phase_with(am, peer);
 }
 
 static bool may_run(const am_t *am, const struct peer *peer, uint64_t phase)
@@ -170,5 +170,3 @@ void ami_deferred_destroy(struct peer *peer)
     if (peer->assembly.capacity)
         free(peer->assembly.buffer);
 }
-
-const struct protocol ami_phase_protocol = {0}; /* ami_receive counts its id, and that is all */

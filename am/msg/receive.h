@@ -7,7 +7,7 @@
 #include "am/msg/names.h"
 #include "am/peer/connection.h"
 
-extern const struct protocol ami_message_protocol, ami_batch_protocol, ami_phase_protocol;
+extern const struct protocol ami_message_protocol, ami_batch_protocol;
 
 /* Consumes the packet: acts on it, runs it, or copies it to the deferred queue. */
 void ami_receive(am_t *am, int source, const struct packet *packet);

@@ -93,15 +93,31 @@ struct flow {
 
 /* ---- Phases: the synchronising collectives that two ranks have left together ---- */
 
-struct phases {
-    uint64_t of_job;
-    uint64_t *of_teams;     /* by rank */
-    unsigned synchronising; /* calls in progress that end a phase */
-    bool diverged;
+/* A call in progress that ends a phase. */
+struct phase_wait {
+    struct phase_wait *next;
+    uint64_t tag; /* the same on all that take part, and on no other call */
 };
+
+struct phases {
+    uint64_t of_job, job_tag;
+    uint64_t *of_teams, *team_tags; /* by rank. A tag is that of the last phase to end well */
+    struct phase_wait *waits;
+    bool diverged; /* since a failure, this rank's counts may differ from its peers' */
+};
+
+/* In sent. It looks like more phases than a header can count, which every send tests anyway. */
+#define PHASE_DIVERTED (UINT64_C(1) << 63)
 
 struct peer_phase {
     uint64_t sent, received;
+};
+
+/* ---- Receipts ---- */
+
+struct receipts {
+    uint64_t serial; /* advances at each request, and at the first message after one */
+    uint64_t requested, received;
 };
 
 /* ---- Receiving ---- */

@@ -102,27 +102,50 @@ static struct label label(am_t *am, const struct name *name)
     return ami_name_label(ami_names_text(am, name->id), name->id);
 }
 
+static int fail_unregistered(am_t *am, const struct name *name, int source, const char *fate)
+{
+    return ami_fail(AM_ERR_HANDLER,
+                    "rank %d sent messages for %s, which rank %d has not registered; %s", source,
+                    label(am, name).text, am->rank, fate);
+}
+
+static int explain(am_t *am, sender_filter_t *counts, const void *context)
+{
+    const struct name *name = am->unexpected.discarded;
+    if (name && counts(context, am->unexpected.discarded_source))
+        return fail_unregistered(am, name, am->unexpected.discarded_source,
+                                 "some were discarded: register it sooner, or raise AM_HELD_LIMIT");
+    LIST_FOREACH (name, &am->unexpected.names, with_unexpected)
+        for (const struct unexpected_message *held = name->first_unexpected; held;
+             held = held->next)
+            if (counts(context, held->msg.source))
+                return fail_unregistered(am, name, held->msg.source,
+                                         "they are held until it calls am_register");
+    return AM_OK;
+}
+
+static bool anyone(const void *context, int source)
+{
+    (void)context, (void)source;
+    return true;
+}
+
 int ami_unexpected_explain(am_t *am)
 {
-    const struct name *name =
-        am->unexpected.discarded ? am->unexpected.discarded : LIST_FIRST(&am->unexpected.names);
-    if (!name)
-        return AM_OK;
-    ami_set_error("rank %d sent messages for %s, which rank %d has not registered; %s",
-                  am->unexpected.discarded ? am->unexpected.discarded_source
-                                           : name->first_unexpected->msg.source,
-                  label(am, name).text, am->rank,
-                  am->unexpected.discarded
-                      ? "some were discarded: register it sooner, or raise AM_HELD_LIMIT"
-                      : "they are held until it calls am_register");
-    return AM_ERR_HANDLER;
+    return explain(am, anyone, NULL);
+}
+
+int ami_unexpected_report_from(am_t *am, sender_filter_t *counts, const void *context)
+{
+    int status = explain(am, counts, context);
+    if (am->unexpected.discarded && counts(context, am->unexpected.discarded_source))
+        am->unexpected.discarded = NULL;
+    return status;
 }
 
 int ami_unexpected_report(am_t *am)
 {
-    int status = ami_unexpected_explain(am);
-    am->unexpected.discarded = NULL;
-    return status;
+    return ami_unexpected_report_from(am, anyone, NULL);
 }
 
 void ami_unexpected_describe(am_t *am, FILE *out)
@@ -137,6 +160,34 @@ void ami_unexpected_describe(am_t *am, FILE *out)
                 "  held for %s, which is not registered: %zu messages, the first from rank %d\n",
                 label(am, name).text, count, name->first_unexpected->msg.source);
     }
+}
+
+static void drop_from_name(am_t *am, struct name *name, int source)
+{
+    for (struct unexpected_message **at = &name->first_unexpected, *held; (held = *at);) {
+        if (held->msg.source != source) {
+            name->last_unexpected = held;
+            at = &held->next;
+            continue;
+        }
+        *at = held->next;
+        am->unexpected.bytes -= weight(&held->msg);
+        free(held);
+    }
+    if (!name->first_unexpected)
+        LIST_REMOVE(name, with_unexpected);
+}
+
+void ami_unexpected_drop(am_t *am, int source)
+{
+    for (struct name *name = LIST_FIRST(&am->unexpected.names), *next; name; name = next) {
+        next = LIST_NEXT(name, with_unexpected);
+        drop_from_name(am, name, source);
+    }
+    if (LIST_EMPTY(&am->unexpected.names))
+        stop_attending(am, ATTEND_UNEXPECTED);
+    if (am->unexpected.discarded_source == source)
+        am->unexpected.discarded = NULL;
 }
 
 void ami_unexpected_destroy(am_t *am)

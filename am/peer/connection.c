@@ -1,6 +1,7 @@
 #include "am/peer/connection.h"
 
 #include "am/call.h"
+#include "am/peer/bootstrap.h"
 #include "base/clock.h"
 
 #include <string.h>
@@ -46,6 +47,9 @@ void ami_link_lost(void *core, int rank, enum loss loss, const char *why)
 {
     am_t *am = core;
     struct peer *peer = peer_of(am, rank);
+    if (link_state(&peer->link) == LINK_DRAINING && loss > LOSS_UNREACHABLE &&
+        peer->connection.loss == LOSS_UNREACHABLE)
+        peer->connection.loss = loss;
     if (is_lost(peer))
         return;
     set_state(&peer->link, LINK_DRAINING);
@@ -98,6 +102,41 @@ void ami_suspect(am_t *am, struct peer *peer, int reporter)
     if (is_over_network(peer))
         ami_link_requested(am, peer->link.rank);
     tick_soon(am);
+}
+
+void ami_clear_suspicion(am_t *am, int rank)
+{
+    const struct peer *peer = peer_at(am, rank);
+    if (peer->connection.suspected_ns && !is_lost(peer))
+        peer_of(am, rank)->connection.suspected_ns = 0;
+    if (am->liveness.first_suspect == peer)
+        am->liveness.first_suspect = NULL;
+}
+
+static size_t skip_written_off(const am_t *am, size_t index)
+{
+    while (index < am->liveness.death_count &&
+           peer_at(am, am->liveness.dead[index])->connection.is_written_off)
+        index++;
+    return index;
+}
+
+void ami_write_off(am_t *am, struct peer *peer)
+{
+    struct liveness *liveness = &am->liveness;
+    peer->connection.is_written_off = true;
+    peer->link.via->ops.forget(&peer->link);
+    ami_report_outlived(am, peer->link.rank);
+    liveness->deaths_awaited = skip_written_off(am, liveness->deaths_awaited);
+    liveness->deaths_polled = skip_written_off(am, liveness->deaths_polled);
+    if (liveness->deaths_polled == liveness->death_count)
+        stop_attending(am, ATTEND_DEATHS);
+}
+
+const struct peer *ami_death_to_recover_from(const am_t *am)
+{
+    size_t index = skip_written_off(am, 0);
+    return index < am->liveness.death_count ? peer_at(am, am->liveness.dead[index]) : NULL;
 }
 
 void ami_note_goodbye(am_t *am, struct peer *peer)

@@ -21,6 +21,11 @@ void ami_settle_losses(am_t *am);
 
 /* Another rank has lost its link to the peer. This one connects, to judge for itself. */
 void ami_suspect(am_t *am, struct peer *peer, int reporter);
+void ami_clear_suspicion(am_t *am, int rank);
+/* The program has recovered from the peer's death, so no call reports that any more. */
+void ami_write_off(am_t *am, struct peer *peer);
+/* The first that is dead and not written off, or NULL. */
+const struct peer *ami_death_to_recover_from(const am_t *am);
 /* The peer is in am_finalize, or has confirmed that this rank is. */
 void ami_note_goodbye(am_t *am, struct peer *peer);
 void ami_note_goodbye_heard(struct peer *peer);

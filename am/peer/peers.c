@@ -35,7 +35,8 @@ struct peer *ami_peer_create(am_t *am, int rank)
 {
     struct peer *peer = am->peer_table.end++;
     struct transport *via = route_to(am, rank);
-    *peer = (struct peer){.link = {.via = via, .caps = &via->caps, .rank = rank}};
+    *peer = (struct peer){.link = {.via = via, .caps = &via->caps, .rank = rank},
+                          .phase.sent = PHASE_DIVERTED};
     /* Release: pairs with peer_at. */
     __atomic_store_n(&am->peers[rank], peer, __ATOMIC_RELEASE);
     return peer;

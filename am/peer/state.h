@@ -38,6 +38,7 @@ struct connection {
     bool was_connected;
     bool said_goodbye;     /* it is in am_finalize, so the end of its link will be no death */
     bool heard_goodbye;    /* it has confirmed this rank's */
+    bool is_written_off;   /* it is dead, and a team has been shrunk to leave it out */
     int suspected_by;      /* the first rank that was heard to have lost its link to it */
     uint64_t suspected_ns; /* when, or 0 if none has */
     char *cause;           /* of the loss */

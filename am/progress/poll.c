@@ -10,7 +10,8 @@
 #define NETWORK_PATIENCE_MIN 4095 /* ticks: long enough for a ring's next message to come */
 #define NETWORK_PATIENCE_MAX 32767
 #define AFTER_RECEIVING                                                                            \
-    (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS | ATTEND_QUIESCE | ATTEND_LOSSES)
+    (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_COUNTERS | ATTEND_QUIESCE | ATTEND_TEAM_QUIESCE |    \
+     ATTEND_LOSSES)
 
 /* Returns false at the end of a lap, which bounds how long a fast sender can keep a poll going. */
 __attribute__((noinline)) static bool consume_unusual(am_t *am, struct ring_reader *ring,
@@ -119,7 +120,7 @@ static void finish_poll(am_t *am)
         ami_pump(am);
     if (am->attention & ATTEND_COUNTERS && !(am->detour & DETOUR_NO_HANDLERS))
         ami_counters_run(am);
-    if (am->attention & ATTEND_QUIESCE)
+    if (am->attention & (ATTEND_QUIESCE | ATTEND_TEAM_QUIESCE))
         am->upcalls->advance_quiesce(am);
 }
 

@@ -1,7 +1,10 @@
 libam_la_SOURCES += \
 	handlers/coll/abort.c \
+	handlers/coll/agree.c \
+	handlers/coll/agreement.h \
 	handlers/coll/allgather.c \
 	handlers/coll/alltoall.c \
+	handlers/coll/ballots.c \
 	handlers/coll/barrier.c \
 	handlers/coll/blocks.h \
 	handlers/coll/broadcast.c \
@@ -13,6 +16,7 @@ libam_la_SOURCES += \
 	handlers/coll/large.c \
 	handlers/coll/match.c handlers/coll/match.h \
 	handlers/coll/mismatch.c \
+	handlers/coll/notes.c \
 	handlers/coll/operators.c \
 	handlers/coll/patterns.c handlers/coll/patterns.h \
 	handlers/coll/quiesce.c \
@@ -20,4 +24,6 @@ libam_la_SOURCES += \
 	handlers/coll/rooted.h \
 	handlers/coll/share.c \
 	handlers/coll/summary.c \
-	handlers/coll/team.c handlers/coll/team.h
+	handlers/coll/team.c handlers/coll/team.h \
+	handlers/coll/team_quiesce.c \
+	handlers/coll/write_off.c

@@ -20,25 +20,30 @@
 static int blame_loss(const am_t *am, int status)
 {
     const struct peer *suspect = am->liveness.first_suspect;
-    if (status != AM_ERR_STATE || (!am->liveness.death_count && !suspect))
+    const struct peer *dead = ami_death_to_recover_from(am);
+    if (status != AM_ERR_STATE || (!dead && !suspect))
         return status;
     struct failure mismatch;
     ami_keep_failure(&mismatch, status);
-    if (am->liveness.death_count)
-        ami_describe_gone(am, peer_at(am, am->liveness.dead[0]));
+    if (dead)
+        ami_describe_gone(am, dead);
     else
         ami_set_error("rank %d has lost its link to rank %d", suspect->connection.suspected_by,
                       suspect->link.rank);
     return ami_fail(AM_ERR_PEER, "%s; since then, %s", am_last_error(), mismatch.text);
 }
 
-static const struct peer *dead_member(const am_t *am, const am_team_t *team, uint64_t died_by_ns)
+static const struct peer *dead_member(const am_t *am, am_team_t *team, uint64_t died_by_ns)
 {
-    for (int i = 0; i < team->members.count && am->liveness.death_count; i++) {
+    bool has_any = false;
+    for (int i = 0; i < team->members.count && team->deaths_seen < am->liveness.death_count; i++) {
         const struct peer *peer = peer_at(am, rank_at(&team->members, i));
         if (is_dead(peer) && peer->connection.gone_at_ns <= died_by_ns)
             return peer;
+        has_any |= is_dead(peer);
     }
+    if (!has_any)
+        team->deaths_seen = am->liveness.death_count;
     return NULL;
 }
 
@@ -46,20 +51,20 @@ static void halt(am_t *am, struct collective *collective)
 {
     ami_withdraw(am, collective);
     collective->halted = true;
-    phases_abandon(am);
+    phases_diverge(am);
     tick_soon(am);
     note_progress(am);
 }
 
-static void break_team(am_t *am, am_team_t *team, int status)
+void ami_team_break(am_t *am, am_team_t *team, int status)
 {
-    struct collectives *all = am->collectives;
     if (team->broken.status)
         return;
     ami_keep_failure(&team->broken, status);
-    phases_abandon(am);
-    if (team == &all->world) /* some ranks may have passed the first round of a quiescence */
-        break_team(am, &all->waves, status);
+    phases_diverge(am);
+    note_progress(am);
+    if (team->waves) /* some ranks may have passed the first round of a quiescence */
+        ami_team_break(am, team->waves, status);
     struct collective *running;
     LIST_FOREACH (running, &team->running, in_team)
         halt(am, running);
@@ -79,7 +84,7 @@ int ami_team_abort(am_t *am, am_team_t *team, int status)
     for (int i = 0; i < team->members.count && !team->broken.status; i++)
         if (i != team->members.index)
             ami_tell_abort(am, rank_at(&team->members, i), team->id, why.status, why.text);
-    break_team(am, team, ami_fail(why.status, "%s", why.text));
+    ami_team_break(am, team, ami_fail(why.status, "%s", why.text));
     return ami_claim_failure(&why);
 }
 
@@ -137,7 +142,7 @@ static void abort_arrive(am_t *am, const struct fragment *fragment)
     if (fragment->id == MEMBER_LOST)
         spread_loss(am, team);
     else
-        break_team(am, team, -(int)smaller(fragment->id, -AM_ERR_SYSTEM));
+        ami_team_break(am, team, -(int)smaller(fragment->id, -AM_ERR_SYSTEM));
 }
 
 void ami_collective_fail(am_t *am, struct collective *collective, int status)
@@ -166,7 +171,7 @@ static void halt_if_hopeless(am_t *am, struct collective *collective, uint64_t l
     if (dead_member(am, team, missing ? UINT64_MAX : lost_by_ns))
         halt(am, collective);
     else if (team->member_lost_ns && team->member_lost_ns <= lost_by_ns)
-        break_team(am, team, ami_fail(AM_ERR_PEER, "%s", team->broken.text));
+        ami_team_break(am, team, ami_fail(AM_ERR_PEER, "%s", team->broken.text));
     else if (missing && !team->member_lost_ns)
         ami_team_abort(am, team, ami_fail_gone(am, missing));
 }

@@ -30,9 +30,8 @@ void ami_add_barrier(struct collective *collective)
 static inline bool send_first(am_t *am, const am_team_t *team, union signature signature)
 {
     const struct subgroup *global = &team->whole.global;
-    if (team->am != am || in_handler(am) || am->observer || am->liveness.death_count ||
-        team->broken.status || !am->collectives->spare || team->whole.local.count > 1 ||
-        global->count == 1)
+    if (team->am != am || in_handler(am) || am->observer || !is_known_healthy(am, team) ||
+        !am->collectives->spare || team->whole.local.count > 1 || global->count == 1)
         return false;
     struct collective_head head = {team->id, signature};
     struct send_desc desc = {

@@ -13,19 +13,32 @@
 #define SPARE_SCRATCH_MAX ((size_t)64 << 10)
 #define LEAVING_NS NS_PER_S
 
-const char *const ami_call_names[CALL_COUNT] = {
-    [CALL_BARRIER] = "am_barrier",       [CALL_QUIESCE] = "am_quiesce or am_finalize",
-    [CALL_TEAM_SPLIT] = "am_team_split", [CALL_MEM_SHARE] = "am_mem_share",
-    [CALL_ALLTOALLV] = "am_alltoallv",   [CALL_ALLGATHERV] = "am_allgatherv",
-    [CALL_ALLTOALL] = "am_alltoall",     [CALL_ALLGATHER] = "am_allgather",
-    [CALL_ALLREDUCE] = "am_allreduce",   [CALL_REDUCE] = "am_reduce",
-    [CALL_EXSCAN] = "am_exscan",         [CALL_GATHER] = "am_gather",
-    [CALL_SCATTER] = "am_scatter",       [CALL_BROADCAST] = "am_broadcast"};
+const char *const ami_call_names[CALL_COUNT] = {[CALL_BARRIER] = "am_barrier",
+                                                [CALL_QUIESCE] = "am_quiesce or am_finalize",
+                                                [CALL_TEAM_SPLIT] = "am_team_split",
+                                                [CALL_MEM_SHARE] = "am_mem_share",
+                                                [CALL_ALLTOALLV] = "am_alltoallv",
+                                                [CALL_ALLGATHERV] = "am_allgatherv",
+                                                [CALL_ALLTOALL] = "am_alltoall",
+                                                [CALL_ALLGATHER] = "am_allgather",
+                                                [CALL_ALLREDUCE] = "am_allreduce",
+                                                [CALL_REDUCE] = "am_reduce",
+                                                [CALL_EXSCAN] = "am_exscan",
+                                                [CALL_GATHER] = "am_gather",
+                                                [CALL_SCATTER] = "am_scatter",
+                                                [CALL_BROADCAST] = "am_broadcast",
+                                                [CALL_AGREE] = "am_team_agree or am_team_shrink",
+                                                [CALL_TEAM_QUIESCE] = "am_team_quiesce"};
 
 /* No member finishes such a call before all have made it. */
 static bool synchronises(const struct collective *collective)
 {
     return collective->head.signature.call < CALL_EXSCAN;
+}
+
+static bool ends_phase(const struct collective *collective)
+{
+    return synchronises(collective) && collective->head.signature.call != CALL_AGREE;
 }
 
 int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
@@ -37,8 +50,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
         return ami_refusal(am, true, name);
     if (unlikely(team->am != am))
         return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", name);
-    int status =
-        am->liveness.death_count || team->broken.status ? ami_team_status(am, team) : AM_OK;
+    int status = likely(is_known_healthy(am, team)) ? AM_OK : ami_team_status(am, team);
     if (unlikely(status < 0))
         return ami_fail(status, "%s: %s", name, am_last_error());
     if (unlikely(!all->spare) && !(all->spare = calloc(1, sizeof *all->spare))) {
@@ -146,18 +158,18 @@ void ami_collective_finish(am_t *am, struct collective *collective, int status)
     } else if (collective->outcome) {
         ami_keep_failure(collective->outcome, status);
     } else {
-        /* Some other member waited, so it counts a phase. */
-        if (collective->head.signature.waits && synchronises(collective))
-            ami_end_phase(am, collective->team);
+        /* Some other member waited, or after a failure may have, so it counts a phase. */
+        if ((collective->head.signature.waits || status < 0) && synchronises(collective))
+            ami_end_phase(am, collective->team, status);
         count_events(am, 1);
         ami_counter_lower(am, collective->counter, status);
     }
     recycle(all, collective);
 }
 
-void ami_end_phase(am_t *am, const am_team_t *team)
+void ami_end_phase(am_t *am, am_team_t *team, int status)
 {
-    phase_end(am, team->ranks, team->members.count);
+    phase_end(am, team->ranks, team->members.count, status < 0 ? PHASE_FAILED : team->phase_tag++);
 }
 
 /* Members wait for this rank's last packets, which some networks move only during its calls. */
@@ -172,11 +184,12 @@ static void wait_for_network(am_t *am, struct wait *wait)
         ami_wait_step(am, wait);
 }
 
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
+int ami_await(am_t *am, am_team_t *team, struct failure *outcome)
 {
     struct wait wait = am->collectives->fresh_wait;
+    struct phase_wait phase;
     if (team)
-        phase_begin_waiting(am);
+        phase_begin_waiting(am, &phase, team->phase_tag);
     do
         ami_wait_step(am, &wait);
     while (outcome->status == RUNNING);
@@ -184,8 +197,8 @@ int ami_await(am_t *am, const am_team_t *team, struct failure *outcome)
         wait_for_network(am, &wait);
     ami_wait_end(am, &wait);
     if (team) {
-        phase_stop_waiting(am);
-        ami_end_phase(am, team);
+        phase_stop_waiting(am, &phase);
+        ami_end_phase(am, team, outcome->status);
     }
     return likely(outcome->status == AM_OK) ? AM_OK : ami_claim_failure(outcome);
 }
@@ -199,7 +212,7 @@ __attribute__((noinline)) static int run_steps(am_t *am, struct collective *coll
         ami_collective_start(am, collective, NULL);
         return AM_OK;
     }
-    const am_team_t *team = synchronises(collective) ? collective->team : NULL;
+    am_team_t *team = ends_phase(collective) ? collective->team : NULL;
     struct failure outcome;
     ami_collective_start(am, collective, &outcome);
     return ami_await(am, team, &outcome);
@@ -217,8 +230,8 @@ int ami_collective_run(am_t *am, struct collective *collective, am_counter_t *co
         collective->halted || collective->short_of_memory || am->observer ||
         !skip_poll(am, collective->just_read))
         return run_steps(am, collective, counter);
-    if (synchronises(collective))
-        ami_end_phase(am, team);
+    if (ends_phase(collective))
+        ami_end_phase(am, team, AM_OK);
     recycle(am->collectives, collective);
     return AM_OK;
 }

@@ -81,13 +81,17 @@ struct collective {
 
 struct collectives {
     am_team_t world;
-    am_team_t waves; /* the same ranks, for the rounds of quiescence after the first */
+    am_team_t waves;                      /* the world's */
     void *teams_by_id, *teams_by_address; /* trees of those from am_team_split */
     uint32_t teams_made;
+    unsigned teams_forming; /* calls of am_team_shrink, whose teams others may be using already */
+    LIST_HEAD(, am_team) agreeing;
+    TAILQ_HEAD(note_list, note) notes, verdicts; /* see notes.c */
     struct reduction *defined;
     size_t defined_count;
 
     TAILQ_HEAD(, collective) running;
+    LIST_HEAD(, team_quiescence) quiescing;
     struct collective *spare;
     struct wait fresh_wait; /* to copy: clearing one would stall behind the stores of a send */
     struct match_table posted, early; /* steps that wait for a packet, and the reverse */
@@ -133,8 +137,9 @@ void ami_collective_destroy(struct collective *collective);
 /* Whether one that has not finished will still read or write the memory. */
 bool ami_collectives_use(const am_t *am, struct span memory);
 /* With a team, the wait ends a phase: its members are then known to have all arrived. */
-int ami_await(am_t *am, const am_team_t *team, struct failure *outcome);
-void ami_end_phase(am_t *am, const am_team_t *team);
+int ami_await(am_t *am, am_team_t *team, struct failure *outcome);
+/* status is that of the collective that ends it. */
+void ami_end_phase(am_t *am, am_team_t *team, int status);
 
 /* engine.c: runs the steps. */
 int ami_engine_create(am_t *am);
@@ -164,6 +169,8 @@ void ami_end_offer(am_t *am, struct step *step);
 /* abort.c: ends collectives that cannot finish. The error text says why. */
 /* Tells the members that no more of the team's collectives can match. Returns status. */
 int ami_team_abort(am_t *am, am_team_t *team, int status);
+/* The same for this rank alone. */
+void ami_team_break(am_t *am, am_team_t *team, int status);
 void ami_tell_abort(am_t *am, int rank, uint64_t team, int status, const char *why);
 /* Returns whether the team has failed. If so, tells a member that may not know. */
 bool ami_tell_if_failed(am_t *am, am_team_t *team, int rank);
@@ -210,7 +217,30 @@ void ami_print_summary(am_t *am, bool quiesced);
 
 /* quiesce.c. am_finalize passes quiesced, which tells if the job is quiet despite an error. */
 int ami_quiesce(am_t *am, bool *quiesced);
+/* If work is done, only the caller's own count on it is work. */
+int ami_quiesce_start(am_t *am, const char *call, am_counter_t *work, am_counter_t *done);
 void ami_quiesce_advance(am_t *am);
+/* What a quiescence reports about this rank alone. */
+int ami_report_own_failures(am_t *am);
+
+/* agree.c. Whether this rank is in an agreement on a failed team that the rank must still join. */
+bool ami_recovery_awaits(const am_t *am, int rank);
+
+/* notes.c. Answers the agreements in which this rank will take no part, or no more. */
+void ami_review_notes(am_t *am);
+/* Whether an agreement on the team has needed more than its first ballot. */
+bool ami_has_verdict(const am_t *am, uint64_t team);
+void ami_notes_destroy(am_t *am);
+
+/* write_off.c, for am_finalize. */
+/* Whether ranks have died, and an am_team_shrink has left out each of them. */
+bool ami_has_recovered(const am_t *am);
+/* The job's quiescence would have waited for these. */
+void ami_finish_team_calls(am_t *am);
+int ami_outcome_after_recovery(am_t *am);
+
+/* team_quiesce.c */
+void ami_team_quiesce_advance(am_t *am);
 
 static inline am_team_t *team_or_world(const am_t *am, am_team_t *team)
 {

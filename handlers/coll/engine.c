@@ -342,7 +342,7 @@ __attribute__((noinline)) static void keep_early(am_t *am, const struct fragment
     am_team_t *team = ami_team_find(am, head->team);
     if (team && !team->broken.status && note_caller(team, call_in(fragment)) < 0)
         ami_team_abort(am, team, AM_ERR_STATE);
-    if (team && team->broken.status)
+    if (team ? team->broken.status : ami_team_has_failed(am, head->team))
         return;
     struct early_fragment *early = malloc(sizeof *early + fragment->size);
     if (!early) {

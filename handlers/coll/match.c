@@ -28,6 +28,23 @@ void ami_match_table_grow(struct match_table *table)
     *table = larger;
 }
 
+void ami_match_remove_if(struct match_table *table,
+                         bool (*holds)(const struct match *entry, const void *context),
+                         const void *context)
+{
+    for (size_t i = 0; i <= table->mask; i++) {
+        for (struct match **at = &table->buckets[i], *entry; (entry = *at);) {
+            if (!holds(entry, context)) {
+                at = &entry->next;
+                continue;
+            }
+            *at = entry->next;
+            table->count--;
+            free(entry);
+        }
+    }
+}
+
 void ami_match_table_destroy(struct match_table *table)
 {
     for (size_t i = 0; table->buckets && i <= table->mask; i++)

@@ -22,6 +22,10 @@ struct match_table {
 bool ami_match_table_create(struct match_table *table);
 /* Without the memory for more buckets, the chains only get longer. */
 void ami_match_table_grow(struct match_table *table);
+/* Frees the entries that it removes. */
+void ami_match_remove_if(struct match_table *table,
+                         bool (*holds)(const struct match *entry, const void *context),
+                         const void *context);
 /* Frees the entries too. */
 void ami_match_table_destroy(struct match_table *table);
 

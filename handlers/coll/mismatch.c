@@ -81,6 +81,26 @@ static void report_deadlock(am_t *am, am_team_t *team, struct caller caller)
         ami_team_abort(am, own, AM_ERR_STATE);
 }
 
+/*
+ * The caller waits for a collective that this rank could start only after they have agreed. team is
+ * NULL if the am_team_split that made it has failed on this rank.
+ */
+static bool blocks_recovery(const am_t *am, const am_team_t *team, struct caller caller)
+{
+    bool may_start =
+        team && (!caller.signature.waits || am->lock.several || am->progress.wait_hook ||
+                 (int32_t)(caller.number - team->started) <= 0);
+    return !may_start && ami_recovery_awaits(am, caller.rank);
+}
+
+static int fail_recovering(const am_t *am, int awaited)
+{
+    return ami_fail(AM_ERR_PEER,
+                    "rank %d has seen another team fail, and waits for rank %d in am_team_agree or "
+                    "am_team_shrink",
+                    am->rank, awaited);
+}
+
 static void reminder_arrive(am_t *am, const struct fragment *fragment)
 {
     const struct reminder_head *head = fragment->head;
@@ -89,6 +109,9 @@ static void reminder_arrive(am_t *am, const struct fragment *fragment)
     if (!team && head->deadlocked) {
         ami_fail_unmatched(am, call_in(fragment), "am_team_release");
         ami_tell_abort(am, fragment->source, head->collective.team, AM_ERR_STATE, am_last_error());
+    } else if (!team && blocks_recovery(am, NULL, call_in(fragment))) {
+        int status = fail_recovering(am, fragment->source);
+        ami_tell_abort(am, fragment->source, head->collective.team, status, am_last_error());
     }
     if (!team || ami_tell_if_failed(am, team, fragment->source))
         return;
@@ -96,6 +119,8 @@ static void reminder_arrive(am_t *am, const struct fragment *fragment)
         ami_team_abort(am, team, AM_ERR_STATE);
     else if (step && head->size && head->size != step->size)
         ami_team_abort(am, team, ami_fail_sizes(am, step, head->size));
+    else if (blocks_recovery(am, team, call_in(fragment)))
+        ami_team_abort(am, team, fail_recovering(am, fragment->source));
     else if (head->deadlocked)
         report_deadlock(am, team, call_in(fragment));
 }

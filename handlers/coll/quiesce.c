@@ -11,13 +11,18 @@
 
 #include <string.h>
 
+static bool has_work(const struct quiescence *state)
+{
+    const am_counter_t *work = state->work;
+    return work && (work == state->done ? ami_counts_own_work(work) : work->pending);
+}
+
 static bool is_idle(am_t *am)
 {
-    const am_counter_t *work = am->collectives->quiescence.work;
-    return !(am->attention &
-             (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_DEFERRED | ATTEND_COUNTERS)) &&
+    return !(am->attention & (ATTEND_BATCHES | ATTEND_BACKLOG | ATTEND_DEFERRED | ATTEND_COUNTERS |
+                              ATTEND_TEAM_QUIESCE)) &&
            !am->operations.count && TAILQ_EMPTY(&am->collectives->running) &&
-           !ami_unexpected_are_due(am) && !(work && work->pending);
+           !ami_unexpected_are_due(am) && !has_work(&am->collectives->quiescence);
 }
 
 static int start_wave(am_t *am, am_team_t *team, bool idle)
@@ -36,7 +41,7 @@ static int start_wave(am_t *am, am_team_t *team, bool idle)
     return AM_OK;
 }
 
-static int report_own_failures(am_t *am)
+int ami_report_own_failures(am_t *am)
 {
     return am->unclaimed_failure.status < 0 ? ami_claim_failure(&am->unclaimed_failure)
                                             : ami_unexpected_report(am);
@@ -53,10 +58,10 @@ static void end(am_t *am, int status)
         ami_keep_failure(state->outcome, status);
         return;
     }
-    if (state->sums.waiting) /* those ranks count a phase */
-        ami_end_phase(am, &am->collectives->world);
+    if (state->sums.waiting || status < 0) /* those ranks count a phase */
+        ami_end_phase(am, &am->collectives->world, status);
     count_events(am, 1);
-    ami_counter_lower(am, state->done, status < 0 ? status : report_own_failures(am));
+    ami_counter_lower(am, state->done, status < 0 ? status : ami_report_own_failures(am));
 }
 
 /* A rank that finalizes says goodbye only on its links, so those that go on need a list. */
@@ -142,6 +147,7 @@ int ami_quiesce(am_t *am, bool *quiesced)
     outcome.status = RUNNING;
     am->collectives->quiescence.outcome = &outcome;
     am->collectives->quiescence.finalizes = quiesced;
+    ami_review_notes(am);
     int status = begin(am, NULL, NULL);
     if (status < 0)
         ami_keep_failure(&outcome, status);
@@ -149,7 +155,7 @@ int ami_quiesce(am_t *am, bool *quiesced)
     if (quiesced)
         *quiesced = status == AM_OK;
     if (status == AM_OK)
-        status = report_own_failures(am);
+        status = ami_report_own_failures(am);
     return status == AM_OK && quiesced ? ami_report_unanswered(am) : status;
 }
 
@@ -159,15 +165,20 @@ int am_quiesce(am_t *am)
     return ami_quiesce(am, NULL);
 }
 
+int ami_quiesce_start(am_t *am, const char *call, am_counter_t *work, am_counter_t *done)
+{
+    if (am->attention & ATTEND_QUIESCE)
+        return ami_fail(AM_ERR_STATE, "%s: the last one has not finished", call);
+    int status = begin(am, work, done);
+    if (status == AM_OK)
+        ami_counter_raise(am, done);
+    return status;
+}
+
 int am_quiesce_start(am_t *am, am_counter_t *work, am_counter_t *done)
 {
     ENTER(am);
     if (!done || done == work)
         return ami_fail(AM_ERR_ARG, "am_quiesce_start: done is NULL, or the same counter as work");
-    if (am->attention & ATTEND_QUIESCE)
-        return ami_fail(AM_ERR_STATE, "am_quiesce_start: the last one has not finished");
-    int status = begin(am, work, done);
-    if (status == AM_OK)
-        ami_counter_raise(am, done);
-    return status;
+    return ami_quiesce_start(am, __func__, work, done);
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { WORLD_ID, WAVES_ID };
+#define WAVES_OF_TEAM (UINT64_C(1) << 62) /* in the id of any other team's waves */
 
 struct split_entry {
     int colour, key;
@@ -20,7 +21,7 @@ static int sort_by_host(const am_t *am, am_team_t *team)
 {
     const struct subgroup *members = &team->members;
     size_t count = (size_t)members->count;
-    int *positions = team->positions = malloc(count * sizeof(int));
+    int *positions = team->positions = calloc(count, sizeof(int));
     int *by_host = team->by_host = malloc(count * sizeof(int));
     int *starts = calloc(count + 1 + (size_t)am->size, sizeof(int)), hosts = 0;
     if (!positions || !by_host || !starts) {
@@ -74,6 +75,8 @@ static void drop(int **table)
 static int arrange(am_t *am, am_team_t *team, int count, int index)
 {
     team->am = am;
+    team->phase_tag = ami_hash(&team->id, sizeof team->id); /* far from any other team's */
+    team->agreement_tag = ami_hash(&team->phase_tag, sizeof team->phase_tag);
     team->members = (struct subgroup){team->ranks, NULL, 0, count, index, 1};
     int hosts = sort_by_host(am, team);
     if (hosts < 0)
@@ -102,17 +105,37 @@ static int arrange(am_t *am, am_team_t *team, int count, int index)
     return AM_OK;
 }
 
+void ami_team_add_waves(am_team_t *team, am_team_t *waves)
+{
+    waves->id = team->id == WORLD_ID ? WAVES_ID : team->id | WAVES_OF_TEAM;
+    waves->am = team->am;
+    waves->members = team->members;
+    waves->whole = team->whole;
+    waves->in_parts = team->in_parts;
+    waves->broken = team->broken;
+    team->waves = waves;
+}
+
+int ami_team_index(const am_team_t *team, int rank)
+{
+    for (int i = 0; team->ranks && i < team->members.count; i++)
+        if (team->ranks[i] == rank)
+            return i;
+    return team->ranks ? NOBODY : rank;
+}
+
 int ami_collectives_create(am_t *am)
 {
     struct collectives *all = am->collectives = calloc(1, sizeof *all);
     if (!all)
         return ami_fail_errno("allocating the world team");
     TAILQ_INIT(&all->running);
+    TAILQ_INIT(&all->notes);
+    TAILQ_INIT(&all->verdicts);
     all->fresh_wait.open_ended = true;
     all->detector.has_token = am->rank == 0;
     int status = arrange(am, &all->world, am->size, am->rank);
-    all->waves = all->world;
-    all->waves.id = WAVES_ID;
+    ami_team_add_waves(&all->world, &all->waves);
     return status < 0 ? status : ami_engine_create(am);
 }
 
@@ -127,6 +150,7 @@ static void free_tables(am_team_t *team)
 static void destroy_team(void *team)
 {
     free_tables(team);
+    free(((am_team_t *)team)->waves);
     free(team);
 }
 
@@ -141,6 +165,7 @@ void ami_collectives_destroy(am_t *am)
     if (!all)
         return;
     ami_engine_destroy(am);
+    ami_notes_destroy(am);
     tdestroy(all->teams_by_id, keep_team);
     tdestroy(all->teams_by_address, destroy_team);
     free_tables(&all->world);
@@ -162,13 +187,19 @@ static int by_address(const void *first, const void *second)
     return ((uintptr_t)first > (uintptr_t)second) - ((uintptr_t)first < (uintptr_t)second);
 }
 
+bool ami_team_has_failed(const am_t *am, uint64_t id)
+{
+    const am_team_t *team = ami_team_find(am, id);
+    return team ? team->broken.status : ami_has_verdict(am, id & ~WAVES_OF_TEAM);
+}
+
 am_team_t *ami_team_find(const am_t *am, uint64_t id)
 {
     struct collectives *all = am->collectives;
     if (id <= WAVES_ID)
         return id == WORLD_ID ? &all->world : &all->waves;
-    am_team_t *const *node = tfind(&id, &all->teams_by_id, by_id);
-    return node ? *node : NULL;
+    am_team_t *const *node = tfind(&(uint64_t){id & ~WAVES_OF_TEAM}, &all->teams_by_id, by_id);
+    return !node ? NULL : id & WAVES_OF_TEAM ? (*node)->waves : *node;
 }
 
 static void remove_team(struct collectives *all, am_team_t *team)
@@ -176,6 +207,31 @@ static void remove_team(struct collectives *all, am_team_t *team)
     tdelete(team, &all->teams_by_id, by_id);
     tdelete(team, &all->teams_by_address, by_address);
     destroy_team(team);
+}
+
+int ami_team_create(am_t *am, const char *call, uint64_t id, int *ranks, int count,
+                    am_team_t **result)
+{
+    struct collectives *all = am->collectives;
+    am_team_t *team = ranks && count > 0 && phases_allow_teams(am) ? calloc(1, sizeof *team) : NULL;
+    if (!team) {
+        free(ranks);
+        return ami_fail(AM_ERR_NOMEM, "%s: rank %d ran out of memory", call, am->rank);
+    }
+    team->id = id;
+    team->ranks = ranks;
+    int index = 0;
+    for (int i = 0; i < count; i++)
+        index = ranks[i] == am->rank ? i : index;
+    int status =
+        tsearch(team, &all->teams_by_id, by_id) && tsearch(team, &all->teams_by_address, by_address)
+            ? arrange(am, team, count, index)
+            : ami_fail(AM_ERR_NOMEM, "%s: rank %d ran out of memory", call, am->rank);
+    if (status < 0)
+        remove_team(all, team);
+    else
+        *result = team;
+    return status;
 }
 
 static int by_key(const void *first, const void *second)
@@ -195,27 +251,11 @@ static int form_team(am_t *am, const am_team_t *parent, struct split_entry *entr
             entries[count++] = entries[i];
     }
     qsort(entries, (size_t)count, sizeof *entries, by_key);
-    am_team_t *team = phases_allow_teams(am) ? calloc(1, sizeof *team) : NULL;
-    if (!team)
-        return ami_fail_errno("am_team_split");
-    /* Its first member has given this number to no other team. */
-    team->id = (uint64_t)(entries[0].rank + 1) << 32 | entries[0].teams_made;
-    struct collectives *all = am->collectives;
-    team->ranks = malloc((size_t)count * sizeof *team->ranks);
-    int index = 0;
-    for (int i = 0; team->ranks && i < count; i++) {
-        team->ranks[i] = entries[i].rank;
-        index = entries[i].rank == am->rank ? i : index;
-    }
-    int status = team->ranks && tsearch(team, &all->teams_by_id, by_id) &&
-                         tsearch(team, &all->teams_by_address, by_address)
-                     ? arrange(am, team, count, index)
-                     : ami_fail(AM_ERR_NOMEM, "am_team_split: rank %d ran out of memory", am->rank);
-    if (status < 0)
-        remove_team(all, team);
-    else
-        *result = team;
-    return status;
+    int *ranks = malloc((size_t)parent->members.count * sizeof *ranks);
+    for (int i = 0; ranks && i < count; i++)
+        ranks[i] = entries[i].rank;
+    return ami_team_create(am, "am_team_split", team_id(entries[0].rank, entries[0].teams_made),
+                           ranks, count, result);
 }
 
 int am_team_split(am_t *am, am_team_t *parent, int colour, int key, am_team_t **team)
@@ -251,10 +291,13 @@ int am_team_release(am_t *am, am_team_t *team)
 {
     ENTER(am);
     if (!tfind(team, &am->collectives->teams_by_address, by_address))
-        return ami_fail(AM_ERR_ARG, "am_team_release: not a team from this am_t's am_team_split");
-    if (!LIST_EMPTY(&team->running))
+        return ami_fail(
+            AM_ERR_ARG,
+            "am_team_release: not a team from this am_t's am_team_split or am_team_shrink");
+    if (!LIST_EMPTY(&team->running) || team->quiesces || team->agreeing)
         return ami_fail(AM_ERR_STATE, "am_team_release: a collective on the team has not finished");
     remove_team(am->collectives, team);
+    ami_review_notes(am);
     return AM_OK;
 }
 

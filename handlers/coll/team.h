@@ -10,8 +10,10 @@
 #define CALLERS_KEPT (2 * UNSYNCHRONISED_MAX)
 
 enum call {
+    CALL_AGREE, /* its phase is longer than its collective */
     CALL_BARRIER,
     CALL_QUIESCE,
+    CALL_TEAM_QUIESCE,
     CALL_TEAM_SPLIT,
     CALL_MEM_SHARE,
     CALL_ALLTOALLV,
@@ -65,6 +67,7 @@ struct am_team {
     am_t *am;
     uint32_t started; /* collectives */
     unsigned unsynchronised;
+    uint64_t phase_tag; /* of the next phase to end */
 
     struct subgroup members;   /* in team order; the other groups are in host order */
     bool is_in_host_order;     /* so that the two orders are one */
@@ -73,11 +76,24 @@ struct am_team {
     /* What the groups point to. The job's own teams keep no table that can be done without. */
     int *ranks, *by_host, *positions, *host_starts;
     LIST_HEAD(, collective) running;
+    am_team_t *waves; /* the same ranks, for the rounds of quiescence after the first; or NULL */
+    bool quiesces;    /* in am_team_quiesce */
+
+    uint64_t agreements, agreement_tag; /* finished ones, and the base of their phases' tags */
+    const struct agreement *agreeing;   /* the call in progress, or NULL */
+    LIST_ENTRY(am_team) in_agreeing;
 
     struct failure broken;   /* once its collectives can no longer match */
     uint64_t member_lost_ns; /* when it heard that one member cannot reach another, or 0 */
+    size_t deaths_seen;      /* of the job's deaths, so many are known to be of no member */
     struct caller callers[CALLERS_KEPT]; /* the first heard of, for the latest numbers */
 };
+
+/* Whether ami_team_status is sure to return AM_OK. */
+static inline bool is_known_healthy(const am_t *am, const am_team_t *team)
+{
+    return team->deaths_seen == am->liveness.death_count && !team->broken.status;
+}
 
 /* index may be up to one turn out of range. */
 static inline int wrap(const struct subgroup *group, int index)
@@ -97,10 +113,25 @@ static inline int rank_at(const struct subgroup *group, int index)
     return group->ranks ? group->ranks[position] : position;
 }
 
+/* The rank gives no other team this number. */
+static inline uint64_t team_id(int rank, uint32_t number)
+{
+    return (uint64_t)(rank + 1) << 32 | number;
+}
+
+/* Takes over ranks, which is from malloc or NULL. */
+int ami_team_create(am_t *am, const char *call, uint64_t id, int *ranks, int count,
+                    am_team_t **team);
 /* A member's place in host order. */
 int ami_position_of(const am_team_t *team, int member);
 int ami_collectives_create(am_t *am);
 void ami_collectives_destroy(am_t *am);
+/* Makes waves, which is zeroed, the team's. Unless that is the world, it frees it. */
+void ami_team_add_waves(am_team_t *team, am_team_t *waves);
+/* The rank's index among the members, or NOBODY. It searches them all. */
+int ami_team_index(const am_team_t *team, int rank);
 am_team_t *ami_team_find(const am_t *am, uint64_t id);
+/* Also if it was then shrunk and released. */
+bool ami_team_has_failed(const am_t *am, uint64_t id);
 
 #endif

@@ -4,8 +4,7 @@
 
 #include "am/peer/connection.h"
 
-extern const struct protocol ami_death_protocol, ami_goodbye_protocol, ami_fence_protocol,
-    ami_fence_passed_protocol, ami_survivors_protocol;
+extern const struct protocol ami_death_protocol, ami_goodbye_protocol, ami_survivors_protocol;
 
 /* Connects the links that should not wait for first use. Endpoints of a process do it together. */
 int ami_connect_at_start(am_t **ams, int count);
@@ -19,7 +18,7 @@ void ami_tell_first_death(am_t *am, struct peer *to);
 struct shutdown {
     enum { ROUND_BEGINS, ROUND_DRAINS, ROUND_MEETS } stage;
     uint64_t round;
-    uint64_t events_at_fence, events_at_last_fence;
+    uint64_t events_at_request, events_at_last_request;
     bool active;
     struct ring_report said;
     const struct peer *told;

@@ -1,7 +1,7 @@
 /*
  * am_finalize after a failure, when packets can no longer be counted. The survivors meet in rounds.
- * A rank enters one when a fence on each of its links has shown that all it sent has run. They stop
- * after a round before which none of them ran a handler.
+ * A rank enters one when a receipt on each of its links has shown that all it sent has run. They
+ * stop after a round before which none of them ran a handler.
  *
  * To meet, each tells the next live rank how many in a row, up to itself, have entered or are lost.
  * That takes one link a rank, and a death only means telling the next.
@@ -9,32 +9,19 @@
 #include "handlers/job/job.h"
 
 #include "am/msg/post.h"
+#include "am/msg/receipt.h"
 
-static bool fence_run(am_t *am, const struct fragment *fragment)
-{
-    /* Not urgent: it follows what the handlers before it have sent back. */
-    ami_post(am, peer_of(am, fragment->source), &(struct send_desc){.kind = KIND_FENCE_PASSED},
-             POST_VITAL);
-    return true;
-}
-
-static void fence_passed_arrive(am_t *am, const struct fragment *fragment)
-{
-    peer_of(am, fragment->source)->fenced = false;
-}
-
-static void send_fences(am_t *am)
+static void request_receipts(am_t *am)
 {
     FOR_EACH_PEER (am, peer)
-        peer->fenced =
-            is_in_use(peer) &&
-            ami_post(am, peer, &(struct send_desc){.kind = KIND_FENCE}, POST_VITAL) == AM_OK;
+        if (is_in_use(peer))
+            ami_request_receipt(am, peer);
 }
 
 static bool has_drained(am_t *am)
 {
     FOR_EACH_PEER (am, peer)
-        if (peer->fenced && !is_gone(peer))
+        if (awaits_receipt(peer) && !is_gone(peer))
             return false;
     return !am->operations.count && !(am->attention & ATTEND_COUNTERS);
 }
@@ -76,13 +63,13 @@ bool ami_survivors_have_met(am_t *am, struct shutdown *shutdown)
     if (shutdown->stage == ROUND_BEGINS) {
         shutdown->stage = ROUND_DRAINS;
         shutdown->round++;
-        shutdown->events_at_last_fence = shutdown->events_at_fence;
-        shutdown->events_at_fence = am->events;
-        send_fences(am);
+        shutdown->events_at_last_request = shutdown->events_at_request;
+        shutdown->events_at_request = am->events;
+        request_receipts(am);
     }
     if (shutdown->stage == ROUND_DRAINS && has_drained(am)) {
         shutdown->stage = ROUND_MEETS;
-        shutdown->active = shutdown->round == 1 || am->events != shutdown->events_at_last_fence;
+        shutdown->active = shutdown->round == 1 || am->events != shutdown->events_at_last_request;
     }
     struct peer *next = next_live(am);
     bool alone = next->link.rank == am->rank, meets = shutdown->stage == ROUND_MEETS;
@@ -100,7 +87,5 @@ bool ami_survivors_have_met(am_t *am, struct shutdown *shutdown)
     return !report.active;
 }
 
-const struct protocol ami_fence_protocol = {.run = fence_run};
-const struct protocol ami_fence_passed_protocol = {.arrive = fence_passed_arrive};
 const struct protocol ami_survivors_protocol = {sizeof(struct ring_report),
                                                 .arrive = report_arrive};

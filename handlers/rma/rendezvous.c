@@ -252,6 +252,19 @@ void ami_rendezvous_tick(am_t *am)
     }
 }
 
+void ami_rendezvous_forget(am_t *am, struct peer *peer)
+{
+    while (peer->fetch.first)
+        free(end_early_fetch(am, &peer->fetch));
+    am_remote_t **sources = am->rendezvous.sources;
+    for (size_t i = 0; i < sizeof am->rendezvous.sources / sizeof(am_remote_t *); i++) {
+        if (sources[i] && sources[i]->rank == peer->link.rank) {
+            ami_remote_unreference(sources[i]);
+            sources[i] = NULL;
+        }
+    }
+}
+
 void ami_rendezvous_destroy(am_t *am)
 {
     FOR_EACH_PEER (am, peer) {

@@ -114,6 +114,8 @@ int ami_transfer_start(am_t *am, struct operation *operation);
 
 /* rendezvous.c */
 void ami_rendezvous_tick(am_t *am);
+/* Frees what is kept for the offers of a peer that has gone, whose messages are then dropped. */
+void ami_rendezvous_forget(am_t *am, struct peer *peer);
 void ami_rendezvous_destroy(am_t *am);
 
 /* rendezvous.c. A reference to what a collective offers with that key, or NULL. */
