@@ -53,3 +53,8 @@ Test(models, quiescence_ends_and_never_too_soon)
 {
     check_model("quiesce.pml");
 }
+
+Test(models, survivors_agree_whatever_dies_or_breaks)
+{
+    check_model("agree.pml");
+}
