@@ -108,3 +108,7 @@ bench_scale_LDADD = libam.la
 .PHONY: bench-scale
 bench-scale: amrun bench/scale
 	@for ranks in 2 16 256; do ./amrun -n $$ranks bench/scale || exit; done
+
+noinst_PROGRAMS += bench/recovery
+bench_recovery_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_recovery_LDADD = $(APPLICATION_LIBS)

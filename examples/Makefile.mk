@@ -1,5 +1,7 @@
 # One-file programs to read and copy. solver.c needs an MPI compiler, so make only installs it.
 noinst_PROGRAMS += examples/hello examples/pgas examples/tasks examples/transpose
+noinst_PROGRAMS += examples/checkpoint
+examples_checkpoint_LDADD = libam.la
 examples_hello_LDADD = libam.la
 examples_pgas_LDADD = libam.la
 examples_tasks_LDADD = libam.la
@@ -7,7 +9,7 @@ examples_transpose_LDADD = libam.la
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/hello.c examples/pgas.c examples/tasks.c examples/solver.c \
-	examples/transpose.c
+	examples/transpose.c examples/checkpoint.c
 
 # The applications. All but main.c is in convenience libraries, which tests link too.
 noinst_LTLIBRARIES += examples/common/libmarket.la examples/bfs/libbfs.la
