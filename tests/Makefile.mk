@@ -31,6 +31,7 @@ include tests/hosts/Makefile.mk
 include tests/bench/Makefile.mk
 include tests/placement/Makefile.mk
 include tests/rdma/Makefile.mk
+include tests/recovery/Makefile.mk
 include tests/shmem/Makefile.mk
 include tests/trace/Makefile.mk
 include tests/docs/Makefile.mk

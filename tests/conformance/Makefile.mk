@@ -42,11 +42,14 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/workers.c \
 	tests/conformance/cases/waking.c \
 	tests/conformance/cases/random_death.c \
+	tests/conformance/cases/random_recovery.c \
 	tests/conformance/cases/receives.c \
+	tests/conformance/cases/recovery.c \
 	tests/conformance/cases/reductions.c \
 	tests/conformance/cases/regions.c \
 	tests/conformance/cases/schedules.c \
 	tests/conformance/cases/strided.c \
+	tests/conformance/cases/team_phases.c \
 	tests/conformance/cases/teams.c \
 	tests/conformance/cases/termination.c \
 	tests/conformance/cases/threads.c

@@ -38,22 +38,42 @@ void conformance_passes(const struct launch *launch)
     cr_assert(!*outcome.err, "stray output: %s", outcome.err);
 }
 
-void conformance_survives_case(const struct launch *launch, const char *name)
+static void lose_one_rank(const struct launch *launch, const char *name, int status)
 {
     struct outcome outcome = run_ranks(launch, name);
-    assert_status(outcome, 128 + SIGKILL);
+    assert_status(outcome, status);
     int survivors = occurrences(outcome.out, "survived ");
     cr_assert(survivors == launch->ranks - 1, "%d survived %s\n%s", survivors, outcome.line,
               outcome.err);
 }
 
-void conformance_survives(const struct launch *launch)
+static void lose_one_in_each(const struct launch *launch, const char *group, int status)
 {
-    struct outcome cases = RUN(.argv = LIST(CONFORMANCE_RANKS, "--list", "fatal"));
+    struct outcome cases = RUN(.argv = LIST(CONFORMANCE_RANKS, "--list", group));
     assert_status(cases, 0);
     cr_assert_str_not_empty(cases.out);
     for (const char *line = cases.out; *line; line += strcspn(line, "\n") + 1)
-        conformance_survives_case(launch, text("%.*s", (int)strcspn(line, "\n"), line));
+        lose_one_rank(launch, text("%.*s", (int)strcspn(line, "\n"), line), status);
+}
+
+void conformance_survives_case(const struct launch *launch, const char *name)
+{
+    lose_one_rank(launch, name, 128 + SIGKILL);
+}
+
+void conformance_survives(const struct launch *launch)
+{
+    lose_one_in_each(launch, "fatal", 128 + SIGKILL);
+}
+
+void conformance_recovers_case(const struct launch *launch, const char *name)
+{
+    lose_one_rank(launch, name, 0);
+}
+
+void conformance_recovers(const struct launch *launch)
+{
+    lose_one_in_each(launch, "recovery", 0);
 }
 
 void need_ucx_transport(void)

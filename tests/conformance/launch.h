@@ -30,5 +30,8 @@ void conformance_passes(const struct launch *launch);
 /* Launches each case of the group "fatal" in turn, after the arguments. */
 void conformance_survives(const struct launch *launch);
 void conformance_survives_case(const struct launch *launch, const char *name);
+/* The same for the group "recovery", which needs three ranks. */
+void conformance_recovers(const struct launch *launch);
+void conformance_recovers_case(const struct launch *launch, const char *name);
 
 #endif

@@ -43,6 +43,7 @@ static const struct group {
     {"strided", strided_cases, true},
     {"regions", region_cases, true},
     {"teams", team_cases, true},
+    {"team_phases", team_phase_cases, true},
     {"collectives", collective_cases, true},
     {"reductions", reduction_cases, true},
     {"operands", operand_cases, true},
@@ -59,6 +60,8 @@ static const struct group {
     {"schedules", schedule_cases, false}, /* for certain numbers of ranks, on one host */
     {"fatal", fatal_cases, false},        /* the last rank dies: one for each launch */
     {"slow_fatal", slow_fatal_cases, false},
+    {"recovery", recovery_cases, false}, /* a rank dies: one for each launch */
+    {"many_deaths", many_death_cases, false},
     {"staged", staged_cases, false}, /* halves of tests in guest_test.c */
 };
 
@@ -180,7 +183,8 @@ static void run_case(const struct group *group, const struct test_case *test)
         run_on_endpoints(test);
     else
         run_in_job(test);
-    if (group->cases == fatal_cases || group->cases == slow_fatal_cases)
+    if (group->cases == fatal_cases || group->cases == slow_fatal_cases ||
+        group->cases == recovery_cases || group->cases == many_death_cases)
         printf("survived %s\n", test->name);
     else if (process_rank == 0)
         printf(show_times ? "ok %s %.2f\n" : "ok %s\n", test->name, now() - start);

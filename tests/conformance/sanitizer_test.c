@@ -89,6 +89,7 @@ Test(sanitizers, no_bad_address_leak_or_undefined_behaviour)
     CONFORMS(.ranks = 3, .program = program, .env = ON_SHM,
              .arguments = LIST("--scale", "2", "portable", no_swapcontext));
     conformance_survives(&(struct launch){.ranks = 3, .program = program, .env = ON_SHM});
+    conformance_recovers(&(struct launch){.ranks = 3, .program = program, .env = ON_SHM});
     /* A child of fork lacks UCX's thread, so what only that thread points to counts as a leak. */
     CONFORMS(.ranks = 2, .program = program, .env = ON_UCX,
              .arguments =

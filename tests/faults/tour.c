@@ -126,13 +126,21 @@ static bool collect(am_t *am)
            (am_arm(am, &fd), true);
 }
 
+static bool agree(am_t *am)
+{
+    am_team_t *team;
+    uint64_t bits = 1;
+    return TRY(am_team_shrink(am, NULL, &team)) && TRY(am_team_quiesce(am, team, NULL)) &&
+           TRY(am_team_agree(am, team, &bits));
+}
+
 static void take_tour(const am_config_t *config)
 {
     am_t *am;
     if (!TRY(am_init(&am, config)))
         return;
-    if (send_messages(am) && transfer(am, true) && transfer(am, false))
-        collect(am);
+    if (send_messages(am) && transfer(am, true) && transfer(am, false) && collect(am))
+        agree(am);
     TRY(am_finalize(am));
 }
 

@@ -94,3 +94,11 @@ Test(slurm, a_batch_script_is_alone_until_it_calls_a_launcher)
     cr_assert_eq(occurrences(outcome.out, " of 3\n"), 3, "%s", outcome.out);
     cr_assert_eq(occurrences(outcome.out, " of 4\n"), 8, "%s", outcome.out);
 }
+
+Test(slurm, survivors_finish_their_work)
+{
+    struct outcome outcome =
+        on_cluster(text("srun --mpi=pmi2 --kill-on-bad-exit=0 --wait=0 --no-kill -n 4 %s 2 1 || :",
+                        built("examples/checkpoint")));
+    assert_contains(outcome.out, "survivors: 2\n");
+}

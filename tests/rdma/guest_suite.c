@@ -222,6 +222,16 @@ Test(faults, killed_ranks_are_reported)
                          .arguments = LIST("--scale", "100")});
 }
 
+Test(faults, survivors_recover)
+{
+    lengthy();
+    conformance_recovers(
+        &(struct launch){.ranks = 4,
+                         .launcher = LIST(built("amrun"), "--keep-going", ON_HOSTS(4, 1)),
+                         .env = LIST(VERBS, "AM_TIMEOUT=3"),
+                         .arguments = LIST("--scale", "100")});
+}
+
 /* One test, so that the minute is not spent idle. */
 Test(faults, twenty_kills_beside_a_minute_of_silence)
 {

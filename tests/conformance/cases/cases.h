@@ -27,4 +27,10 @@ void nothing_runs_after_a_message_that_died_with_its_sender(am_t *am);
 
 void death_at_a_random_moment(am_t *am);
 
+/* Recovery. */
+extern const struct test_case team_phase_cases[], recovery_cases[], many_death_cases[];
+/* Collective: all that a job can do, on a team that has no dead member. */
+void exercise_team(am_t *am, am_team_t *team);
+void recovery_from_random_deaths(am_t *am);
+
 #endif
