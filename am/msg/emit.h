@@ -46,7 +46,8 @@ static inline void publish(am_t *am, struct peer *peer, uint64_t header, size_t 
 static inline void copy_small(char *to, const char *from, size_t size)
 {
     if (__builtin_constant_p(size)) {
-        memcpy(to, from, size);
+        if (size) /* otherwise from may be NULL */
+            memcpy(to, from, size);
     } else if (likely(size - 8 <= 8)) {
         memcpy(to, from, 8);
         memcpy(to + size - 8, from + size - 8, 8);
