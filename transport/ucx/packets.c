@@ -218,6 +218,7 @@ static void take_message(struct ucx *ucx, const char *front, size_t size, struct
     struct ucx_peer *peer = sender_of(ucx, trailer & RANK_MASK);
     if (unlikely(!peer))
         return;
+    ucx->has_delivered = true;
     memcpy(&peer->taken, front + size + sizeof trailer, sizeof peer->taken);
     if (rest.size || (uintptr_t)front % 8)
         front = memcpy(ucx->aligned, front, size);

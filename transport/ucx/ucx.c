@@ -7,6 +7,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#define TURNS_MAX 16
+
 static int make_address(struct ucx *ucx, bool has_adapter)
 {
     ucp_address_t *worker;
@@ -116,9 +118,16 @@ static int join(struct transport *transport, int link_count)
     return ucx->peers ? AM_OK : ami_fail_errno("ucx: allocating the table of peers");
 }
 
+/* UCX may take one message in a turn, and those that carry no packet must not hide one that does.
+ */
 static bool poll_ucx(struct transport *transport)
 {
-    return ami_ucx_progress(ucx_of(transport));
+    struct ucx *ucx = ucx_of(transport);
+    int turns = 0;
+    ucx->has_delivered = false;
+    while (ami_ucx_progress(ucx) && ++turns < TURNS_MAX && !ucx->has_delivered)
+        continue;
+    return turns;
 }
 
 static void tick(struct transport *transport, uint64_t now)

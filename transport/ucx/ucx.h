@@ -94,8 +94,9 @@ struct ucx {
     struct listener listener;
     struct ucx_address *identity;
     struct hello hello;
-    bool closing;      /* tell the core nothing more */
-    bool in_callbacks; /* see ami_ucx_progress */
+    bool closing;       /* tell the core nothing more */
+    bool in_callbacks;  /* see ami_ucx_progress */
+    bool has_delivered; /* in this poll */
     uint64_t next_probe_ns;
 
     struct ucx_peer **peers; /* by rank */
