@@ -134,7 +134,7 @@ static size_t free_after(const struct block *block)
 static void absorb_free_successor(struct block *block)
 {
     struct block *next = block->after;
-    if (!free_after(block))
+    if (!next || next->used)
         return;
     block->size += next->size;
     block->after = next->after;

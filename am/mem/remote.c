@@ -145,14 +145,17 @@ static int share_own(am_t *am, const struct key_head *head, struct span key, am_
     am_mem_t *mem = handle_find(&am->memory.handles, head->number);
     if (!mem || key.size != mem->key_size || memcmp(key.data, mem->key, key.size) != 0)
         return ami_fail(AM_ERR_ARG, "am_mem_import: the key is stale; its memory was released");
-    int status = mem->own_remote ? AM_OK : create_from_key(am, head, key.data, &mem->own_remote);
-    if (status == AM_OK)
-        status = bind_or_drop(&mem->own_remote);
-    if (mem->own_remote) {
-        *result = mem->own_remote;
-        mem->own_remote->references++;
+    am_remote_t *own = mem->own_remote;
+    int status = own ? AM_OK : create_from_key(am, head, key.data, &own);
+    if (status != AM_OK)
+        return status;
+    if ((status = ami_remote_bind(own)) != AM_OK) { /* which only a new one can fail */
+        ami_remote_unreference(own);
+        return status;
     }
-    return status;
+    own->references++;
+    *result = mem->own_remote = own;
+    return AM_OK;
 }
 
 int ami_remote_create(am_t *am, const void *key, size_t key_size, am_remote_t **result)

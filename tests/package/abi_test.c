@@ -21,7 +21,7 @@ Test(abi, released_constants_keep_their_values)
 
 Test(abi, breaking_changes_are_caught)
 {
-    heavy();
+    lengthy();
     need_program("abidiff");
     const char *report =
         as_user("make -s -C '" BUILD_DIR "' distdir distdir=\"$PWD/broken\" >/dev/null; cd broken\n"
