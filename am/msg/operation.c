@@ -65,7 +65,7 @@ static void show_buffer_to_checker(const struct transfer *transfer)
 void ami_operation_finish(am_t *am, struct operation *operation, int status)
 {
     note_progress(am);
-    if (unlikely(am->checked) && status == AM_OK)
+    if (unlikely(am->checked) && status == AM_OK && !operation->has_returned_source)
         show_buffer_to_checker(&operation->transfer);
     am->operations.count--;
     am->operations.needing_calls -= operation->needs_calls;

@@ -20,6 +20,7 @@ struct operation {
     uint64_t unwanted;            /* an atomic's old value, if the caller gave no place for it */
     void *copy;                   /* of a put's source; owned */
     bool is_fenced;               /* it counts in its peer's fenced_writes */
+    bool has_returned_source;     /* transfer.local is the caller's again */
     bool awaits_reply;
     bool needs_calls; /* am_flush waits for it */
     LIST_ENTRY(operation) straddling;

@@ -45,8 +45,10 @@ static int start_copying(am_t *am, struct operation *operation, unsigned flags)
     am_counter_t *counter = operation->counter;
     bool link_borrows = may_use_link(am, operation) &&
                         !link_can(&operation->remote->peer->link, LINK_SYNCHRONOUS_RMA);
-    if (!link_borrows && transfer->size <= SOURCE_COPY_MAX)
+    if (!link_borrows && transfer->size <= SOURCE_COPY_MAX) {
+        operation->has_returned_source = true;
         return start(am, operation, 0);
+    }
     if (transfer->size > SOURCE_COPY_MAX && may_wait(am, flags)) {
         uint64_t token = operation->token;
         int outcome = ami_transfer_start(am, operation);
