@@ -156,13 +156,13 @@ static void issue(const char *call, int pe, am_id_t id, const void *request, siz
 }
 
 /* The wait for the answer sends the batch, so earlier requests share its packet. */
-static void ask(const char *call, int pe, struct request *request, _Atomic size_t *unanswered)
+static void ask(const char *call, int pe, struct request request, _Atomic size_t *unanswered)
 {
-    request->receipt.unanswered = unanswered;
-    request->receipt.confirms = network.peers[pe].issued;
+    request.receipt.unanswered = unanswered;
+    request.receipt.confirms = network.peers[pe].issued;
     ++*unanswered;
     require_ok(call,
-               am_send(amsh_job.am, pe, network.request_id, request, sizeof *request, AM_BATCH));
+               am_send(amsh_job.am, pe, network.request_id, &request, sizeof request, AM_BATCH));
 }
 
 static int is_zero(void *count)
@@ -177,14 +177,14 @@ static void fetch(const char *call, int pe, struct request *request, enum comple
         return;
     }
     _Atomic size_t unanswered = 0;
-    ask(call, pe, request, &unanswered);
+    ask(call, pe, *request, &unanswered);
     amsh_wait(call, is_zero, &unanswered);
 }
 
 static void ask_to_confirm(const char *call, int pe, _Atomic size_t *unanswered)
 {
     if (is_unconfirmed(pe))
-        ask(call, pe, &(struct request){.target.operation = OP_GET}, unanswered);
+        ask(call, pe, (struct request){.target.operation = OP_GET}, unanswered);
 }
 
 static void confirm(const char *call, int pe)

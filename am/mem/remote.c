@@ -42,7 +42,7 @@ static int create(const am_remote_t *model, const void *read_only, struct span p
     size_t ranges_size = model->read_only_count * sizeof(struct range);
     am_remote_t *remote = malloc(sizeof *remote + ranges_size + part.size + atomics_part.size);
     if (!remote)
-        return ami_fail_errno("allocating a remote");
+        return ami_fail(AM_ERR_NOMEM, "allocating a remote: %m");
     *remote = *model;
     remote->guard = &remote->own_guard;
     atomic_init(&remote->own_guard, ~remote->number);

@@ -279,8 +279,9 @@ static void check_filled(am_t *am, const am_msg_t *msg, void *user)
 /* The argument's rank is not dumpable. */
 static void flush_and_stay_away(am_t *am)
 {
-    CHECK(options.arguments[0] && getenv("PMI_RANK"));
-    if (strcmp(getenv("PMI_RANK"), options.arguments[0]) == 0)
+    const char *rank = getenv("PMI_RANK");
+    CHECK(options.arguments[0] && rank);
+    if (strcmp(rank, options.arguments[0]) == 0)
         CHECK(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0);
     am = join_job(NULL);
     long arrived = 0;

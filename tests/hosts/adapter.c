@@ -94,7 +94,7 @@ void registered_buffers_are_touched_only_by_the_adapter(am_t *am)
     unsigned char *from = segment.base, *to = from + LARGE;
     am_remote_t *other = segment.of[next_rank(am)];
     for (int call = 0; call < CALLS; call++) {
-        fill(from, LARGE, (uint64_t)(2 * call + am_rank(am)));
+        fill(from, LARGE, 2 * (uint64_t)call + (uint64_t)am_rank(am));
         CHECK(mprotect(from, 2 * (size_t)LARGE, PROT_NONE) == 0);
         OK(am_barrier(am));
         OK(call == PUT          ? am_put(am, other, LARGE, from, LARGE, 0, NULL)

@@ -5,7 +5,7 @@
 TestSuite(ofi, .timeout = 600);
 
 #define TCP "AM_TRANSPORT=shm,ofi", "FI_PROVIDER=tcp"
-#define LOOPBACK(provider) "AM_TRANSPORT=ofi", "AM_OFI_DEVICE=lo", "FI_PROVIDER=" provider
+#define LOOPBACK(provider) "AM_TRANSPORT=ofi", "AM_OFI_DEVICE=lo", ("FI_PROVIDER=" provider)
 #define PES built("tests/shmem/pes")
 
 static void run_programs(const char *const *env)

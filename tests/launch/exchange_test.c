@@ -10,7 +10,7 @@ TestSuite(exchange, .timeout = 120);
 
 /* Two ranks to a host. The script may change the settings of one. */
 #define IN_PAIRS(script)                                                                           \
-    "unshare", "--uts", "sh", "-ec", "hostname h$((PMI_RANK / 2)); " script "exec \"$0\""
+    "unshare", "--uts", "sh", "-ec", ("hostname h$((PMI_RANK / 2)); " script "exec \"$0\"")
 #define ANY_TRANSPORT LIST("AM_UCX_DEVICES=lo", "UCX_TLS=tcp,self")
 
 /* Hydra logs each request. */

@@ -271,7 +271,7 @@ static void registered_buffers_are_not_copied_or_registered(am_t *am)
             move_large(am, *call, &segment, id);
             printf("%s: %zu bytes copied, %ld requests to the kernel\n", *call, bytes_copied,
                    kernel_requests);
-            BELOW(bytes_copied, LARGE / 100);
+            BELOW(bytes_copied, LARGE / 100.0);
             EQUAL(kernel_requests, 0);
             CHECK(is_filled(segment.base + LARGE, LARGE, (uint64_t)next_rank(am)));
         }

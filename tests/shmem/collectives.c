@@ -32,16 +32,16 @@ static int factorial(int n)
         CHECK(out[1] == (T)((pes - 1) * 20 + 1) && out[2] == 0); \
         CHECK(shmem_fcollect(team, out, in, 2) == 0); \
         for (int i = 0; i < 2 * pes; i++) \
-            CHECK(out[i] == (T)(i / 2 * 20 + i % 2)); \
+            CHECK((int)out[i] == i / 2 * 20 + i % 2); \
         CHECK(shmem_collect(team, out, in, (size_t)rank) == 0); \
         for (int from = 1; from < pes; from++) \
             CHECK(out[sum_to(from) - 1] == (T)(from * 21 - 1)); \
         CHECK(shmem_alltoall(team, out, in, 2) == 0); \
         for (int i = 0; i < 2 * pes; i++) \
-            CHECK(out[i] == (T)(i / 2 * 20 + rank * 2 + i % 2)); \
+            CHECK((int)out[i] == i / 2 * 20 + rank * 2 + i % 2); \
         CHECK(shmem_alltoalls(team, out, in, 3, 2, 2) == 0); \
         for (int i = 0; i < 2 * pes; i++) \
-            CHECK(out[3 * i] == (T)(i / 2 * 20 + (rank * 2 + i % 2) * 2)); \
+            CHECK((int)out[3 * i] == i / 2 * 20 + (rank * 2 + i % 2) * 2); \
     }
 
 #define ARITHMETIC(T, N, name) \

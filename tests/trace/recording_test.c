@@ -93,7 +93,7 @@ Test(recording, a_run_is_one_event_at_each_end)
         cr_assert(number_after(timeline.outcome.out, "\nmessages:") == 2 * EACH);
         cr_assert(number_after(timeline.outcome.out, "message_bytes:") ==
                   2 * EACH * number_after(*size, ""));
-        cr_assert(number_after(timeline.outcome.out, "events:") < EACH / 10, "%s",
+        cr_assert(number_after(timeline.outcome.out, "events:") < EACH / 10.0, "%s",
                   timeline.outcome.out);
         cr_assert(handler_calls(&timeline, "plain", 1) == EACH / 2 && timeline.arrows > 0);
         assert_contains(timeline.outcome.out, "unmatched_messages: 0\n");

@@ -24,9 +24,11 @@ struct map { /* starts zeroed */
 uint32_t *map_at(struct map *map, uint64_t key);
 void map_clear(struct map *map);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): entry is a name to declare */
 #define FOR_EACH_ENTRY(map, entry)                                                                 \
     for (struct map_entry *entry = (map)->entries;                                                 \
          entry && entry < (map)->entries + (map)->capacity; entry++)                               \
         if (entry->used)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -53,7 +53,7 @@ static bool post_bounced(struct ucx_peer *peer, struct transfer *transfer)
     char *local = (char *)transfer->local + transfer->progress;
     bounce->size = smaller(transfer->size - transfer->progress, UCX_PACKET_MAX);
     bounce->copy_to = transfer->kind == TRANSFER_GET ? local : NULL;
-    if (!bounce->copy_to)
+    if (transfer->kind != TRANSFER_GET)
         memcpy(bounce->bytes, local, bounce->size);
     peer->bounces++;
     post(peer, transfer, bounce->bytes, bounce->size, bounce->registration,

@@ -154,7 +154,7 @@ static void registered_buffers_give_what_others_do(am_t *am)
 
 static void blocks_may_share_a_source_but_not_a_destination(am_t *am)
 {
-    size_t sizes[MAX_RANKS], same[MAX_RANKS] = {0}, offsets[MAX_RANKS];
+    size_t sizes[MAX_RANKS], same[MAX_RANKS] = {0}, offsets[MAX_RANKS] = {0};
     int64_t in = am_rank(am), out[MAX_RANKS];
     for (int rank = 0; rank < am_size(am); rank++) {
         sizes[rank] = sizeof in;
