@@ -110,5 +110,7 @@ void ami_threads_sleep(am_t *am, struct wait *wait, int timeout_ms)
         ami_sleep_on_descriptor(am, timeout_ms);
         ami_step_in_unbiased(am, depth);
         ami_sleep_end(am);
+    } else { /* a transport may refuse to be armed for as long as a peer stays away */
+        ami_threads_give_way(am, wait, false);
     }
 }
