@@ -9,5 +9,6 @@ tests_suite_SOURCES += \
 	tests/trace/traced.c tests/trace/traced.h
 
 check_PROGRAMS += tests/trace/ranks
-tests_trace_ranks_SOURCES = tests/trace/ranks.c tests/trace/names.h $(CONFORMANCE_CHECKS)
+tests_trace_ranks_SOURCES = tests/trace/ranks.c tests/trace/audit.c tests/trace/audit.h \
+	tests/trace/names.h $(CONFORMANCE_CHECKS)
 tests_trace_ranks_LDADD = libam.la -ldl -lm
