@@ -32,6 +32,7 @@ static char *const defaults[] = {
     "FI_EFA_FORK_SAFE=1",
     "FI_EFA_ENABLE_SHM_TRANSFER=0", /* which leaves files behind, and has no descriptor */
     "FI_OFI_RXM_ENABLE_PASSTHRU=1", /* over TCP, a large message then needs no handshake */
+    "FI_OFI_RXM_USE_SRX=1",         /* else it sends credits, and a late one crashes fi_close */
     "FI_TCP_STAGING_SBUF_SIZE=0",   /* or a send completes before the kernel has it */
     "FI_NET_STAGING_SBUF_SIZE=0",
     NULL,

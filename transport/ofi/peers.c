@@ -227,8 +227,8 @@ static void await_peers(struct ofi *ofi, bool all_gone, uint64_t patience_ns)
 
 /*
  * Closing an endpoint can discard what was last sent, so wait a little for each peer's answer.
- * ofi_rxm 1.17 also crashes if a peer's credits for an adapter come while it closes. A peer that
- * has closed its listener has sent the last of those.
+ * If libfabric was started without our settings, ofi_rxm sends credits, which must not come while
+ * it closes. A peer that has closed its listener has sent the last of those.
  */
 void ami_ofi_disconnect_all(struct ofi *ofi)
 {
