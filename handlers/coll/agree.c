@@ -103,7 +103,7 @@ static int conclude(am_t *am, const char *call, const am_team_t *team,
 static int agree(am_t *am, const char *call, am_team_t *team, uint64_t *bits, am_team_t **survivors)
 {
     if (team->am != am)
-        return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", call);
+        return fail_foreign_team(call);
     if (team->agreeing)
         return ami_fail(AM_ERR_STATE, "%s: another thread is in an agreement on the team", call);
     struct collectives *all = am->collectives;

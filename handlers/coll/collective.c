@@ -49,7 +49,7 @@ int ami_collective_create(am_t *am, am_team_t *team, union signature signature,
     if (unlikely(signature.waits && in_handler(am)))
         return ami_refusal(am, true, name);
     if (unlikely(team->am != am))
-        return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", name);
+        return fail_foreign_team(name);
     int status = likely(is_known_healthy(am, team)) ? AM_OK : ami_team_status(am, team);
     if (unlikely(status < 0))
         return ami_fail(status, "%s: %s", name, am_last_error());

@@ -5,6 +5,7 @@
 #include "handlers/coll/agreement.h"
 
 #include "am/msg/post.h"
+#include "am/msg/receive.h"
 
 static void leave_short(am_t *am)
 {
@@ -139,7 +140,7 @@ static void note_arrive(am_t *am, const struct fragment *fragment)
 {
     /* A report is the longest: it may list every rank twice. */
     if (fragment->id >= NOTE_TYPES || fragment->total > 3 * verdict_size((size_t)am->size)) {
-        ami_link_lost(am, fragment->source, LOSS_UNREACHABLE, "it sent a malformed packet");
+        ami_reject_packet(am, fragment->source);
         return;
     }
     if (fragment->id == NOTE_EXPELLED) {

@@ -25,7 +25,7 @@ static int share(am_t *am, const char *call, am_team_t *team, am_mem_t *mem, am_
     if (!remotes || (mem && mem->am != am))
         return ami_fail(AM_ERR_ARG, "%s: remotes is NULL, or mem belongs to another am_t", call);
     if (team->am != am)
-        return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", call);
+        return fail_foreign_team(call);
     int count = team->members.count;
     memset(remotes, 0, (size_t)count * sizeof(am_remote_t *));
     size_t own_size = mem ? mem->key_size : 0, total = 1;

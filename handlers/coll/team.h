@@ -89,6 +89,11 @@ struct am_team {
     struct caller callers[CALLERS_KEPT]; /* the first heard of, for the latest numbers */
 };
 
+static inline int fail_foreign_team(const char *call)
+{
+    return ami_fail(AM_ERR_ARG, "%s: the team belongs to another am_t", call);
+}
+
 /* Whether ami_team_status is sure to return AM_OK. */
 static inline bool is_known_healthy(const am_t *am, const am_team_t *team)
 {

@@ -164,7 +164,7 @@ int am_team_quiesce(am_t *am, am_team_t *team, am_counter_t *done)
     if (!team)
         return done ? ami_quiesce_start(am, __func__, done, done) : ami_quiesce(am, NULL);
     if (team->am != am)
-        return ami_fail(AM_ERR_ARG, "am_team_quiesce: the team belongs to another am_t");
+        return fail_foreign_team(__func__);
     if (team->quiesces)
         return ami_fail(AM_ERR_STATE, "am_team_quiesce: the team's last one has not finished");
     struct failure outcome;

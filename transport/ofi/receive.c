@@ -1,6 +1,8 @@
 /* Messages from all peers fill one set of buffers. No provider promises that they end in order. */
 #include "transport/ofi/state.h"
 
+#include "base/pages.h"
+
 #include <string.h>
 
 #define RECEIVE_BYTES ((size_t)1028 << 10)
@@ -42,7 +44,7 @@ void ami_ofi_post_receives(struct ofi *ofi)
 static void deliver(const struct ofi_peer *peer, const char *packets, size_t size)
 {
     const struct transport_env *env = peer->ofi->base.env;
-    for (size_t at = 0, length; at + PACKET_HEADER_SIZE <= size; at += padded(length)) {
+    for (size_t at = 0, length; at + PACKET_HEADER_SIZE <= size; at += round_up(length, 8)) {
         uint64_t header;
         memcpy(&header, packets + at, sizeof header);
         length = smaller(size - at, PACKET_HEADER_SIZE + (header >> PACKET_SIZE_SHIFT));

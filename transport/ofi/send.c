@@ -4,6 +4,8 @@
  */
 #include "transport/ofi/state.h"
 
+#include "base/pages.h"
+
 #include <string.h>
 
 #define BYTES_ON_THEIR_WAY ((size_t)1 << 20) /* in the buffers of one link */
@@ -116,12 +118,13 @@ bool ami_ofi_send_waiting(struct ofi_peer *peer)
 static bool join_unsent(struct ofi_peer *peer, const char *packet, size_t size)
 {
     struct buffer *last = peer->unsent.first ? (struct buffer *)peer->unsent.last : NULL;
-    if (!last || size > JOINED_MAX || padded(last->size) + size > peer->ofi->provider.message_max)
+    if (!last || size > JOINED_MAX ||
+        round_up(last->size, 8) + size > peer->ofi->provider.message_max)
         return false;
     char *message = (char *)last + offsetof(struct buffer, head);
     memset(message + last->size, 0, 8);
-    memcpy(message + padded(last->size), packet, size);
-    last->size = padded(last->size) + size;
+    memcpy(message + round_up(last->size, 8), packet, size);
+    last->size = round_up(last->size, 8) + size;
     return true;
 }
 

@@ -291,11 +291,6 @@ static inline bool owes_credits(const struct ofi_peer *peer)
            (uint16_t)(peer->credits_freed - peer->credits_told) >= WINDOW_CREDITS / 4;
 }
 
-static inline size_t padded(size_t size)
-{
-    return (size + 7) & ~(size_t)7;
-}
-
 static inline void append_work(struct work_list *list, struct work *work)
 {
     work->next = NULL;
