@@ -42,10 +42,13 @@ static inline struct timespec timespec_of(uint64_t ns)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
+/* The clock ends it, so neither signals nor a filter that refuses the call can make it longer. */
 static inline void sleep_ns(uint64_t ns)
 {
-    for (struct timespec left = timespec_of(ns); nanosleep(&left, &left) != 0;)
-        continue;
+    for (uint64_t now = now_ns(), end = now + ns; now < end; now = now_ns()) {
+        struct timespec left = timespec_of(end - now);
+        nanosleep(&left, NULL);
+    }
 }
 
 #endif
