@@ -201,7 +201,7 @@ summarise() {
     fi
     if ((failed)); then
         say "Failed"
-        sed -n 's/^not ok - //p' "$results"
+        awk '/^(ok|#|1\.\.)/ { left = 0 } sub(/^not ok - /, "") { left = 12 } left-- > 0' "$results"
     elif (($1 != 0 || passed == 0)); then
         say "The tests could not be built, or did not run to their end"
         failed=1

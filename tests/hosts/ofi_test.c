@@ -28,14 +28,14 @@ Test(ofi, everything_passes_on_tcp_between_hosts)
     run_programs(LIST(TCP));
 }
 
-/* Its sender repeats what is lost, so am_flush needs a receiver that polls. */
-Test(ofi, everything_passes_on_datagrams_between_hosts)
+/* Its sender repeats what is lost, so am_flush needs a receiver that polls, as in the core cases.
+ */
+Test(ofi, the_core_cases_pass_on_datagrams_between_hosts)
 {
     need_hosts();
     const char *const *env = LIST("AM_TRANSPORT=shm,ofi", "FI_PROVIDER=udp");
     CONFORMS(.launcher = LIST(HOSTS, "up", "2", AMRUN("2", "1")), .env = env,
-             .arguments = LIST("--scale", "50", testing_long() ? "portable" : "core",
-                               "-one_poll_finds_a_message_that_has_long_arrived"));
+             .arguments = LIST("--scale", "50", "core"));
     run_programs(env);
 }
 

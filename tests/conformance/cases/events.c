@@ -2,6 +2,7 @@
 #include "tests/conformance/cases/cases.h"
 #include "tests/conformance/stream.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <ucontext.h>
@@ -30,7 +31,8 @@ static void turn(const struct loop *loop, int timeout_ms)
     if (status != AM_AGAIN) {
         OK(status);
         EQUAL(fd, loop->fd);
-        CHECK(epoll_wait(loop->epoll, &(struct epoll_event){0}, 1, timeout_ms) >= 0);
+        CHECK(epoll_wait(loop->epoll, &(struct epoll_event){0}, 1, timeout_ms) >= 0 ||
+              errno == EINTR);
     }
     OK(am_poll(loop->am));
 }

@@ -112,6 +112,7 @@ static void random_shapes_move_their_blocks_and_nothing_else(am_t *am)
 /* Wherever puts and gets need no call from the owner, neither do strided ones. */
 static void shapes_move_while_the_owner_makes_no_call(am_t *am)
 {
+    enum { FLUSHED, ABSENT, FINISHED };
     struct board *board = board_open(am);
     struct segment segment;
     segment_open(am, &segment, ROOM, REGISTERED);
@@ -120,6 +121,11 @@ static void shapes_move_while_the_owner_makes_no_call(am_t *am)
     OK(am_get(am, local, far, 0, 8, 0, NULL));
     OK(am_quiesce(am));
     OK(am_flush(am));
+    /* Over datagrams, another rank's flush may need this one to acknowledge a packet again. */
+    board_add(board, FLUSHED);
+    board_await(board, FLUSHED, am_size(am), am);
+    board_add(board, ABSENT);
+    board_await(board, ABSENT, am_size(am), NULL);
     am_remote_info_t info;
     OK(am_remote_info(far, &info));
     EQUAL(!(info.needs_poll & AM_POLL_STRIDED), !(info.needs_poll & AM_POLL_TRANSFER));
@@ -143,8 +149,8 @@ static void shapes_move_while_the_owner_makes_no_call(am_t *am)
         OK(am_counter_wait(am, &done));
         CHECK(memcmp(back, local, near_size) == 0);
     }
-    board_add(board, 0);
-    board_await(board, 0, am_size(am), NULL);
+    board_add(board, FINISHED);
+    board_await(board, FINISHED, am_size(am), NULL);
     segment_close(am, &segment);
     board_close(board);
     free(back);
