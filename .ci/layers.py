@@ -9,8 +9,8 @@ from typing import Iterator
 
 # Lowest first. A file may include and call its own layer, and those before it.
 LAYERS = ["base/", "transport/", "am/boot/", "am/config/", "am/", "am/peer/", "am/trace/",
-          "am/mem/", "am/msg/", "am/progress/", "handlers/rma/", "handlers/coll/",
-          "handlers/job/", "am/init.c"]
+          "am/mem/", "am/msg/", "am/progress/", "handlers/relay/", "handlers/rma/",
+          "handlers/coll/", "handlers/job/", "am/init.c"]
 TABLES = ("transport/table.", "transport/settings.h")
 ASSIGNMENT = r"(?:\.\w+|\[[^\]]*\])*\s*(?:[-+|&^]?=(?!=)|\+\+|--)"
 

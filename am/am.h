@@ -38,6 +38,7 @@ enum {
 
 #define AM_BATCH 1U /* the message may wait for company */
 #define AM_TRY 2U   /* return AM_AGAIN rather than wait for room */
+#define AM_RELAY 9U /* for messages: AM_BATCH, and it may go by way of another rank */
 
 /* One rank's connection to the job. In C++, the name am is the namespace of am.hpp. */
 #ifdef __cplusplus

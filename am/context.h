@@ -39,6 +39,7 @@ struct peer {
     _Alignas(RING_LINE) char *fast_limit; /* am/msg */
     struct link link;                     /* am/peer */
     struct batch batch;                   /* am/msg */
+    struct stage *stage;                  /* am/msg */
     struct pending_queue pending;         /* am/msg */
     struct gauge backlog, operations;     /* am/msg */
     size_t fenced_writes;                 /* am/msg */
@@ -55,13 +56,15 @@ struct peer {
 
 struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use, and only one
     /*
-     * The words that the fast paths use. fast_ranks is the job's size, or 0 to close them. origin
-     * has the header bits of the rank whose outside send caused what now runs. Packets are counted
-     * apart from events, lest the two be added as a vector.
+     * The words that the fast paths use. fast_ranks is the job's size, or 0 to close them.
+     * route_flags are those that change a message's way in this job. origin has the header bits of
+     * the rank whose outside send caused what now runs. Packets are counted apart from events, lest
+     * the two be added as a vector.
      */
     unsigned fast_ranks;             /* am/progress */
     unsigned attention;              /* am/progress */
     unsigned detour;                 /* am/msg */
+    unsigned route_flags;            /* am/msg */
     unsigned polls, busy_polls_left; /* am/progress */
     struct lock lock;                /* am/progress */
     struct peer **peers;             /* am/peer */
@@ -95,6 +98,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
 
     struct send_state send;       /* am/msg */
     struct receive_state receive; /* am/msg */
+    struct relay relay;           /* am/msg */
     struct flow flow;             /* am/msg */
     struct phases phases;         /* am/msg */
     struct names *names;          /* am/msg */
@@ -109,6 +113,7 @@ struct am { // NOLINT(clang-analyzer-optin.performance.Padding): grouped by use,
     struct observer *observer; /* am/trace */
 
     struct ring_report survivors;    /* handlers/job */
+    uint64_t forwarded;              /* handlers/relay */
     struct rendezvous rendezvous;    /* handlers/rma */
     struct collectives *collectives; /* handlers/coll */
 

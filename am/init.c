@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "handlers/coll/agreement.h"
 #include "handlers/job/job.h"
+#include "handlers/relay/forward.h"
 #include "handlers/rma/rma.h"
 
 #include <stdio.h>
@@ -24,6 +25,7 @@
 static void peer_gone(am_t *am, struct peer *peer)
 {
     ami_msg_peer_gone(am, peer);
+    ami_refuse_to_relay(am, peer);
     if (is_dead(peer))
         ami_spread_death(am, peer);
 }
@@ -62,7 +64,9 @@ static const struct upcalls upcalls = {
             [KIND_NAME_QUERY] = &ami_name_query_protocol,
             [KIND_NAME_REPLY] = &ami_name_reply_protocol,
             [KIND_DEATH] = &ami_death_protocol,
-
+            [KIND_RELAY] = &ami_relay_protocol,
+            [KIND_RELAY_BATCH] = &ami_relay_batch_protocol,
+            [KIND_INDIRECT] = &ami_indirect_protocol,
             [KIND_RECEIPT_REQUEST] = &ami_receipt_request_protocol,
             [KIND_RECEIPT] = &ami_receipt_protocol,
             [KIND_SURVIVORS] = &ami_survivors_protocol,

@@ -34,13 +34,15 @@ enum kind {
     KIND_RENDEZVOUS,
     KIND_STREAM, /* a message that is large enough for a placer, even in one piece */
     KIND_RECEIPT_REQUEST,
+    KIND_RELAY,       /* for one destination, on either hop */
+    KIND_RELAY_BATCH, /* to a relay: a series of struct relay_head, each followed by its runs */
     /* These act on arrival. */
     KIND_PAUSE,
     KIND_RESUME,
     KIND_NAME_QUERY,
     KIND_NAME_REPLY,
     KIND_DEATH,
-
+    KIND_INDIRECT, /* one of the others, by way of a third rank */
     KIND_GOODBYE,
     KIND_RECEIPT,
     KIND_SURVIVORS,
@@ -76,6 +78,25 @@ struct run {
     am_id_t id;
     uint32_t origin;
     uint16_t size, count;
+};
+
+enum relay_flags {
+    RELAY_RUNS = 1, /* the data is a batch. Otherwise it is one message, for the packet's id */
+    RELAY_ASKS = 2, /* for a receipt with the packet's id */
+    RELAY_LAST_HOP = 4,
+    RELAY_NAMES_PHASE = 8,
+};
+
+struct relay_head {
+    uint32_t rank; /* the destination; on the last hop, the source */
+    uint16_t size; /* of its runs, in a KIND_RELAY_BATCH */
+    uint16_t flags;
+    uint64_t phase; /* of the two ranks' teams: a count, or the last one's tag */
+};
+
+struct indirect_head {
+    uint32_t source, destination;
+    uint64_t kind;
 };
 
 /* A send descriptor. Data that exceeds a packet goes in fragments, each with the head. */
@@ -130,6 +151,11 @@ static inline size_t run_stride(size_t size)
 static inline bool kind_runs_in_order(enum kind kind)
 {
     return kind < KIND_PAUSE;
+}
+
+static inline bool kind_is_relayed(enum kind kind)
+{
+    return kind == KIND_RELAY || kind == KIND_RELAY_BATCH;
 }
 
 static inline bool kind_is_counted(enum kind kind)

@@ -70,6 +70,10 @@ noinst_PROGRAMS += bench/irregular
 bench_irregular_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_irregular_LDADD = $(APPLICATION_LIBS)
 
+noinst_PROGRAMS += bench/relay
+bench_relay_CPPFLAGS = $(COMMAND_CPPFLAGS)
+bench_relay_LDADD = $(APPLICATION_LIBS)
+
 noinst_PROGRAMS += bench/kmers
 bench_kmers_CPPFLAGS = $(COMMAND_CPPFLAGS)
 bench_kmers_LDADD = $(APPLICATION_LIBS)

@@ -42,7 +42,7 @@ static const struct setting table[] = {
      .help = "seconds until a peer that the network cannot reach is dead"},
     {"AM_INIT_TIMEOUT", FIELD(init_timeout_s), NUMBER, .default_value = "1800", 0, 1000000000,
      .help = "seconds that am_init waits for the other ranks to call it; 0 is for ever"},
-    {"AM_CONNECT_LIMIT", FIELD(connect_limit), NUMBER, .shared = true, .default_value = "64", 0,
+    {"AM_CONNECT_LIMIT", FIELD(connect_limit), NUMBER, .shared = true, .default_value = "32", 0,
      1000000, .help = "jobs of up to this many ranks connect at start-up, others on first use"},
     {"AM_QUORUM", FIELD(quorum), CHOICE, .default_value = "yes", .words = ami_no_yes,
      "whether an agreement needs more members than have only fallen silent"},

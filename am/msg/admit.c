@@ -4,8 +4,6 @@
 #include "am/msg/receive.h"
 #include "am/trace/observe.h"
 
-#define BATCHED_BETWEEN_POLLS ((size_t)48 << 10) /* a small part of a ring */
-
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
                       size_t size)
 {
@@ -62,7 +60,8 @@ static int try_for_room(am_t *am, struct peer *peer, size_t size, unsigned flags
 int ami_admit(am_t *am, const char *call, struct peer *peer, size_t size, unsigned flags)
 {
     if (unlikely(flags & ~(AM_BATCH | AM_TRY)))
-        return ami_fail(AM_ERR_ARG, "%s: flags 0x%x; only AM_BATCH and AM_TRY apply", call, flags);
+        return ami_fail(AM_ERR_ARG, "%s: flags 0x%x; only AM_BATCH, AM_RELAY and AM_TRY apply",
+                        call, flags);
     if (unlikely(is_gone(peer)))
         return ami_fail_gone(am, peer);
     if (unlikely(flags & AM_TRY))
@@ -121,8 +120,7 @@ static bool may_go_on_or_overdraw(const am_t *am, const void *goal)
 static bool neglects_its_rings(am_t *am)
 {
     uint64_t header;
-    return traffic_since_poll(am) >= BATCHED_BETWEEN_POLLS && !am->lock.several &&
-           ring_set_peek(&am->rings, &header);
+    return has_batched_a_lot(am) && ring_set_peek(&am->rings, &header);
 }
 
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
@@ -150,6 +148,19 @@ int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait ho
     }
     am->flow.pause_mark = am->flow.pause_serial;
     return status;
+}
+
+int ami_post_and_wait(am_t *am, struct peer *peer, const struct send_desc *desc, unsigned flags)
+{
+    bool waits =
+        may_wait(am, flags) && !(awaits_handshake(peer) && desc->size <= am->settings.window);
+    bool borrows = waits && desc->size >= overdraft_of(am) / 2;
+    int status = ami_post(am, peer, desc, borrows ? POST_BORROW : 0);
+    if (status < 0)
+        return status;
+    enum flow_wait how = borrows ? WAIT_UNTIL_SENT : WAIT_UNTIL_COPY_SENT;
+    return ami_flow_wait(am, peer, flags, waits && peer->pending.first ? how : WAIT_FOR_WINDOW,
+                         NULL);
 }
 
 int ami_conclude(am_t *am, int outcome, struct peer *peer, unsigned flags, am_counter_t *counter)

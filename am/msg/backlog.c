@@ -153,7 +153,8 @@ static void enqueue(am_t *am, struct peer *peer, struct pending_send *pending)
     ami_pending_insert(am, peer, pending);
     if (pending->weight) {
         weigh_backlog(am, am->send.backlog_bytes + pending->weight);
-        ami_gauge_add(am, &peer->backlog, pending->weight, cause(am));
+        ami_gauge_add(am, &peer->backlog, pending->weight, cause(am),
+                      kind_is_relayed(pending->desc.kind));
     }
 }
 

@@ -5,12 +5,6 @@
 
 #include <stdlib.h>
 
-static size_t batch_capacity(const am_t *am, const struct peer *peer)
-{
-    /* A run's count has 16 bits. */
-    return smaller(smaller(am->settings.batch_size, peer->link.caps->packet_max), UINT16_MAX) & ~7U;
-}
-
 static void start_run(struct batch *batch, am_id_t id, uint64_t origin, size_t size)
 {
     batch->run = (struct run *)(void *)batch->cursor;
@@ -136,28 +130,4 @@ void ami_batch_commit(am_t *am, struct peer *peer, size_t used)
         start_run(batch, batch->id, batch->key & PACKET_ORIGIN_BITS, used);
     }
     batch->cursor += run_stride(used);
-}
-
-static bool flush(am_t *am, struct peer *peer)
-{
-    ami_batch_close(am, peer);
-    return false;
-}
-
-void ami_batches_flush(am_t *am)
-{
-    sweep(am, WITH_BATCH, flush);
-}
-
-static bool age(am_t *am, struct peer *peer)
-{
-    struct batch *batch = &peer->batch;
-    bool grew = batch->start && batch->cursor != batch->seen;
-    batch->seen = batch->cursor;
-    return grew || flush(am, peer);
-}
-
-void ami_batches_age(am_t *am)
-{
-    sweep(am, WITH_BATCH, age);
 }

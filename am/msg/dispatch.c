@@ -21,7 +21,7 @@ static bool find_binding(am_t *am, am_id_t id, struct binding *binding)
     return binding->handler && !name->first_unexpected;
 }
 
-static void dispatch_whole(am_t *am, am_id_t id, const am_msg_t *msg)
+void ami_dispatch_whole(am_t *am, am_id_t id, const am_msg_t *msg)
 {
     struct binding binding;
     if (likely(find_binding(am, id, &binding)))
@@ -54,6 +54,19 @@ void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total)
     peer->assembly = (struct assembly){buffer, capacity, total, 0};
 }
 
+bool ami_assembly_add(struct assembly *assembly, const struct fragment *fragment)
+{
+    /* After a fragment that was lost, and reported, the rest of its message is dropped. */
+    if (fragment->total != assembly->total)
+        return false;
+    if (fragment->offset == assembly->filled) {
+        if (assembly->buffer)
+            memcpy(assembly->buffer + fragment->offset, fragment->data, fragment->size);
+        assembly->filled += fragment->size;
+    }
+    return assembly->filled == assembly->total;
+}
+
 void ami_assembly_end(am_t *am, struct assembly *assembly)
 {
     if (assembly->capacity > am->receive.spare.capacity && assembly->capacity <= SPARE_MAX &&
@@ -72,14 +85,14 @@ void ami_assembly_dispatch(am_t *am, struct peer *peer, am_id_t id, void *placed
     struct assembly *assembly = &peer->assembly;
     am_msg_t msg = {peer->link.rank, assembly->buffer, assembly->total, placed, placed_size, 1};
     if (assembly->buffer)
-        dispatch_whole(am, id, &msg);
+        ami_dispatch_whole(am, id, &msg);
     ami_assembly_end(am, assembly);
 }
 
 void ami_dispatch(am_t *am, const struct fragment *fragment, void *placed, size_t placed_size)
 {
     if (likely(fragment->size == fragment->total)) {
-        dispatch_whole(
+        ami_dispatch_whole(
             am, fragment->id,
             &(am_msg_t){fragment->source, fragment->data, fragment->size, placed, placed_size, 1});
         return;
@@ -90,13 +103,7 @@ void ami_dispatch(am_t *am, const struct fragment *fragment, void *placed, size_
         ami_assembly_begin(am, peer,
                            ami_ask_placer(am, fragment->source, fragment->id, fragment->total),
                            fragment->total);
-    /* After a fragment that was lost, and reported, the rest of its message is dropped. */
-    if (fragment->total != assembly->total || fragment->offset != assembly->filled)
-        return;
-    if (assembly->buffer)
-        memcpy(assembly->buffer + fragment->offset, fragment->data, fragment->size);
-    assembly->filled += fragment->size;
-    if (fragment_is_last(fragment))
+    if (ami_assembly_add(assembly, fragment))
         ami_assembly_dispatch(am, peer, fragment->id, placed, placed_size);
 }
 
@@ -159,37 +166,43 @@ static const char *dispatch_run(am_t *am, int source, const struct run *run, con
                 count_events(am, 1);
                 cached->handler(am, &msg, cached->user);
             } else {
-                dispatch_whole(am, id, &msg);
+                ami_dispatch_whole(am, id, &msg);
             }
         }
     }
     return data;
 }
 
-static bool batch_run(am_t *am, const struct fragment *fragment)
+bool ami_dispatch_runs(am_t *am, struct peer *hop, int source, struct span batch)
 {
-    struct deferred_queue *deferred = &peer_of(am, fragment->source)->deferred;
+    struct deferred_queue *deferred = &hop->deferred;
+    const char *data = batch.data;
     size_t done = deferred->batch_done;
     deferred->batch_done = 0;
-    for (size_t at = 0; at < fragment->size;) {
-        const struct run *run = (const struct run *)(const void *)(fragment->data + at);
+    for (size_t at = 0; at < batch.size;) {
+        const struct run *run = (const struct run *)(const void *)(data + at);
         size_t first = at += sizeof *run;
-        if (at <= fragment->size)
+        if (at <= batch.size)
             at += run->count * run_stride(run->size);
-        if (at > fragment->size || run->origin >= (uint32_t)am->size) {
-            ami_reject_packet(am, fragment->source);
+        if (at > batch.size || run->origin >= (uint32_t)am->size) {
+            ami_reject_packet(am, hop->link.rank);
             break;
         }
         done = done > first ? done : first;
         if (done < at && !turn_is_over(am))
-            done = (size_t)(dispatch_run(am, fragment->source, run, fragment->data + done) -
-                            fragment->data);
+            done = (size_t)(dispatch_run(am, source, run, data + done) - data);
         if (done < at) {
             deferred->batch_done = done;
             return false;
         }
     }
     return true;
+}
+
+static bool batch_run(am_t *am, const struct fragment *fragment)
+{
+    return ami_dispatch_runs(am, peer_of(am, fragment->source), fragment->source,
+                             (struct span){fragment->data, fragment->size});
 }
 
 int am_msg_keep(am_t *am, const am_msg_t *msg, void **data)
@@ -199,10 +212,10 @@ int am_msg_keep(am_t *am, const am_msg_t *msg, void **data)
         return ami_fail(AM_ERR_ARG, "am_msg_keep: data is NULL, or msg is not a handler's");
     if (!in_handler(am))
         return ami_fail(AM_ERR_STATE, "am_msg_keep: only a message's handler can keep it");
-    struct assembly *assembly = &peer_of(am, msg->source)->assembly;
+    const struct assembly *assembly = &peer_at(am, msg->source)->assembly;
     if (assembly->capacity && assembly->buffer == msg->data) {
         *data = assembly->buffer;
-        assembly->capacity = 0;
+        peer_of(am, msg->source)->assembly.capacity = 0;
         return AM_OK;
     }
     size_t size = msg->count > 1 ? msg->count * pad8(msg->size) : msg->size;

@@ -6,6 +6,7 @@
 #include "am/msg/flow.h"
 
 #include "am/msg/pending.h"
+#include "am/peer/grid.h"
 
 #include <stdlib.h>
 
@@ -16,19 +17,32 @@ static void queue_urgent(am_t *am, struct pending_send *pending)
     ami_pending_insert(am, peer, pending);
 }
 
-static void pause_origin(am_t *am, struct gauge *gauge, int origin)
+static int addressee(const struct pending_send *pending)
+{
+    const struct indirect_head *head = pending->desc.head;
+    return pending->desc.kind == KIND_INDIRECT ? (int)head->destination : pending->rank;
+}
+
+static struct pending_send *create_request(am_t *am, int hop, int origin, enum kind kind,
+                                           const struct gauge *gauge)
+{
+    struct indirect_head head;
+    struct send_desc desc = {kind, .id = (uintptr_t)gauge};
+    address_by_hop(am, hop, origin, &desc, &head);
+    return ami_pending_create(peer_of(am, hop), &desc, POST_URGENT);
+}
+
+static void pause_origin(am_t *am, struct gauge *gauge, int origin, bool relayed)
 {
     for (struct pending_send *resume = gauge->resumes; resume; resume = resume->next)
-        if (resume->rank == origin)
+        if (addressee(resume) == origin)
             return;
-    struct peer *peer = peer_of(am, origin);
-    if (is_gone(peer) || am->flow.leaving_calls)
-        return; /* Both now, so that a shortage of memory cannot leave the origin paused. */
-    uint64_t queue = (uintptr_t)gauge;
-    struct pending_send *pause =
-        ami_pending_create(peer, &(struct send_desc){KIND_PAUSE, .id = queue}, POST_URGENT);
-    struct pending_send *resume =
-        ami_pending_create(peer, &(struct send_desc){KIND_RESUME, .id = queue}, POST_URGENT);
+    if (is_gone(peer_at(am, origin)) || am->flow.leaving_calls)
+        return;
+    int hop = relayed ? ami_first_hop_to(am, origin) : origin;
+    /* Both now, so that a shortage of memory cannot leave the origin paused. */
+    struct pending_send *pause = create_request(am, hop, origin, KIND_PAUSE, gauge);
+    struct pending_send *resume = create_request(am, hop, origin, KIND_RESUME, gauge);
     if (!pause || !resume) {
         free(pause);
         free(resume);
@@ -44,12 +58,12 @@ static void pause_origin(am_t *am, struct gauge *gauge, int origin)
     queue_urgent(am, pause);
 }
 
-void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin)
+void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin, bool relayed)
 {
     gauge->bytes += bytes;
     /* The fast path passes on a packet's origin unchecked. */
     if (gauge->bytes > am->settings.window && (unsigned)origin < (unsigned)am->size)
-        pause_origin(am, gauge, origin);
+        pause_origin(am, gauge, origin, relayed);
 }
 
 static void resume_origins(am_t *am, struct gauge *gauge)
@@ -84,9 +98,9 @@ void ami_restore_pausing(am_t *am)
     am->flow.leaving_calls--;
 }
 
-static void pause_arrive(am_t *am, const struct fragment *fragment)
+void ami_pause_sends(am_t *am, int rank, int hop, uint64_t queue)
 {
-    if (is_gone(peer_of(am, fragment->source)))
+    if (is_gone(peer_at(am, rank)) || is_gone(peer_at(am, hop)))
         return;
     if (am->flow.pause_count == am->flow.pause_capacity) {
         struct pause *pauses =
@@ -97,18 +111,27 @@ static void pause_arrive(am_t *am, const struct fragment *fragment)
         am->flow.pause_capacity = 2 * am->flow.pause_capacity + 8;
     }
     am->flow.pauses[am->flow.pause_count++] =
-        (struct pause){fragment->source, fragment->id, am->flow.pause_serial++, traffic_of(am)};
+        (struct pause){rank, hop, queue, am->flow.pause_serial++, traffic_of(am)};
     am->flow.brakes++;
     close_fast_paths(am);
 }
 
-/* A queue of 0 stands for all of the rank's. */
+static void pause_arrive(am_t *am, const struct fragment *fragment)
+{
+    ami_pause_sends(am, fragment->source, fragment->source, fragment->id);
+}
+
+/* A queue of 0 stands for all whose resumes depend on the rank. */
 static void forget_pauses(am_t *am, int rank, uint64_t queue)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < am->flow.pause_count; i++)
-        if (am->flow.pauses[i].rank != rank || (queue && am->flow.pauses[i].queue != queue))
-            am->flow.pauses[kept++] = am->flow.pauses[i];
+    for (size_t i = 0; i < am->flow.pause_count; i++) {
+        struct pause pause = am->flow.pauses[i];
+        bool ends = queue ? pause.rank == rank && pause.queue == queue
+                          : pause.rank == rank || pause.hop == rank;
+        if (!ends)
+            am->flow.pauses[kept++] = pause;
+    }
     am->flow.brakes -= am->flow.pause_count - kept;
     am->flow.pause_count = kept;
 }

@@ -9,12 +9,15 @@
 
 extern const struct protocol ami_pause_protocol, ami_resume_protocol;
 
-void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin);
+/* If the bytes are relayed, the origin is paused without a new link. */
+void ami_gauge_add(am_t *am, struct gauge *gauge, size_t bytes, int origin, bool relayed);
 void ami_gauge_remove(am_t *am, struct gauge *gauge, size_t bytes);
 /* For a call after which this rank may stay away: resumes every origin, and pauses none meanwhile.
  */
 void ami_suspend_pausing(am_t *am);
 void ami_restore_pausing(am_t *am);
+/* The rank's queue asks this rank to pause, on the hop's link. */
+void ami_pause_sends(am_t *am, int rank, int hop, uint64_t queue);
 void ami_forget_pauses_from(am_t *am, int rank);
 /* Whether outside sends must wait for some rank to resume them. */
 bool ami_is_paused(const am_t *am);

@@ -3,6 +3,7 @@
 #include "am/msg/flow.h"
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
+#include "am/msg/relay.h"
 #include "am/msg/stream.h"
 
 int ami_msg_create(am_t *am)
@@ -11,6 +12,7 @@ int ami_msg_create(am_t *am)
     am->msg.count = 1;
     am->flow.window_polls = UINT64_MAX;
     am->flow.brakes = am->observer != NULL;
+    ami_relay_create(am);
     return ami_names_create(am);
 }
 
@@ -19,6 +21,7 @@ void ami_msg_peer_gone(am_t *am, struct peer *peer)
     if (is_dead(peer))
         phases_diverge(am);
     ami_batch_close(am, peer);
+    ami_relay_peer_gone(am, peer);
     ami_backlog_drop(am, peer);
     ami_operations_fail(am, peer);
     ami_forget_pauses_from(am, peer->link.rank);
@@ -41,6 +44,7 @@ void ami_msg_destroy(am_t *am)
         free(peer->batch.pending);
         ami_deferred_destroy(peer);
     }
+    ami_relay_destroy(am);
     ami_unexpected_destroy(am);
     ami_names_destroy(am);
     free(am->receive.spare.buffer);

@@ -50,7 +50,7 @@ int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
     if (operation->remote)
         operation->remote->references++;
     ami_gauge_add(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation,
-                  cause(am));
+                  cause(am), false);
     return outcome;
 }
 

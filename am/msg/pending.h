@@ -30,6 +30,16 @@ struct pending_send *ami_pending_create(struct peer *peer, const struct send_des
 /* Behind all that was sent before; an urgent one, behind the urgent ones. It is not weighed. */
 void ami_pending_insert(am_t *am, struct peer *peer, struct pending_send *pending);
 
+/* Unless the hop is the rank itself, makes desc a KIND_INDIRECT with that head. */
+static inline void address_by_hop(const am_t *am, int hop, int rank, struct send_desc *desc,
+                                  struct indirect_head *head)
+{
+    *head = (struct indirect_head){(uint32_t)am->rank, (uint32_t)rank, desc->kind};
+    if (hop != rank)
+        *desc =
+            (struct send_desc){KIND_INDIRECT, desc->id, head, sizeof *head, desc->data, desc->size};
+}
+
 static inline char *pending_data(struct pending_send *pending)
 {
     return (char *)pending->bytes + pending->desc.head_size;

@@ -74,7 +74,8 @@ static void keep_for_later(am_t *am, struct peer *peer, const struct packet *pac
     peer->deferred.last = waiting;
     enlist(am, WITH_DEFERRED, peer);
     am->detour |= DETOUR_DEFERRED;
-    ami_gauge_add(am, &peer->deferred.gauge, weight(packet), origin_to_pause(am, packet));
+    ami_gauge_add(am, &peer->deferred.gauge, weight(packet), origin_to_pause(am, packet),
+                  kind_is_relayed(header_kind(packet->header)));
 }
 
 void ami_receive(am_t *am, int source, const struct packet *packet)

@@ -19,8 +19,13 @@ void ami_deferred_destroy(struct peer *peer);
 /* dispatch.c */
 /* Runs the handler for fragment->id once the last fragment has come, or holds the message. */
 void ami_dispatch(am_t *am, const struct fragment *fragment, void *placed, size_t placed_size);
+void ami_dispatch_whole(am_t *am, am_id_t id, const am_msg_t *msg);
+/* A batch from source that came on the hop's link. Returns as a protocol's run does. */
+bool ami_dispatch_runs(am_t *am, struct peer *hop, int source, struct span batch);
 /* Readies peer->assembly, in buffer or else in the library's own. Its buffer is NULL on failure. */
 void ami_assembly_begin(am_t *am, struct peer *peer, void *buffer, size_t total);
+/* Returns whether the message is whole. The last fragment may be added again. */
+bool ami_assembly_add(struct assembly *assembly, const struct fragment *fragment);
 /* The user's own buffer for such a message, or NULL. */
 void *ami_ask_placer(am_t *am, int source, am_id_t id, size_t total);
 void ami_assembly_dispatch(am_t *am, struct peer *peer, am_id_t id, void *placed,

@@ -1,6 +1,7 @@
 /* Messages that the caller builds in place: in a batch, a packet, or else a pending send. */
 #include "am/msg/send.h"
 
+#include "am/msg/relay.h"
 #include "am/trace/observe.h"
 
 #include <stdlib.h>
@@ -33,9 +34,15 @@ static int reserve(am_t *am, const char *call, int rank, am_id_t id, size_t size
 {
     int status = ami_check_message(am, call, rank, id, buffer, size);
     if (status == AM_OK)
-        status = ami_admit(am, call, peer_of(am, rank), size, flags);
+        status = ami_admit_message(am, call, rank, size, &flags);
     if (status < 0)
         return status;
+    if (flags & RELAY_BIT) {
+        *buffer = malloc(size ? size : 1);
+        am->send.reservation =
+            (struct reservation){NULL, id, size, flags, .to_relay = *buffer, .rank = rank};
+        return *buffer ? AM_OK : ami_fail_errno(call);
+    }
     am->send.reservation = (struct reservation){peer_of(am, rank), id, size, .flags = flags};
     return find_place(am, &am->send.reservation, buffer);
 }
@@ -44,6 +51,12 @@ static int commit(am_t *am, size_t used)
 {
     struct reservation reservation = am->send.reservation;
     struct peer *peer = reservation.peer;
+    if (reservation.to_relay) {
+        int status = ami_relay_send(am, reservation.rank, reservation.id, reservation.to_relay,
+                                    used, reservation.flags);
+        free(reservation.to_relay);
+        return status;
+    }
     if (reservation.pending) {
         observe_message(am, peer, reservation.id, used, reservation.flags);
         reservation.pending->desc.size = used;
@@ -93,6 +106,7 @@ int am_commit(am_t *am, size_t used)
     if (used != AM_CANCEL)
         return commit(am, used);
     free(am->send.reservation.pending);
+    free(am->send.reservation.to_relay);
     return AM_OK;
 }
 

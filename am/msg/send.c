@@ -1,6 +1,8 @@
 /* am_send: an inlined path for one cache line, one for a packet, and the general one. */
 #include "am/msg/send.h"
 
+#include "am/msg/relay.h"
+#include "am/msg/stage.h"
 #include "am/trace/observe.h"
 
 /* How an inlined path ends. The general one shares these, and holds the lock in its own way. */
@@ -80,14 +82,7 @@ static int send(am_t *am, struct peer *peer, am_id_t id, const void *data, size_
     if (unlikely(am->observer) && send_observed(am, peer, id, data, size, flags))
         return AM_OK;
     struct send_desc desc = {KIND_MESSAGE, id, .data = data, .size = size};
-    bool waits = may_wait(am, flags) && !(awaits_handshake(peer) && size <= am->settings.window);
-    bool borrows = waits && size >= overdraft_of(am) / 2;
-    int status = ami_post(am, peer, &desc, borrows ? POST_BORROW : 0);
-    if (status < 0)
-        return status;
-    enum flow_wait how = borrows ? WAIT_UNTIL_SENT : WAIT_UNTIL_COPY_SENT;
-    return ami_flow_wait(am, peer, flags, waits && peer->pending.first ? how : WAIT_FOR_WINDOW,
-                         NULL);
+    return ami_post_and_wait(am, peer, &desc, flags);
 }
 
 __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t id,
@@ -96,8 +91,11 @@ __attribute__((noinline)) static int send_in_general(am_t *am, int rank, am_id_t
     ENTER_AS(am, "am_send", ATTEND_RESERVED);
     int status = ami_check_message(am, "am_send", rank, id, data, size);
     if (status == AM_OK)
-        status = ami_admit(am, "am_send", peer_of(am, rank), size, flags);
-    return status < 0 ? status : send(am, peer_of(am, rank), id, data, size, flags);
+        status = ami_admit_message(am, "am_send", rank, size, &flags);
+    if (status < 0)
+        return status;
+    return flags & RELAY_BIT ? ami_relay_send(am, rank, id, data, size, flags)
+                             : send(am, peer_of(am, rank), id, data, size, flags);
 }
 
 __attribute__((always_inline)) static inline bool
@@ -119,6 +117,18 @@ __attribute__((noinline)) static int send_packet(am_t *am, int rank, am_id_t id,
     return left ? AM_OK : send_in_general(am, rank, id, data, size, flags);
 }
 
+/* For at most one line, in a job that relays. */
+__attribute__((noinline)) static int send_relayed(am_t *am, int rank, am_id_t id, const void *data,
+                                                  size_t size, unsigned flags)
+{
+    const struct destination *to = am->relay.destinations ? &am->relay.destinations[rank] : NULL;
+    bool added =
+        likely(to) && (to->is_direct ? join_run(am, am->peers[rank], id, data, size)
+                                     : !to->is_checked && stage_add(am, rank, id, data, size));
+    end_inlined_send(am);
+    return likely(added) ? AM_OK : send_in_general(am, rank, id, data, size, flags);
+}
+
 /* For at most one line. */
 __attribute__((always_inline)) static inline int
 send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsigned flags)
@@ -127,8 +137,11 @@ send_small(am_t *am, int rank, am_id_t id, const void *data, size_t size, unsign
     if (!(flags & ~AM_TRY)) {
         if (likely(fast_path_is_open(peer)) && likely(id))
             return write_line(am, peer, id, data, size, true);
-    } else if (likely((flags & ~AM_TRY) == AM_BATCH) && join_run(am, peer, id, data, size)) {
-        return sent(am, true);
+    } else if (likely((flags & am->route_flags) == AM_BATCH)) {
+        if (join_run(am, peer, id, data, size))
+            return sent(am, true);
+    } else if ((flags & ~AM_TRY) == AM_RELAY) {
+        return send_relayed(am, rank, id, data, size, flags);
     }
     return send_packet(am, rank, id, data, size, flags);
 }

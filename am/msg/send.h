@@ -7,6 +7,7 @@
 #include "am/msg/post.h"
 
 #define OVERDRAFT_WINDOWS 32
+#define BATCHED_BETWEEN_POLLS ((size_t)48 << 10) /* a small part of a ring */
 
 int ami_check_message(const am_t *am, const char *call, int rank, am_id_t id, const void *data,
                       size_t size);
@@ -24,6 +25,9 @@ enum flow_wait {
  */
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,
                   am_counter_t *counter);
+
+/* Posts a message that the caller's call has admitted. It may borrow the data until it returns. */
+int ami_post_and_wait(am_t *am, struct peer *peer, const struct send_desc *desc, unsigned flags);
 
 /* What a call returns once it has started something with this outcome. */
 int ami_conclude(am_t *am, int outcome, struct peer *peer, unsigned flags, am_counter_t *counter);
@@ -43,6 +47,11 @@ static inline size_t overdraft_of(const am_t *am)
     return am->lock.several
                ? smaller(OVERDRAFT_WINDOWS * am->settings.window, am->settings.backlog_limit / 4)
                : 0;
+}
+
+static inline bool has_batched_a_lot(am_t *am)
+{
+    return traffic_since_poll(am) >= BATCHED_BETWEEN_POLLS && !am->lock.several;
 }
 
 static inline void open_fast_path(am_t *am, struct peer *peer)

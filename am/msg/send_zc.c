@@ -2,6 +2,7 @@
 #include "am/msg/send.h"
 
 #include "am/mem/memory.h"
+#include "am/msg/relay.h"
 #include "am/trace/observe.h"
 
 #define COPY_MAX 256 /* below this, a copy in the backlog is smaller than an operation */
@@ -54,6 +55,13 @@ int am_send_zc(am_t *am, int rank, am_id_t id, const void *data, size_t size, un
     int status = ami_check_message(am, __func__, rank, id, data, size);
     if (status < 0)
         return status;
+    if (unlikely(flags & RELAY_BIT) &&
+        (status = ami_admit_message(am, __func__, rank, size, &flags)) < 0)
+        return status;
+    if (unlikely(flags & RELAY_BIT)) { /* the relay has to have a copy */
+        status = ami_relay_send(am, rank, id, data, size, flags);
+        return status < 0 ? status : finished_at_once(am, done);
+    }
     struct peer *peer = peer_of(am, rank);
     if (size <= LINE_PAYLOAD && !flags && am->fast_ranks && fast_path_is_open(peer)) {
         am_send(am, rank, id, data, size, 0);

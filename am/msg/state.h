@@ -51,6 +51,8 @@ struct reservation {
     bool locked;
     struct pending_send *pending;
     struct packet *packet; /* with neither of these two, it is in the batch */
+    void *to_relay;        /* or else in this, from malloc */
+    int rank;
 };
 
 struct send_state {
@@ -59,6 +61,52 @@ struct send_state {
     const struct peer *dropped_for; /* the last rank that went while sends waited for it */
     struct reservation reservation;
     am_mem_t *stand_in; /* see send_zc.c */
+};
+
+/* ---- Relayed messages ---- */
+
+/* The runs that wait to go to one host. The place of each message's destination follows them. */
+struct stage {
+    char *cursor, *limit; /* these five are as in a batch */
+    am_id_t id;
+    uint64_t key;
+    struct run *run;
+    uint16_t *next_place;
+    char *start;
+    size_t capacity;
+    size_t packed; /* the most that the runs before the open one take in the packet */
+    const char *seen;
+    struct peer *relay;        /* NULL until it is needed */
+    const struct peer *failed; /* the last relay with which messages may have been lost */
+};
+
+/* One destination's share of a stage, while that is sorted. */
+struct stage_part {
+    size_t size;
+    char *cursor;
+    const struct run *from;
+    struct run *run;
+};
+
+enum awaited { AWAITS_NOTHING, AWAITS_REQUEST, AWAITS_RECEIPT };
+
+struct destination {
+    uint64_t sent_at; /* by the clock below */
+    uint32_t host;
+    uint16_t place;
+    bool is_direct : 1;
+    bool is_checked : 1; /* sends take the general path */
+    bool may_be_lost : 1;
+    bool is_excused : 1; /* a quiescence has failed since */
+    uint8_t awaited;     /* before what was sent is known to have run */
+};
+
+/* The tables are made for the first message that is relayed. */
+struct relay {
+    struct destination *destinations; /* by rank */
+    struct stage *stages;             /* by host */
+    struct stage_part *parts;         /* by place */
+    uint64_t clock, confirmed_at;
 };
 
 /* ---- Flow control ---- */
@@ -74,7 +122,7 @@ struct gauge {
 
 /* A long queue on that rank has asked this one to pause. */
 struct pause {
-    int rank;
+    int rank, hop; /* the resume will come from the hop, which may be that rank */
     uint64_t queue;
     uint64_t serial;
     uint64_t traffic; /* what this rank had sent when it came */

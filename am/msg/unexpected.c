@@ -3,6 +3,7 @@
 
 #include "am/msg/post.h"
 #include "am/msg/receive.h"
+#include "am/peer/grid.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +21,20 @@ static size_t weight(const am_msg_t *msg)
     return sizeof(struct unexpected_message) + msg->size;
 }
 
+/* A message that was relayed has come without a link to its source. */
+static void post_urgently(am_t *am, int rank, struct send_desc desc, unsigned flags)
+{
+    struct indirect_head head;
+    int hop = ami_first_hop_to(am, rank);
+    address_by_hop(am, hop, rank, &desc, &head);
+    ami_post(am, peer_of(am, hop), &desc, POST_URGENT | flags);
+}
+
 /* Only so that an error can give the name. */
 static void ask_for_text(am_t *am, const struct name *name, int source)
 {
     if (!ami_names_text(am, name->id))
-        tell(am, source, KIND_NAME_QUERY, name->id);
+        post_urgently(am, source, (struct send_desc){KIND_NAME_QUERY, .id = name->id}, POST_VITAL);
 }
 
 void ami_unexpected_keep(am_t *am, const am_msg_t *msg, am_id_t id)
@@ -201,10 +211,10 @@ static void name_query_arrive(am_t *am, const struct fragment *fragment)
 {
     const char *text = ami_names_text(am, fragment->id);
     if (text)
-        ami_post(
-            am, peer_of(am, fragment->source),
-            &(struct send_desc){KIND_NAME_REPLY, fragment->id, .data = text, .size = strlen(text)},
-            POST_URGENT);
+        post_urgently(
+            am, fragment->source,
+            (struct send_desc){KIND_NAME_REPLY, fragment->id, .data = text, .size = strlen(text)},
+            0);
 }
 
 static void name_reply_arrive(am_t *am, const struct fragment *fragment)

@@ -1,6 +1,8 @@
 /* Where each rank is. Its address is fetched on first use, so a silent peer costs no request. */
 #include "am/peer/bootstrap.h"
 
+#include "am/peer/grid.h"
+
 #include <string.h>
 
 /* After its header, a value has for each endpoint this size and the address, padded to 8 bytes. */
@@ -39,6 +41,9 @@ int ami_addresses_create(am_t *am, const struct group *group)
                 table->crowded = block->crowded;
         }
     }
+    table->host_count = layout->host_count;
+    table->ring_next = ami_ring_neighbour(am, 1);
+    table->ring_previous = ami_ring_neighbour(am, -1);
     table->taken_cpus = layout->hosts[host_of(am, am->rank)].taken_cpus;
     return AM_OK;
 }
@@ -149,6 +154,7 @@ void ami_addresses_destroy(am_t *am)
 {
     forget_addresses(&am->addresses);
     free(am->addresses.values);
+    free(am->addresses.grid.starts);
     free(am->addresses.blocks);
     free(am->addresses.host_names);
     free(am->addresses.hosts);

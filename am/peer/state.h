@@ -15,9 +15,17 @@ struct routes {
     bool device_atomics; /* all ranks use the network's 8-byte atomics, also within a host */
 };
 
+/* The ranks by host, in rising order. See grid.h. */
+struct host_grid {
+    int *starts, *ranks;
+};
+
 /* Where each rank is. */
 struct address_table {
     int *hosts; /* by rank */
+    int host_count;
+    struct host_grid grid;
+    int ring_next, ring_previous; /* see ami_ring_neighbour */
     char (*host_names)[HOST_NAME_SIZE];
     struct block *blocks;
     struct boot boot;     /* as it was after the exchange of addresses */

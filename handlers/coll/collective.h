@@ -111,6 +111,7 @@ struct collectives {
             uint64_t sent, received;
             uint32_t busy, waiting, finalizing, unused;
         } mine, sums, previous;
+        uint64_t relay_clock; /* when this rank joined the last wave */
         bool finalizes;
         uint8_t *finalizers; /* a bit for each rank, during the wave that gathers them */
         struct failure wave, *outcome;

@@ -52,7 +52,7 @@ static int tell_next(am_t *am, uint64_t id, const char *text)
 {
     struct token_head *token = &am->collectives->detector.token;
     struct send_desc desc = {KIND_TOKEN, id, token, sizeof *token, text, strlen(text)};
-    return ami_post(am, peer_of(am, (am->rank + 1) % am->size), &desc, 0);
+    return ami_post(am, peer_of(am, am->addresses.ring_next), &desc, 0);
 }
 
 /* Any rank may be waiting for what a held message would cause, so the last error goes to all. */
@@ -60,7 +60,7 @@ static void report_held(am_t *am, uint64_t id)
 {
     if (!am->collectives->detector.dirty)
         ami_interrupt_waits(am, AM_ERR_HANDLER);
-    if ((uint64_t)((am->rank + 1) % am->size) + 1 != id)
+    if ((uint64_t)am->addresses.ring_next + 1 != id)
         tell_next(am, id, am_last_error());
 }
 

@@ -7,6 +7,7 @@
 
 #include "am/msg/names.h"
 #include "am/msg/operation.h"
+#include "am/msg/relay.h"
 #include "am/peer/connection.h"
 
 #include <string.h>
@@ -33,6 +34,7 @@ static int start_wave(am_t *am, am_team_t *team, bool idle)
     if (status != AM_OK)
         return status;
     state->previous = state->sums;
+    state->relay_clock = am->relay.clock;
     state->mine =
         (struct wave_counts){am->sent, am->received, !idle, !state->done, state->finalizes, 0};
     ami_find_reduction(am, "am_quiesce", AM_UINT64, AM_SUM, &wave->reduction);
@@ -47,6 +49,13 @@ int ami_report_own_failures(am_t *am)
                                             : ami_unexpected_report(am);
 }
 
+/* After a failure, unless that is in am_finalize, which may yet return AM_OK. */
+static void excuse_relayed(am_t *am)
+{
+    if (!am->collectives->quiescence.finalizes)
+        ami_relay_excuse(am, NULL, am->size);
+}
+
 static void end(am_t *am, int status)
 {
     struct quiescence *state = &am->collectives->quiescence;
@@ -54,6 +63,10 @@ static void end(am_t *am, int status)
     note_progress(am);
     free(state->finalizers);
     state->finalizers = NULL;
+    if (status == AM_OK)
+        ami_relay_confirm_all(am, state->relay_clock);
+    else
+        excuse_relayed(am);
     if (!state->done) {
         ami_keep_failure(state->outcome, status);
         return;
@@ -133,6 +146,8 @@ static int begin(am_t *am, am_counter_t *work, am_counter_t *done)
     int status = start_wave(am, &am->collectives->world, !done && is_idle(am));
     if (status == AM_OK)
         attend(am, ATTEND_QUIESCE);
+    else
+        excuse_relayed(am);
     return status;
 }
 

@@ -10,6 +10,7 @@
 #include "am/msg/counter.h"
 #include "am/msg/names.h"
 #include "am/msg/receipt.h"
+#include "am/msg/relay.h"
 #include "am/peer/connection.h"
 
 #define UNSETTLED UINT64_MAX
@@ -20,6 +21,7 @@ struct team_quiescence {
     am_team_t *team;
     struct {
         uint64_t active, waiting;
+        uint64_t losses; /* members that may have lost relayed messages */
     } mine, sums;
     uint64_t serials;  /* when this rank joined the last wave: see settle */
     uint64_t activity; /* when it last looked whether it may join the next */
@@ -48,11 +50,18 @@ static int settle(am_t *am, const struct team_quiescence *state, uint64_t *seria
         const struct peer *peer = peer_at(am, rank_at(members, i));
         if (is_unconfirmed(peer) && !awaits_receipt(peer))
             asks = (status = ami_request_receipt(am, peer_of(am, peer->link.rank))) == AM_OK;
+        if (asks)
+            asks = (status = ami_relay_settle(am, rank_at(members, i), &settled, &sum)) == AM_OK;
         settled &= !is_unconfirmed(peer) && !peer->operations.bytes;
         sum += peer->receipts.serial;
     }
-    *serials = settled ? sum : UNSETTLED;
+    *serials = settled && status == AM_OK ? sum : UNSETTLED;
     return status;
+}
+
+static int explain_relay_loss(const am_t *am, const am_team_t *team)
+{
+    return ami_relay_explain_loss(am, team->ranks, team->members.count);
 }
 
 static int join_wave(am_t *am, struct team_quiescence *state, am_team_t *team, uint64_t serials)
@@ -65,6 +74,7 @@ static int join_wave(am_t *am, struct team_quiescence *state, am_team_t *team, u
         return status;
     state->mine.active = serials == UNSETTLED || serials != state->serials;
     state->mine.waiting = !state->done;
+    state->mine.losses = explain_relay_loss(am, state->team) < 0;
     state->serials = serials;
     ami_find_reduction(am, "am_team_quiesce", AM_UINT64, AM_SUM, &wave->reduction);
     ami_add_allreduce(wave, &state->mine, &state->sums, sizeof state->mine / sizeof(uint64_t));
@@ -77,8 +87,22 @@ static bool is_member(const void *team, int rank)
     return ami_team_index(team, rank) != NOBODY;
 }
 
-static int report_own_failures(am_t *am, const am_team_t *team)
+/* Every member hears of it, so that they can go back together. */
+static int report_relay_loss(am_t *am, const am_team_t *team)
 {
+    if (explain_relay_loss(am, team) == AM_OK)
+        ami_set_error(
+            "another member's messages may be lost with their relay; its error names them");
+    int status = ami_fail(AM_ERR_PEER, "am_team_quiesce: %s", am_last_error());
+    ami_relay_excuse(am, team->ranks, team->members.count);
+    return status;
+}
+
+/* Once the team is quiet. */
+static int report_failures(am_t *am, const am_team_t *team)
+{
+    if (((const struct team_quiescence *)team->waves)->sums.losses)
+        return report_relay_loss(am, team);
     return am->unclaimed_failure.status < 0 ? ami_claim_failure(&am->unclaimed_failure)
                                             : ami_unexpected_report_from(am, is_member, team);
 }
@@ -90,6 +114,8 @@ static void end(am_t *am, struct team_quiescence *state, int status)
     if (LIST_EMPTY(&am->collectives->quiescing))
         stop_attending(am, ATTEND_TEAM_QUIESCE);
     note_progress(am);
+    if (status < 0)
+        ami_relay_excuse(am, state->team->ranks, state->team->members.count);
     if (!state->done) {
         ami_keep_failure(state->outcome, status);
         return;
@@ -97,7 +123,7 @@ static void end(am_t *am, struct team_quiescence *state, int status)
     if (state->sums.waiting || status < 0) /* those members count a phase */
         ami_end_phase(am, state->team, status);
     count_events(am, 1);
-    ami_counter_lower(am, state->done, status < 0 ? status : report_own_failures(am, state->team));
+    ami_counter_lower(am, state->done, status < 0 ? status : report_failures(am, state->team));
 }
 
 static int join_when_settled(am_t *am, struct team_quiescence *state)
@@ -170,10 +196,12 @@ int am_team_quiesce(am_t *am, am_team_t *team, am_counter_t *done)
     struct failure outcome;
     outcome.status = RUNNING;
     int status = begin(am, team, done, done ? NULL : &outcome);
+    if (status < 0)
+        ami_relay_excuse(am, team->ranks, team->members.count);
     if (status < 0 || done) {
         ami_counter_raise(am, status < 0 ? NULL : done);
         return status;
     }
     status = ami_await(am, team, &outcome);
-    return status < 0 ? status : report_own_failures(am, team);
+    return status < 0 ? status : report_failures(am, team);
 }

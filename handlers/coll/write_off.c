@@ -3,6 +3,7 @@
 
 #include "am/msg/msg.h"
 #include "am/msg/post.h"
+#include "am/msg/relay.h"
 #include "handlers/rma/rma.h"
 
 static struct peer *expelled_peer(am_t *am, const am_team_t *team, struct absentee absentee)
@@ -70,6 +71,7 @@ void ami_finish_team_calls(am_t *am)
 int ami_outcome_after_recovery(am_t *am)
 {
     const struct peer *dead = ami_death_to_recover_from(am);
-    return dead ? ami_fail(ami_fail_gone(am, dead), "am_finalize: %s", am_last_error())
-                : ami_report_own_failures(am);
+    int status = dead ? ami_fail_gone(am, dead) : ami_relay_explain_loss(am, NULL, am->size);
+    return status < 0 ? ami_fail(status, "am_finalize: %s", am_last_error())
+                      : ami_report_own_failures(am);
 }

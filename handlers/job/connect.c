@@ -1,15 +1,15 @@
 /* The links that am_init connects. */
 #include "handlers/job/job.h"
 
+#include "am/peer/grid.h"
 #include "am/progress/progress.h"
 #include "base/clock.h"
 
 /* In a large job, a ring of links makes sure that some rank watches every other. */
 static bool connects_at_start(const am_t *am, int rank)
 {
-    int apart = abs(rank - am->rank);
     return !(route_to(am, rank)->caps.flags & LINK_SHARED_MEMORY) &&
-           ((size_t)am->size <= am->settings.connect_limit || apart == 1 || apart == am->size - 1);
+           ((size_t)am->size <= am->settings.connect_limit || is_ring_neighbour(am, rank));
 }
 
 /* Atomics on a host would otherwise wait for the owner's calls, the first time. */

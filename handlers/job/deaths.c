@@ -6,6 +6,7 @@
 #include "handlers/job/job.h"
 
 #include "am/msg/post.h"
+#include "am/peer/grid.h"
 
 struct news {
     uint32_t missing, witness;
@@ -36,14 +37,15 @@ void ami_tell_first_death(am_t *am, struct peer *to)
         tell_news(am, to, peer_at(am, am->liveness.dead[0]));
 }
 
-/* Ranks that are next to each other always pass it on, so that it reaches those with no links. */
+/* Neighbours in the ring always pass it on, so that it reaches those with no links. */
 static void flood(am_t *am, const struct peer *missing)
 {
     if (!network_of(am) || (am->liveness.leaving && missing->link.rank != am->rank))
         return;
     FOR_EACH_PEER (am, peer) {
-        int apart = abs(peer->link.rank - am->rank);
-        if (apart && (is_in_use(peer) || (apart == 1 && !is_lost(peer))) &&
+        int rank = peer->link.rank;
+        if (rank != am->rank &&
+            (is_in_use(peer) || (is_ring_neighbour(am, rank) && !is_lost(peer))) &&
             !peer->connection.said_goodbye)
             tell_news(am, peer, missing);
     }

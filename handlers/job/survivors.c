@@ -1,7 +1,7 @@
 /*
  * am_finalize after a failure, when packets can no longer be counted. The survivors meet in rounds.
  * A rank enters one when a receipt on each of its links has shown that all it sent has run. They
- * stop after a round before which none of them ran a handler.
+ * stop after a round before which none of them ran a handler or relayed a message.
  *
  * To meet, each tells the next live rank how many in a row, up to itself, have entered or are lost.
  * That takes one link a rank, and a death only means telling the next.
@@ -13,9 +13,16 @@
 
 static void request_receipts(am_t *am)
 {
+    ami_batches_flush(am);
     FOR_EACH_PEER (am, peer)
         if (is_in_use(peer))
             ami_request_receipt(am, peer);
+}
+
+/* What may have sent more. */
+static uint64_t events_so_far(const am_t *am)
+{
+    return am->events + am->forwarded;
 }
 
 static bool has_drained(am_t *am)
@@ -64,12 +71,13 @@ bool ami_survivors_have_met(am_t *am, struct shutdown *shutdown)
         shutdown->stage = ROUND_DRAINS;
         shutdown->round++;
         shutdown->events_at_last_request = shutdown->events_at_request;
-        shutdown->events_at_request = am->events;
+        shutdown->events_at_request = events_so_far(am);
         request_receipts(am);
     }
     if (shutdown->stage == ROUND_DRAINS && has_drained(am)) {
         shutdown->stage = ROUND_MEETS;
-        shutdown->active = shutdown->round == 1 || am->events != shutdown->events_at_last_request;
+        shutdown->active =
+            shutdown->round == 1 || events_so_far(am) != shutdown->events_at_last_request;
     }
     struct peer *next = next_live(am);
     bool alone = next->link.rank == am->rank, meets = shutdown->stage == ROUND_MEETS;

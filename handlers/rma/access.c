@@ -34,7 +34,8 @@ int ami_check_access(am_t *am, const char *call, am_remote_t *remote, size_t off
         return ami_fail(AM_ERR_ARG, "%s: %zu bytes at offset %zu lie outside rank %d's %zu bytes",
                         call, size, offset, remote->rank, remote->size);
     if (flags & ~(AM_BATCH | AM_TRY))
-        return ami_fail(AM_ERR_ARG, "%s: flags 0x%x; only AM_BATCH and AM_TRY apply", call, flags);
+        return ami_fail(AM_ERR_ARG, "%s: flags 0x%x; only AM_BATCH and AM_TRY apply%s", call, flags,
+                        (flags & AM_RELAY) == AM_RELAY ? ", since only messages are relayed" : "");
     if (!local && size)
         return ami_fail(AM_ERR_ARG, "%s: the local buffer is NULL", call);
     if (traits & WRITES_REMOTE && is_read_only(remote, offset, size))

@@ -178,7 +178,7 @@ int ami_blocks_start(am_t *am, const struct access *access, enum transfer_kind k
     start_chunks(am, whole);
     if (!walk->running)
         return ami_operation_begin(am, whole, conclude(whole));
-    ami_gauge_add(am, &peer->operations, walk->stage_size, cause(am));
+    ami_gauge_add(am, &peer->operations, walk->stage_size, cause(am), false);
     if (notice) {
         notice->blocked = true;
         notice->operation = whole;

@@ -47,6 +47,7 @@ tests_conformance_ranks_SOURCES = tests/conformance/ranks.c $(CONFORMANCE_CHECKS
 	tests/conformance/cases/recovery.c \
 	tests/conformance/cases/reductions.c \
 	tests/conformance/cases/regions.c \
+	tests/conformance/cases/relay.c \
 	tests/conformance/cases/schedules.c \
 	tests/conformance/cases/strided.c \
 	tests/conformance/cases/team_phases.c \

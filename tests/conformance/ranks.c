@@ -50,6 +50,7 @@ static const struct group {
     {"termination", termination_cases, true},
     {"receives", receive_cases, true},
     {"large", large_cases, true},
+    {"relay", relay_cases, true},
     {"threads", thread_cases, true},
     {"events", event_cases, true},
     {"patience", patience_cases, false},  /* each waits for seconds */

@@ -1,5 +1,5 @@
 /* The suite and the commands again, in builds of their own. They run outside Criterion. */
-#include "tests/conformance/launch.h"
+#include "tests/hosts/hosts.h"
 
 #include <string.h>
 
@@ -95,6 +95,10 @@ Test(sanitizers, no_bad_address_leak_or_undefined_behaviour)
              .arguments =
                  LIST("--scale", "20", "portable", no_swapcontext, "-the_job_survives_a_fork"));
     conformance_survives(&(struct launch){.ranks = 3, .program = program, .env = ON_UCX});
+    need_hosts();
+    CONFORMS(.launcher = LIST(TWO_BY_TWO), .program = program,
+             .env = LIST(OPTIONS, "AM_CONNECT_LIMIT=0"),
+             .arguments = LIST("--scale", "10", "relay"));
 #ifdef HAVE_OFI
     CONFORMS(.ranks = 2, .program = program, .arguments = LIST("--scale", "20", "core"),
              .env = LIST(OPTIONS, "AM_TRANSPORT=ofi", "FI_PROVIDER=tcp", "AM_OFI_DEVICE=lo",

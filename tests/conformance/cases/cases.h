@@ -22,7 +22,7 @@ extern const struct test_case operand_cases[];
 extern const struct test_case region_cases[], fence_cases[];
 
 /* Large messages. */
-extern const struct test_case large_cases[];
+extern const struct test_case large_cases[], relay_cases[];
 void nothing_runs_after_a_message_that_died_with_its_sender(am_t *am);
 
 void death_at_a_random_moment(am_t *am);
