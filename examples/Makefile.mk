@@ -21,7 +21,8 @@ GRAPH_FORMATS = \
 	examples/bfs/formats/preview.c examples/bfs/formats/preview.h \
 	examples/bfs/formats/reader.c examples/bfs/formats/reader.h \
 	examples/bfs/formats/sample.c examples/bfs/formats/sample.h \
-	examples/bfs/formats/table.c
+	examples/bfs/formats/table.c \
+	examples/bfs/formats/weights.c examples/bfs/formats/weights.h
 examples_bfs_libbfs_la_LIBADD = examples/common/libmarket.la
 examples_bfs_libbfs_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 examples_bfs_libbfs_la_SOURCES = \
@@ -30,6 +31,13 @@ examples_bfs_libbfs_la_SOURCES = \
 	$(GRAPH_FORMATS) \
 	examples/bfs/edges.h examples/bfs/kronecker.c examples/bfs/load.c \
 	examples/bfs/graph.c examples/bfs/graph.h examples/bfs/translate.c \
+	examples/bfs/arcs.c examples/bfs/plan.h \
+	examples/bfs/engine.c examples/bfs/engine.h \
+	examples/bfs/grid.c examples/bfs/grid.h examples/bfs/grid_steps.c examples/bfs/grid_steps.h \
+	examples/bfs/radix_heap.c examples/bfs/radix_heap.h examples/bfs/sssp.c examples/bfs/sssp.h \
+	examples/bfs/settings.c examples/bfs/settings.h \
+	examples/bfs/traffic.c examples/bfs/traffic.h \
+	examples/bfs/validate_paths.c examples/bfs/validate_paths.h \
 	examples/bfs/overlap.c examples/bfs/overlap.h \
 	examples/bfs/search.c examples/bfs/search.h \
 	examples/bfs/statistics.c examples/bfs/statistics.h \

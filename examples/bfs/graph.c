@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "examples/bfs/bitmap.h"
-
 /* ---- Count ---- */
 
 typedef struct counting {
@@ -34,20 +32,20 @@ static void on_labels(am_t *am, const am_msg_t *msg, void *user)
 }
 
 /* Leaves each label's degree, repeats and self-loops included, in its home's directory. */
-static void count_degrees(graph_t *graph, const edge_list_t *list)
+static void count_degrees(graph_t *graph, const edge_list_t *list, plan_t plan)
 {
     const job_t *job = graph->job;
     graph->directory = directory_create(1024);
-    double spare = job_memory_per_rank(job) - (double)list->count * BYTES_PER_EDGE;
-    counting_t counting = {&graph->directory, spare / BYTES_PER_VERTEX};
+    double spare = job_memory_per_rank(job) - (double)list->count * plan_edge_bytes(plan);
+    counting_t counting = {&graph->directory, spare / plan_vertex_bytes(plan)};
     am_id_t id = job_serve(job, "bfs.count", on_labels, &counting);
     must(am_barrier(job->am));
     for (size_t i = 0; i < list->count; i++) {
         edge_t edge = edge_list_at(list, i);
         must(am_send(job->am, label_home(edge.from, job->ranks), id, &edge.from, sizeof edge.from,
-                     AM_BATCH));
+                     AM_RELAY));
         must(am_send(job->am, label_home(edge.to, job->ranks), id, &edge.to, sizeof edge.to,
-                     AM_BATCH));
+                     AM_RELAY));
     }
     must(am_quiesce(job->am));
     job_unserve(job, "bfs.count");
@@ -56,7 +54,7 @@ static void count_degrees(graph_t *graph, const edge_list_t *list)
         job_fail(job, EXIT_BAD_INPUT,
                  "the graph cannot fit in memory: beside its edges, it has at least %" PRIu64
                  " vertices, of %.0f bytes each; use more hosts",
-                 seen, BYTES_PER_VERTEX);
+                 seen, plan_vertex_bytes(plan));
 }
 
 /* ---- Number ---- */
@@ -105,6 +103,19 @@ typedef struct filling {
     am_id_t mirror;
 } filling_t;
 
+typedef struct weighted_link {
+    link_t link;
+    double weight;
+} weighted_link_t;
+
+static void append_weighted(filling_t *filling, link_t link, double weight)
+{
+    graph_t *graph = filling->graph;
+    size_t at = filling->row_end[link.here - graph->first]++;
+    graph->neighbours[at] = link.there;
+    graph->arcs[at] = (arc_t){weight, link.there};
+}
+
 static void append_links(filling_t *filling, const link_t *links, size_t count)
 {
     graph_t *graph = filling->graph;
@@ -120,20 +131,27 @@ static void append_links(filling_t *filling, const link_t *links, size_t count)
 static void on_mirrored_links(am_t *am, const am_msg_t *msg, void *filling)
 {
     (void)am;
-    append_links(filling, msg->data, msg->count);
+    const weighted_link_t *weighted = msg->size == sizeof *weighted ? msg->data : NULL;
+    for (size_t i = 0; weighted && i < msg->count; i++)
+        append_weighted(filling, weighted[i].link, weighted[i].weight);
+    if (!weighted)
+        append_links(filling, msg->data, msg->count);
 }
 
-static void append_and_mirror(void *user, const link_t *links, size_t count)
+static void append_and_mirror(void *user, const link_t *links, const double *weights, size_t count)
 {
     filling_t *filling = user;
     const graph_t *graph = filling->graph;
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(&filling->row_end[links[i].here - graph->first]);
-        link_t mirrored = {links[i].there, links[i].here};
-        must(am_send(graph->job->am, graph_owner(graph, mirrored.here), filling->mirror, &mirrored,
-                     sizeof mirrored, AM_BATCH));
+        weighted_link_t mirrored = {{links[i].there, links[i].here}, weights ? weights[i] : 0};
+        must(am_send(graph->job->am, graph_owner(graph, links[i].there), filling->mirror, &mirrored,
+                     weights ? sizeof mirrored : sizeof mirrored.link, AM_RELAY));
     }
-    append_links(filling, links, count);
+    for (size_t i = 0; weights && i < count; i++)
+        append_weighted(filling, links[i], weights[i]);
+    if (!weights)
+        append_links(filling, links, count);
 }
 
 /* Returns where each row ends, which is short of the next by what self-loops had counted. */
@@ -143,6 +161,8 @@ static size_t *fill_rows(graph_t *graph, const edge_list_t *list)
     for (vertex_t i = 0; i < graph->owned; i++)
         filling.row_end[i] = graph->row_start[i];
     graph->neighbours = job_alloc(graph->row_start[graph->owned], sizeof *graph->neighbours);
+    if (list->is_weighted)
+        graph->arcs = job_alloc(graph->row_start[graph->owned], sizeof *graph->arcs);
     filling.mirror = job_serve(graph->job, "bfs.mirror", on_mirrored_links, &filling);
     graph_translate(graph, list, append_and_mirror, &filling);
     job_unserve(graph->job, "bfs.mirror");
@@ -190,18 +210,47 @@ static vertex_t busiest(const graph_t *graph, const vertex_t *row, size_t count)
     return (vertex_t)best;
 }
 
-static void tidy_rows(graph_t *graph, const size_t *row_end)
+static int by_number(const void *one, const void *other)
 {
-    size_t words = (size_t)graph->stride / WORD_BITS * (size_t)graph->job->ranks;
-    uint64_t *marks = job_alloc(words, sizeof *marks);
-    graph->hubs = job_alloc(graph->owned, sizeof *graph->hubs);
+    vertex_t a = *(const vertex_t *)one, b = *(const vertex_t *)other;
+    return (a > b) - (a < b);
+}
+
+/* As copy_without_repeats, but without a mark for every vertex. The busiest come first. */
+static size_t sort_without_repeats(const graph_t *graph, vertex_t *to, vertex_t *from, size_t count)
+{
+    vertex_t ranks = (vertex_t)graph->job->ranks, stride = graph->stride, last = NO_VERTEX;
+    for (size_t i = 0; i < count; i++)
+        from[i] = from[i] % stride * ranks + from[i] / stride;
+    qsort(from, count, sizeof *from, by_number);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        vertex_t key = from[i];
+        if (key != last)
+            to[kept++] = key % ranks * stride + key / ranks;
+        last = key;
+    }
+    return kept;
+}
+
+static void tidy_rows(graph_t *graph, const size_t *row_end, bool for_grid)
+{
+    uint64_t *marks = NULL;
+    if (!for_grid) {
+        marks = job_alloc(graph_words(graph) * (size_t)graph->job->ranks, sizeof *marks);
+        graph->hubs = job_alloc(graph->owned, sizeof *graph->hubs);
+    }
     size_t end = 0;
     for (vertex_t i = 0; i < graph->owned; i++) {
-        vertex_t *row = graph->neighbours + end;
-        size_t count = copy_without_repeats(row, graph->neighbours + graph->row_start[i],
-                                            row_end[i] - graph->row_start[i], marks);
-        move_own_to_front(graph, row, count);
-        graph->hubs[i] = count ? busiest(graph, row, count) : graph->first + i;
+        vertex_t *row = graph->neighbours + end, *filled = graph->neighbours + graph->row_start[i];
+        size_t count = row_end[i] - graph->row_start[i];
+        if (for_grid) {
+            count = sort_without_repeats(graph, row, filled, count);
+        } else {
+            count = copy_without_repeats(row, filled, count, marks);
+            move_own_to_front(graph, row, count);
+            graph->hubs[i] = count ? busiest(graph, row, count) : graph->first + i;
+        }
         graph->row_start[i] = end;
         end += count;
     }
@@ -210,14 +259,22 @@ static void tidy_rows(graph_t *graph, const size_t *row_end)
     free(marks);
 }
 
-void graph_build(graph_t *graph, const job_t *job, const edge_list_t *list)
+void graph_build(graph_t *graph, const job_t *job, const edge_list_t *list, plan_t plan)
 {
     *graph = (graph_t){.job = job};
-    count_degrees(graph, list);
+    count_degrees(graph, list, plan);
     number_vertices(graph);
     size_t *row_end = fill_rows(graph, list);
-    tidy_rows(graph, row_end);
+    if (list->is_weighted)
+        graph_tidy_arcs(graph, row_end);
+    tidy_rows(graph, row_end, plan.grid_rows);
     free(row_end);
+}
+
+void graph_drop_neighbours(graph_t *graph)
+{
+    free(graph->neighbours);
+    graph->neighbours = NULL;
 }
 
 void graph_free(graph_t *graph)
@@ -227,6 +284,8 @@ void graph_free(graph_t *graph)
     free(graph->row_start);
     free(graph->neighbours);
     free(graph->hubs);
+    free(graph->arc_start);
+    free(graph->arcs);
 }
 
 vertex_t graph_find(const graph_t *graph, label_t label, size_t least_degree)

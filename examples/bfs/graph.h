@@ -5,6 +5,7 @@
 #ifndef EXAMPLES_BFS_GRAPH_H
 #define EXAMPLES_BFS_GRAPH_H
 
+#include "examples/bfs/bitmap.h"
 #include "examples/bfs/directory.h"
 
 typedef uint32_t vertex_t;
@@ -12,6 +13,11 @@ typedef uint32_t vertex_t;
 
 /* How many items ahead a loop asks for the memory that it will need. */
 enum { PREFETCH_DISTANCE = 16 };
+
+typedef struct __attribute__((packed)) arc {
+    double weight;
+    vertex_t to;
+} arc_t;
 
 /* Arrays are indexed by vertex - first. */
 typedef struct graph {
@@ -24,6 +30,13 @@ typedef struct graph {
     size_t *row_start;    /* owned + 1 offsets into neighbours */
     vertex_t *neighbours; /* no repeats or self-loops; in each row, this rank's come first */
     vertex_t *hubs;       /* each vertex's busiest neighbour, or itself if it has none */
+    /* For the 2-D layout, there are no hubs, and each row has its busiest first. */
+
+    /* If it is weighted: the rows again, with repeats, and each in the order of its weights. */
+    size_t *arc_start;
+    arc_t *arcs;
+    uint64_t total_arcs;
+    double median_weight;
 } graph_t;
 
 static inline int graph_owner(const graph_t *graph, vertex_t vertex)
@@ -41,6 +54,17 @@ static inline size_t graph_degree(const graph_t *graph, vertex_t index)
     return graph->row_start[index + 1] - graph->row_start[index];
 }
 
+static inline size_t graph_arcs(const graph_t *graph, vertex_t index)
+{
+    return graph->arc_start[index + 1] - graph->arc_start[index];
+}
+
+/* Of a bitmap of one rank's vertices. */
+static inline size_t graph_words(const graph_t *graph)
+{
+    return graph->stride / WORD_BITS;
+}
+
 /* For a label whose home is this rank. */
 static inline vertex_t graph_vertex(const graph_t *graph, label_t label)
 {
@@ -48,7 +72,11 @@ static inline vertex_t graph_vertex(const graph_t *graph, label_t label)
 }
 
 /* Collective. */
-void graph_build(graph_t *graph, const job_t *job, const edge_list_t *list);
+void graph_build(graph_t *graph, const job_t *job, const edge_list_t *list, plan_t plan);
+/* Part of that, once the rows are filled up to row_end. */
+void graph_tidy_arcs(graph_t *graph, const size_t *row_end);
+/* Frees the neighbours, and keeps the degrees. */
+void graph_drop_neighbours(graph_t *graph);
 void graph_free(graph_t *graph);
 /* Collective: NO_VERTEX unless the label is in the graph with at least that many neighbours. */
 vertex_t graph_find(const graph_t *graph, label_t label, size_t least_degree);
@@ -56,7 +84,8 @@ vertex_t graph_find(const graph_t *graph, label_t label, size_t least_degree);
 typedef struct link {
     vertex_t here, there;
 } link_t;
-typedef void link_sink_t(void *user, const link_t *links, size_t count);
+/* weights is NULL if the list has none. */
+typedef void link_sink_t(void *user, const link_t *links, const double *weights, size_t count);
 /*
  * Collective: renumbers the list's edges, leaving out self-loops. Each reaches the sink once, on
  * the rank that owns its end "here". The sink runs in a handler.

@@ -46,16 +46,26 @@ static edge_t draw_edge(uint64_t stream, unsigned scale)
     return edge;
 }
 
-edge_list_t kronecker_generate(const job_t *job, unsigned scale, uint64_t edges, uint64_t seed)
+/* Uniform in [0, 1), in single precision. draw_edge uses only the stream's even numbers. */
+static double draw_weight(uint64_t stream)
 {
-    edge_list_t list = {.capacity = edges / (uint64_t)job->ranks + 1};
+    return (double)(random_at(stream, 1) >> 40) * 0x1p-24;
+}
+
+edge_list_t kronecker_generate(const job_t *job, unsigned scale, uint64_t edges, uint64_t seed,
+                               bool weighted)
+{
+    edge_list_t list = {.capacity = edges / (uint64_t)job->ranks + 1, .is_weighted = weighted};
     list.edges = job_alloc(list.capacity, sizeof *list.edges);
+    list.weights = weighted ? job_alloc(list.capacity, sizeof *list.weights) : NULL;
     uint64_t stream = random_mix(seed + 1);
     /* Edges are drawn independently, so the list needs no shuffle. */
     for (uint64_t i = (uint64_t)job->rank; i < edges; i += (uint64_t)job->ranks) {
         edge_t edge = draw_edge(random_at(stream, i), scale);
-        edge_list_append(&list, (edge_t){kronecker_permute(edge.from, scale, seed),
-                                         kronecker_permute(edge.to, scale, seed)});
+        edge_list_append(&list,
+                         (edge_t){kronecker_permute(edge.from, scale, seed),
+                                  kronecker_permute(edge.to, scale, seed)},
+                         draw_weight(random_at(stream, i)));
     }
     return list;
 }

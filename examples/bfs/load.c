@@ -8,26 +8,27 @@ enum { EDGES_PER_TURN = 256, EDGES_PER_PROGRESS = 1 << 20 };
 typedef struct dealer {
     const job_t *job;
     am_id_t id;
+    plan_t plan;
     double memory; /* of all ranks together */
 } dealer_t;
 
 static void on_edges(am_t *am, const am_msg_t *msg, void *list)
 {
     (void)am;
-    const edge_t *edges = msg->data;
     for (size_t i = 0; i < msg->count; i++)
-        edge_list_append(list, edges[i]);
+        edge_list_append(list, *edge_in_run(msg, i), weight_in_run(msg, i));
 }
 
-static void deal(const dealer_t *dealer, uint64_t index, edge_t edge)
+static void deal(const dealer_t *dealer, uint64_t index, weighted_edge_t edge)
 {
     int rank = (int)(index / EDGES_PER_TURN % (uint64_t)dealer->job->ranks);
-    must(am_send(dealer->job->am, rank, dealer->id, &edge, sizeof edge, AM_BATCH));
+    must(am_send(dealer->job->am, rank, dealer->id, &edge,
+                 dealer->plan.weighted ? sizeof edge : sizeof edge.edge, AM_RELAY));
 }
 
 static bool fits(const dealer_t *dealer, text_t *text, uint64_t vertices, uint64_t edges)
 {
-    double needed = graph_bytes((double)vertices, (double)edges, dealer->job->ranks);
+    double needed = plan_bytes(dealer->plan, (double)vertices, (double)edges);
     if (needed <= dealer->memory)
         return true;
     char of_vertices[48] = "";
@@ -60,7 +61,7 @@ static bool read_and_deal(const dealer_t *dealer, text_t *text, file_hints_t hin
     edge_t edge;
     while (edge_reader_next(&reader, &edge.from, &edge.to) &&
            fits(dealer, text, vertices, reader.edges_read)) {
-        deal(dealer, reader.edges_read, edge);
+        deal(dealer, reader.edges_read, (weighted_edge_t){edge, reader.weight});
         has_root |= edge.from == loaded->root || edge.to == loaded->root;
         label_t low = edge.from < edge.to ? edge.from : edge.to, high = edge.from + edge.to - low;
         lowest = low < lowest ? low : lowest;
@@ -84,7 +85,7 @@ static bool read_and_deal(const dealer_t *dealer, text_t *text, file_hints_t hin
         has_root = !reader.numbers_all;
     }
     if (reader.numbers_all && loaded->root >= lowest && loaded->root <= highest) {
-        deal(dealer, 0, (edge_t){loaded->root, loaded->root});
+        deal(dealer, 0, (weighted_edge_t){{loaded->root, loaded->root}, 0});
         has_root = true;
     }
     return has_root || text_fail(text,
@@ -93,11 +94,11 @@ static bool read_and_deal(const dealer_t *dealer, text_t *text, file_hints_t hin
                                  loaded->root, lowest, highest);
 }
 
-edge_list_t edges_load(const job_t *job, const char *path, file_hints_t hints, label_t root,
-                       loaded_t *loaded)
+edge_list_t edges_load(const job_t *job, const char *path, file_hints_t hints, plan_t plan,
+                       label_t root, loaded_t *loaded)
 {
-    edge_list_t list = {0};
-    dealer_t dealer = {job, job_serve(job, "bfs.load", on_edges, &list),
+    edge_list_t list = {.is_weighted = plan.weighted};
+    dealer_t dealer = {job, job_serve(job, "bfs.load", on_edges, &list), plan,
                        job_memory_per_rank(job) * job->ranks};
     *loaded = (loaded_t){.root = root};
     text_t text = {0};

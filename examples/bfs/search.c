@@ -2,14 +2,14 @@
  * A top-down step scans the frontier and sends a visit to the owner of each new neighbour, whose
  * handler runs while both still scan. When the frontier has most of the edges, a bottom-up step is
  * cheaper: ranks share their bitmaps, and each unreached vertex looks for one reached neighbour.
- * The rule for switching is Beamer, Asanovic and Patterson's.
+ * The rule for switching is Beamer, Asanovic and Patterson's. grid_steps.c has the 2-D steps.
  */
 #include "examples/bfs/search.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "examples/bfs/bitmap.h"
+#include "examples/bfs/grid_steps.h"
 
 enum {
     EDGES_PER_POLL = 16384,
@@ -17,18 +17,6 @@ enum {
     GO_DOWN_VERTEX_RATIO = 24, /* and back, once it has shrunk to 1/24 of the vertices */
     SORT_VERTEX_RATIO = 256,   /* a frontier with 1/256 of the vertices is worth sorting */
 };
-
-static size_t words_per_rank(const graph_t *graph)
-{
-    return graph->stride / WORD_BITS;
-}
-
-/* Adds one of this rank's vertices to the next level. */
-static inline void adopt(search_t *search, vertex_t index, vertex_t parent)
-{
-    search->tree[index] = (tree_node_t){parent, search->levels};
-    search->queue[search->queue_end++] = index;
-}
 
 /* With no_overlap, an exchange starts once all ranks have computed, and is timed. */
 static double start_exchange(const search_t *search)
@@ -46,12 +34,8 @@ static void end_exchange(search_t *search, double start)
 
 static inline void take_visit(search_t *search, visit_t visit)
 {
-    vertex_t index = visit.vertex - search->graph->first;
-    if (bit_test(search->reached, index))
-        return;
-    bit_set(search->reached, index);
-    bit_set(search->seen, visit.vertex);
-    adopt(search, index, visit.parent);
+    if (search_visit(search, visit))
+        bit_set(search->seen, visit.vertex);
 }
 
 static void on_visits(am_t *am, const am_msg_t *msg, void *user)
@@ -143,7 +127,7 @@ static void sort_unscanned(search_t *search, vertex_t end)
     vertex_t *out = search->queue + search->scanned;
     for (vertex_t i = search->scanned; i < end; i++)
         bit_set(search->marks, search->queue[i]);
-    for (vertex_t word = 0; word < words_per_rank(search->graph); word++) {
+    for (vertex_t word = 0; word < graph_words(search->graph); word++) {
         for (uint64_t left = search->marks[word]; left; left &= left - 1)
             *out++ = word * WORD_BITS + (vertex_t)__builtin_ctzll(left);
         search->marks[word] = 0;
@@ -179,7 +163,6 @@ static void step_top_down(search_t *search)
 {
     am_t *am = search->graph->job->am;
     bool overlap = !search->options.no_overlap;
-    sort_unscanned(search, search->frontier_end);
     while (search->scanned < search->frontier_end) {
         scan_a_while(search, search->frontier_end);
         if (overlap) {
@@ -225,13 +208,13 @@ static inline uint64_t search_word(search_t *search, vertex_t base, uint64_t unr
         __builtin_prefetch(&graph->neighbours[graph->row_start[base + __builtin_ctzll(left)]]);
     for (uint64_t left = found; left; left &= left - 1) {
         vertex_t index = base + (vertex_t)__builtin_ctzll(left);
-        adopt(search, index, graph->hubs[index]);
+        search_adopt(search, index, graph->hubs[index]);
     }
     for (uint64_t left = unreached & ~found; left; left &= left - 1) {
         vertex_t index = base + (vertex_t)__builtin_ctzll(left);
         vertex_t parent = find_seen_neighbour(graph, seen, index);
         if (parent != NO_VERTEX) {
-            adopt(search, index, parent);
+            search_adopt(search, index, parent);
             found |= left & -left;
         }
     }
@@ -244,7 +227,7 @@ static void step_bottom_up(search_t *search)
     const graph_t *graph = search->graph;
     double start = start_exchange(search);
     must(am_allgather(graph->job->am, NULL, search->reached, search->seen,
-                      words_per_rank(graph) * sizeof *search->seen, NULL));
+                      graph_words(graph) * sizeof *search->seen, NULL));
     end_exchange(search, start);
 
     for (vertex_t base = 0; base < graph->owned; base += WORD_BITS) {
@@ -287,25 +270,50 @@ static level_t advance(search_t *search)
     return level;
 }
 
+static size_t seen_words(const search_t *search)
+{
+    int ranks = search->grid ? search->grid->columns : search->graph->job->ranks;
+    return graph_words(search->graph) * (size_t)ranks;
+}
+
+size_t search_frontier_bytes(const search_t *search)
+{
+    size_t bitmaps = 2 + (search->grid ? (size_t)search->grid->rows : 0); /* all tokens at once */
+    size_t words = seen_words(search) + bitmaps * graph_words(search->graph);
+    return words * sizeof(uint64_t) + search->graph->owned * sizeof *search->queue +
+           search->outbox_allocated * sizeof *search->outbox;
+}
+
 static void reset(search_t *search)
 {
     const graph_t *graph = search->graph;
     memset(search->tree, 0xff, graph->owned * sizeof *search->tree);
-    memset(search->seen, 0, words_per_rank(graph) * (size_t)graph->job->ranks * sizeof(uint64_t));
-    memset(search->reached, 0, words_per_rank(graph) * sizeof(uint64_t));
+    memset(search->seen, 0, seen_words(search) * sizeof(uint64_t));
+    memset(search->reached, 0, graph_words(graph) * sizeof(uint64_t));
     search->scanned = search->frontier_end = search->queue_end = 0;
-    search->levels = 0;
+    search->levels = search->seen_level = 0;
     search->visits_sent = 0;
     search->exchange_time = 0;
+}
+
+static void step(search_t *search, bool bottom_up)
+{
+    if (!bottom_up)
+        sort_unscanned(search, search->frontier_end);
+    if (search->grid)
+        (bottom_up ? grid_step_bottom_up : grid_step_top_down)(search);
+    else
+        (bottom_up ? step_bottom_up : step_top_down)(search);
 }
 
 void search_run(search_t *search, vertex_t root)
 {
     const graph_t *graph = search->graph;
     reset(search);
-    bit_set(search->seen, root);
+    if (!search->grid)
+        bit_set(search->seen, root);
     if (graph_owns(graph, root))
-        take_visit(search, (visit_t){root, root});
+        search_visit(search, (visit_t){root, root});
 
     uint64_t unexplored = graph->total_neighbours, previous_vertices = 0;
     bool bottom_up = false;
@@ -319,26 +327,29 @@ void search_run(search_t *search, vertex_t root)
         else
             bottom_up = growing && level.edges > unexplored / GO_UP_EDGE_RATIO &&
                         level.edges > graph->total_vertices / WORD_BITS;
-        if (bottom_up)
-            step_bottom_up(search);
-        else
-            step_top_down(search);
+        step(search, bottom_up);
     }
 }
 
-void search_create(search_t *search, const graph_t *graph, search_options_t options)
+void search_create(search_t *search, const graph_t *graph, const grid_t *grid,
+                   search_options_t options)
 {
-    size_t words = words_per_rank(graph);
+    size_t words = graph_words(graph);
     *search = (search_t){
         .graph = graph,
+        .grid = grid,
         .options = options,
         .tree = job_alloc(graph->owned, sizeof *search->tree),
-        .seen = job_alloc(words * (size_t)graph->job->ranks, sizeof *search->seen),
         .reached = job_alloc(words, sizeof *search->reached),
         .marks = job_alloc(words, sizeof *search->marks),
         .queue = job_alloc(graph->owned, sizeof *search->queue),
-        .visit_id = job_serve(graph->job, "bfs.visit", on_visits, search),
     };
+    search->seen = job_alloc(seen_words(search), sizeof *search->seen);
+    if (grid) {
+        grid_steps_start(search);
+        return;
+    }
+    search->visit_id = job_serve(graph->job, "bfs.visit", on_visits, search);
     search_set_overlap(search, !options.no_overlap);
 }
 
@@ -362,6 +373,8 @@ void search_set_overlap(search_t *search, bool overlap)
 void search_free(search_t *search)
 {
     job_unserve(search->graph->job, "bfs.visit");
+    if (search->grid)
+        grid_steps_end(search);
     free(search->tree);
     free(search->level_sizes);
     free(search->seen);

@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_BFS_SEARCH_H
 #define EXAMPLES_BFS_SEARCH_H
 
-#include "examples/bfs/graph.h"
+#include "examples/bfs/grid.h"
 
 #define NO_DEPTH UINT32_MAX
 
@@ -31,6 +31,7 @@ typedef struct search {
     double exchange_time; /* with no_overlap: seconds from the end of scans to the end of levels */
 
     const graph_t *graph;
+    const grid_t *grid; /* NULL in the 1-D layout */
     search_options_t options;
     am_id_t visit_id;
     size_t level_capacity;
@@ -41,12 +42,41 @@ typedef struct search {
     vertex_t scanned, frontier_end, queue_end; /* places in the queue */
     visit_t *outbox;                           /* visits that are yet to be sent */
     size_t outbox_sent, outbox_count, outbox_capacity, outbox_allocated;
+
+    /* For the steps in a grid. */
+    am_id_t frontier_id, token_id;
+    uint32_t seen_level;         /* for which seen was last gathered */
+    struct token **early_tokens; /* they came before that */
+    int early_count;
+    vertex_t level_end; /* where the queue will end, once this rank's token is back */
 } search_t;
 
 /* All are collective. */
-void search_create(search_t *search, const graph_t *graph, search_options_t options);
+void search_create(search_t *search, const graph_t *graph, const grid_t *grid,
+                   search_options_t options);
 void search_set_overlap(search_t *search, bool overlap);
 void search_run(search_t *search, vertex_t root);
 void search_free(search_t *search);
+
+/* This rank's bitmaps and queues. */
+size_t search_frontier_bytes(const search_t *search);
+
+/* Adds one of this rank's vertices to the next level. */
+static inline void search_adopt(search_t *search, vertex_t index, vertex_t parent)
+{
+    search->tree[index] = (tree_node_t){parent, search->levels};
+    search->queue[search->queue_end++] = index;
+}
+
+/* Returns whether it was the first. */
+static inline bool search_visit(search_t *search, visit_t visit)
+{
+    vertex_t index = visit.vertex - search->graph->first;
+    if (bit_test(search->reached, index))
+        return false;
+    bit_set(search->reached, index);
+    search_adopt(search, index, visit.parent);
+    return true;
+}
 
 #endif

@@ -12,7 +12,7 @@ enum { LINES_PER_GET = 1024 };
 typedef struct line {
     label_t vertex; /* NO_LABEL ends a rank's lines */
     label_t parent;
-    uint64_t depth;
+    double distance;
 } line_t;
 
 /* ---- Only a parent's owner knows its label, so a line goes there and back. ---- */
@@ -30,7 +30,7 @@ static void on_unnamed(am_t *am, const am_msg_t *msg, void *user)
     for (size_t i = 0; i < msg->count; i++) {
         line_t line = ((const line_t *)msg->data)[i];
         line.parent = naming->graph->labels[line.parent - naming->graph->first];
-        must(am_send(am, msg->source, naming->named, &line, sizeof line, AM_BATCH));
+        must(am_send(am, msg->source, naming->named, &line, sizeof line, AM_RELAY));
     }
 }
 
@@ -48,20 +48,19 @@ static int by_vertex(const void *one, const void *other)
     return (a->vertex > b->vertex) - (a->vertex < b->vertex);
 }
 
-static void make_lines(const search_t *search, line_t *lines)
+static void make_lines(const graph_t *graph, branch_finder_t *find, const void *tree, line_t *lines)
 {
-    const graph_t *graph = search->graph;
     const job_t *job = graph->job;
     naming_t naming = {.graph = graph, .lines = lines};
     naming.named = job_serve(job, "bfs.named", on_named, &naming);
     am_id_t unnamed = job_serve(job, "bfs.unnamed", on_unnamed, &naming);
     must(am_barrier(job->am));
     for (vertex_t index = 0; index < graph->owned; index++) {
-        tree_node_t node = search->tree[index];
-        line_t line = {graph->labels[index], node.parent, node.depth};
+        branch_t node = find(tree, index);
+        line_t line = {graph->labels[index], node.parent, node.distance};
         if (node.parent != NO_VERTEX)
             must(am_send(job->am, graph_owner(graph, node.parent), unnamed, &line, sizeof line,
-                         AM_BATCH));
+                         AM_RELAY));
     }
     must(am_quiesce(job->am));
     job_unserve(job, "bfs.named");
@@ -113,8 +112,8 @@ static void merge(const job_t *job, am_remote_t **remotes, FILE *file)
         sift_down(heap, job->ranks, rank);
     }
     for (const line_t *line; (line = head(heap))->vertex != NO_LABEL && !ferror(file);) {
-        fprintf(file, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", line->vertex, line->parent,
-                line->depth);
+        fprintf(file, "%" PRIu64 " %" PRIu64 " %.15g\n", line->vertex, line->parent,
+                line->distance);
         if (++heap->position % LINES_PER_GET == 0)
             fetch_piece(job->am, heap);
         sift_down(heap, job->ranks, 0);
@@ -123,13 +122,13 @@ static void merge(const job_t *job, am_remote_t **remotes, FILE *file)
     free(heap);
 }
 
-void tree_file_write(const search_t *search, const char *path)
+void tree_file_write(const graph_t *graph, branch_finder_t *find, const void *tree,
+                     const char *path)
 {
-    const job_t *job = search->graph->job;
+    const job_t *job = graph->job;
     /* With room for the end mark, and for a last get of full length. */
-    shared_t lines =
-        shared_create(job, ((size_t)search->queue_end + LINES_PER_GET) * sizeof(line_t));
-    make_lines(search, lines.base);
+    shared_t lines = shared_create(job, ((size_t)graph->owned + LINES_PER_GET) * sizeof(line_t));
+    make_lines(graph, find, tree, lines.base);
     must(am_barrier(job->am));
     replacement_t output;
     output_open(job, &output, path);

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "examples/bfs/bitmap.h"
-
 enum { BAD_ROOT, HALF_REACHED, NO_SUCH_EDGE, BAD_PARENT_DEPTH, EDGE_LEAVES, EDGE_SKIPS, BAD_COUNT };
 
 static const char *const FAULTS[] = {
@@ -83,7 +81,7 @@ static void check_edges(validator_t *validator)
     for (size_t i = 0; i < validator->crossing.count; i++) {
         claim_t claim = make_claim(validator, &validator->crossing, i);
         must(am_send(graph->job->am, graph_owner(graph, claim.link.here), validator->id, &claim,
-                     sizeof claim, AM_BATCH));
+                     sizeof claim, AM_RELAY));
     }
     must(am_quiesce(graph->job->am));
 }
@@ -126,7 +124,7 @@ verdict_t validator_check(validator_t *validator, const search_t *search, vertex
                        job_reduce(job, validator->edges_reached, AM_SUM)};
 }
 
-static void keep_links(void *user, const link_t *links, size_t count)
+static void keep_links(void *user, const link_t *links, const double *weights, size_t count)
 {
     validator_t *validator = user;
     link_list_t *lists[] = {&validator->crossing, &validator->inner};
@@ -135,7 +133,11 @@ static void keep_links(void *user, const link_t *links, size_t count)
         if (list->count == list->capacity) {
             list->capacity += list->capacity / 4 + 1024;
             list->links = job_resize(list->links, list->capacity, sizeof *list->links);
+            if (weights)
+                list->weights = job_resize(list->weights, list->capacity, sizeof *weights);
         }
+        if (weights)
+            list->weights[list->count] = weights[i];
         list->links[list->count++] = links[i];
     }
 }
@@ -144,7 +146,7 @@ void validator_create(validator_t *validator, const graph_t *graph, const edge_l
 {
     *validator = (validator_t){
         .graph = graph,
-        .parent_is_neighbour = job_alloc(graph->stride / WORD_BITS, sizeof(uint64_t)),
+        .parent_is_neighbour = job_alloc(graph_words(graph), sizeof(uint64_t)),
         .id = job_serve(graph->job, "bfs.claim", on_claims, validator),
     };
     graph_translate(graph, list, keep_links, validator);
@@ -154,6 +156,8 @@ void validator_free(validator_t *validator)
 {
     job_unserve(validator->graph->job, "bfs.claim");
     free(validator->inner.links);
+    free(validator->inner.weights);
     free(validator->crossing.links);
+    free(validator->crossing.weights);
     free(validator->parent_is_neighbour);
 }

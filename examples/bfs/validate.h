@@ -6,6 +6,7 @@
 
 typedef struct link_list {
     link_t *links;
+    double *weights; /* if the input has them */
     size_t count, capacity;
 } link_list_t;
 

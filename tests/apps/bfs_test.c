@@ -12,6 +12,7 @@ TestSuite(bfs, .timeout = 240);
 static const char *const MODES[][2] = {
     {NULL, NULL},           {"--top-down", NULL},           {"--every-edge", NULL},
     {"--no-overlap", NULL}, {"--top-down", "--no-overlap"}, {"--every-edge", "--no-overlap"},
+    {"--layout=2d", NULL},  {"--layout=2d", "--top-down"},
 };
 
 Test(bfs, published_graphs_have_their_known_levels)
@@ -139,8 +140,8 @@ static void assert_tree_file(sample_t *sample, const char *content)
 Test(bfs, random_graphs_agree_with_a_serial_search)
 {
     static sample_t sample;
-    static const int ranks[] = {1, 2, 3, 5, 8};
-    for (uint64_t seed = 0; seed < 30; seed++) {
+    static const int ranks[] = {1, 2, 3, 6, 8};
+    for (uint64_t seed = 0; seed < 5 * COUNT(MODES); seed++) {
         const char *path = write_random_graph(&sample, seed);
         size_t root = sample.ends[0][0];
         const char *const *mode = MODES[seed / 5];
@@ -222,7 +223,7 @@ Test(bfs, graph500_prints_consistent_standard_keys)
 
 Test(bfs, the_kronecker_graph_is_the_same_for_any_ranks_and_mode)
 {
-    static const int ranks[COUNT(MODES)] = {3, 3, 3, 1, 7, 2};
+    static const int ranks[COUNT(MODES)] = {3, 3, 3, 1, 7, 2, 9, 6};
     double edges[COUNT(MODES)], messages[COUNT(MODES)];
     for (size_t i = 0; i < COUNT(MODES); i++) {
         json_t *results = kronecker(ranks[i], "14", "4", MODES[i]);
@@ -236,15 +237,40 @@ Test(bfs, the_kronecker_graph_is_the_same_for_any_ranks_and_mode)
     cr_assert_lt(2 * messages[1], messages[2]);
 }
 
+static json_t *count_traffic(int ranks, const char *layout, const char *mode)
+{
+    return results_of(RUN(.argv = LIST(built("am-bfs"), "--json", "--scale", "13", "--roots", "2",
+                                       "--layout", layout, mode),
+                          .ranks = ranks, .env = LIST("AM_COUNTERS=1")));
+}
+
+Test(bfs, a_grid_talks_to_few_ranks_and_is_chosen_where_it_wins)
+{
+    json_t *runs[] = {count_traffic(16, "1d", "--top-down"),
+                      count_traffic(16, "auto", "--top-down"), count_traffic(16, "2D", NULL),
+                      count_traffic(2, "auto", "--top-down")};
+    cr_assert_eq(result_number(runs[0], "peers_per_rank"), 15);
+    cr_assert_str_eq(json_string_value(json_object_get(runs[1], "layout")), "2d, 4 x 4");
+    cr_assert_str_eq(json_string_value(json_object_get(runs[3], "layout")), "1d");
+    for (int i = 1; i <= 2; i++) {
+        /* Its row and its column, and two more for the barrier that starts the clock. */
+        cr_assert_leq(result_number(runs[i], "peers_per_rank"), 3 + 3 + 2);
+        cr_assert_lt(result_number(runs[i], "frontier_bytes_per_rank"),
+                     result_number(runs[0], "frontier_bytes_per_rank"));
+    }
+    for (size_t i = 0; i < COUNT(runs); i++)
+        json_decref(runs[i]);
+}
+
 Test(bfs, searches_over_a_network_with_a_full_window_are_valid)
 {
     const char *const *tcp = over_tcp();
-    for (size_t i = 0; i < 3; i++)
-        assert_contains(
-            RUN(.argv = LIST(built("am-bfs"), "--scale", "12", "--roots", "3", MODES[i][0]),
-                .env = LIST(tcp[0], tcp[1], tcp[2], "AM_WINDOW=4K"), .ranks = 3)
-                .out,
-            "validation: passed");
+    for (const char *const *mode = LIST("--layout=1d", "--top-down", "--every-edge", "--layout=2d");
+         *mode; mode++)
+        assert_contains(RUN(.argv = LIST(built("am-bfs"), "--scale", "12", "--roots", "3", *mode),
+                            .env = LIST(tcp[0], tcp[1], tcp[2], "AM_WINDOW=4K"), .ranks = 4)
+                            .out,
+                        "validation: passed");
 }
 
 Test(bfs, a_graph_with_fewer_vertices_than_roots_or_ranks_is_searched)
@@ -289,6 +315,10 @@ Test(bfs, bad_usage_gets_one_message)
         {"either --scale or --input", "--scale", "4", "--input", "x"},
         {"cannot fit in memory", "--scale", "45"},
         {"from 1 to 63, not '-3'", "--scale", "-3"},
+        {"cannot fit in memory", "--scale", "45", "--sssp"},
+        {"auto, 1d or 2d, not '3d'", "--layout", "3d"},
+        {"need --layout 1d", "--layout", "2d", "--every-edge"},
+        {"weights of --sssp", "--input", "x", "--columns", "1,2,3"},
         {"not '10x'", "--scale", "10x"},
         {"--scale needs a value", "--scale"},
         {"unknown option '--scael'", "--scael", "4"},

@@ -1,6 +1,5 @@
 /* Damages a correct search in one way at a time, and prints what the validator says of each. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "examples/bfs/validate.h"
 
@@ -54,13 +53,13 @@ int main(void)
     job_t job = job_start();
     edge_list_t list = {0};
     for (size_t i = (size_t)job.rank; i < sizeof EDGES / sizeof *EDGES; i += (size_t)job.ranks)
-        edge_list_append(&list, EDGES[i]);
+        edge_list_append(&list, EDGES[i], 0);
     graph_t graph;
     validator_t validator;
     search_t search;
-    graph_build(&graph, &job, &list);
+    graph_build(&graph, &job, &list, (plan_t){.ranks = job.ranks});
     validator_create(&validator, &graph, &list);
-    search_create(&search, &graph, (search_options_t){0});
+    search_create(&search, &graph, NULL, (search_options_t){0});
     vertex_t root = graph_find(&graph, 0, 1);
 
     for (size_t i = 0; i < sizeof DAMAGES / sizeof *DAMAGES; i++) {
@@ -76,6 +75,6 @@ int main(void)
     search_free(&search);
     validator_free(&validator);
     graph_free(&graph);
-    free(list.edges);
+    edge_list_free(&list);
     job_exit(&job, 0);
 }

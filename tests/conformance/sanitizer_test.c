@@ -64,6 +64,7 @@ static void run_commands(void)
     run_command_line("./amrun -n 2 ./am-info --json", 0);
     run_command_line("./amrun -n 2 sh -c 'exit 3'", 3);
     run_command_line("./amrun -n 3 ./am-bfs --input graph --output tree", 0);
+    run_command_line("./amrun -n 4 ./am-bfs --scale 9 --roots 2 --sssp --layout 2d", 0);
     run_command_line("./amrun -n 2 ./am-bfs --input tree --root 7", 2);
     run_command_line("./amrun -n 3 ./am-matmul --size 101 --panel 16", 0);
     run_command_line("./amrun -n 2 ./am-matmul --a a.mtx --b a.mtx --output c.mtx", 0);

@@ -1,5 +1,5 @@
 /* Graph files. Each gives vertices that are in range, or an error that names the file. */
-#include "examples/bfs/formats/reader.h"
+#include "examples/bfs/formats/weights.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_graph(const uint8_t *data, size_t size, const char *path, file_hints_t hints)
@@ -11,7 +11,8 @@ static void read_graph(const uint8_t *data, size_t size, const char *path, file_
         uint64_t least = reader.numbers_all;
         uint64_t most = reader.numbers_all ? reader.declared_vertices : MARKET_MAX_INDEX;
         for (uint64_t from, to; edge_reader_next(&reader, &from, &to);)
-            REQUIRE(from >= least && from <= most && to >= least && to <= most);
+            REQUIRE(from >= least && from <= most && to >= least && to <= most &&
+                    reader.weight >= 0 && reader.weight <= MAX_WEIGHT);
         REQUIRE(reader.edges_read <= size);
         REQUIRE(text_failed(&text) || reader.edges_read >= reader.declared_edges);
     } else {
@@ -27,7 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const paths[] = {"graph.txt", "graph.mtx", "graph.graph"};
     read_graph(data, size, paths[size % 3], (file_hints_t){0});
-    read_graph(data, size, "graph", (file_hints_t){1 + size % (FORMATS - 1), 0, 0});
-    read_graph(data, size, "graph", (file_hints_t){FORMAT_EDGES, 3, 2});
+    read_graph(data, size, "graph",
+               (file_hints_t){1 + size % (FORMATS - 1), .weighted = size / 8 % 2});
+    read_graph(data, size, "graph", (file_hints_t){FORMAT_EDGES, 3, 2, .weighted = false});
+    read_graph(data, size, paths[size % 3], (file_hints_t){.weighted = true});
     return 0;
 }

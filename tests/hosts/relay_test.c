@@ -20,6 +20,17 @@ Test(relay, the_cases_pass_on_even_and_uneven_hosts)
 #endif
 }
 
+Test(relay, the_applications_build_and_search_through_relays)
+{
+    need_hosts();
+    struct outcome outcome =
+        RUN(.argv = LIST(HOSTS, "up", "2", AMRUN("6", "3"), built("am-bfs"), "--sssp", "--layout",
+                         "2d", "--scale", "12", "--roots", "2"),
+            .env = LIST(RELAYING));
+    assert_status(outcome, 0);
+    assert_contains(outcome.out, "validation: passed");
+}
+
 static void assert_three_survive(const char *name, const char *argument)
 {
     struct outcome outcome =

@@ -4,6 +4,7 @@
  */
 #include "cli/random.h"
 #include "examples/bfs/formats/formats.h"
+#include "examples/bfs/formats/weights.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -82,6 +83,8 @@ bool metis_begin(edge_reader_t *reader)
     /* The digits say whether there are vertex sizes, vertex weights and edge weights. */
     list->leading_numbers = digits / 100 + digits / 10 % 10 * (weights ? weights : 1);
     list->has_edge_weights = digits % 10;
+    if (reader->weighted && !list->has_edge_weights)
+        text_fail(text, "the weights are missing: --sssp needs a format that ends in 1 here");
     list->horizon = reader->declared_vertices;
     reader->numbers_all = true;
     reader->declared_on_line = text->line_number;
@@ -122,7 +125,16 @@ static bool next_listing(edge_reader_t *reader, uint64_t *neighbour)
     if (*neighbour == list->vertex)
         return text_fail(text, "vertex %" PRIu64 " is its own neighbour, which METIS forbids",
                          *neighbour);
+    if (reader->weighted)
+        return weight_read(reader, next_word(reader, BLANKS));
     return !list->has_edge_weights || skip_weight(reader);
+}
+
+static uint64_t hash_of_edge(const edge_reader_t *reader, uint64_t low, uint64_t high)
+{
+    uint64_t weight;
+    memcpy(&weight, &reader->weight, sizeof weight);
+    return random_at(random_mix(low) ^ random_mix(~weight), high);
 }
 
 /* Gives each edge once, from its lower end. */
@@ -132,10 +144,10 @@ static bool next_metis_edge(edge_reader_t *reader, uint64_t *from, uint64_t *to)
     while (next_listing(reader, to)) {
         *from = list->vertex;
         if (*to > *from) {
-            list->imbalance += *to <= list->horizon ? random_at(random_mix(*from), *to) : 0;
+            list->imbalance += *to <= list->horizon ? hash_of_edge(reader, *from, *to) : 0;
             return true;
         }
-        list->imbalance -= random_at(random_mix(*to), *from);
+        list->imbalance -= hash_of_edge(reader, *to, *from);
         list->mirrored++;
     }
     return false;
@@ -153,7 +165,8 @@ bool metis_next(edge_reader_t *reader, uint64_t *from, uint64_t *to)
                          " vertices; in METIS's format, one with no neighbours has an empty line",
                          reader->adjacency.vertex, reader->declared_vertices);
     if (reader->adjacency.imbalance)
-        return text_fail(text, "an edge is listed at only one of its ends, and METIS needs both");
+        return text_fail(text, "an edge is listed at only one of its ends%s, and METIS needs both",
+                         reader->weighted ? " or with two weights" : "");
     if (reader->edges_read != reader->declared_edges)
         text_fail(text, "the file has %" PRIu64 " edges, but line %" PRIu64 " declares %" PRIu64,
                   reader->edges_read, reader->declared_on_line, reader->declared_edges);

@@ -1,6 +1,6 @@
 /* The DIMACS challenges' files: "p sp 3 2" and "a 1 2 7", or "p edge 3 2" and "e 1 2". */
 #include "examples/bfs/formats/formats.h"
-#include "examples/bfs/formats/sample.h"
+#include "examples/bfs/formats/weights.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -51,5 +51,6 @@ bool dimacs_next(edge_reader_t *reader, uint64_t *from, uint64_t *to)
         return text_fail(text, "expected an edge, as in 'a 1 2 7' or 'e 1 2'");
     uint64_t last = reader->declared_vertices;
     return text_whole_number(text, text->fields[first], "vertex", 1, last, from) &&
-           text_whole_number(text, text->fields[first + 1], "vertex", 1, last, to);
+           text_whole_number(text, text->fields[first + 1], "vertex", 1, last, to) &&
+           (!reader->weighted || weight_read_last(reader, first + 2));
 }

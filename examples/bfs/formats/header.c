@@ -7,9 +7,12 @@
 #define TARGETS "target dst dest destination to"
 #define VERTICES "node vertex v n"
 #define INDICES "id index idx edge eid edgeid link row rowid key no nr num number unnamed"
+#define WEIGHTS "weight weights w wt"
+#define LENGTHS "cost length len dist distance"
 #define MEASURES                                                                                   \
-    "weight w wt cost length len dist distance depth value val time timestamp t ts date year "     \
-    "capacity count rating score sign label type"
+    WEIGHTS " " LENGTHS " depth value val time timestamp t ts date year capacity count rating "    \
+                        "score sign label type"
+#define NO_WEIGHTS "timestamp ts date year sign label type name id index"
 
 /* "SrcNId", "From Node" and "node1" become "src_nid", "from_node" and "node_1". */
 static void normalise(char *heading, const char *field)
@@ -78,6 +81,16 @@ bool header_starts_with_index(const header_t *header)
 {
     const char *first = header->headings[0];
     return starts_with(first, "edge link unnamed") || is_among(first, strlen(first), INDICES);
+}
+
+int header_grade_as_weight(const header_t *header, int column)
+{
+    const char *heading = header->headings[column];
+    if (starts_with(heading, WEIGHTS) || ends_with(heading, WEIGHTS))
+        return HEADING_IS_WEIGHT;
+    if (starts_with(heading, LENGTHS) || ends_with(heading, LENGTHS))
+        return HEADING_IS_A_LENGTH;
+    return ends_with(heading, NO_WEIGHTS) ? HEADING_IS_NO_WEIGHT : HEADING_IS_UNKNOWN;
 }
 
 static bool find_named_columns(header_t *header, int first)

@@ -23,6 +23,8 @@ void header_read(header_t *header, const text_t *text, char separator, bool quot
 bool header_starts_with_index(const header_t *header);
 /* The columns, if the current row is the first edge. quoted is whether it began with a quote. */
 columns_t header_apply(const header_t *header, const text_t *text, bool quoted);
+enum { HEADING_IS_NO_WEIGHT, HEADING_IS_UNKNOWN, HEADING_IS_A_LENGTH, HEADING_IS_WEIGHT };
+int header_grade_as_weight(const header_t *header, int column);
 /* Whether the first column may number the rows, although header_apply took it for a vertex. */
 bool header_leaves_doubt(const header_t *header, const text_t *text, const sample_t *sample);
 

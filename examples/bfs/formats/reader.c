@@ -1,6 +1,6 @@
 /* Tells the formats apart, by the start of the file. */
 #include "examples/bfs/formats/formats.h"
-#include "examples/bfs/formats/sample.h"
+#include "examples/bfs/formats/weights.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -49,6 +49,8 @@ static bool begin_market(edge_reader_t *reader)
     if (market->rows != market->columns)
         return text_fail(text, "a graph's matrix must be square, not %" PRIu64 " x %" PRIu64,
                          market->rows, market->columns);
+    if (reader->weighted && (market->field == MARKET_COMPLEX || market->symmetry == MARKET_SKEW))
+        return text_fail(text, "the values of a complex or skew-symmetric matrix are no weights");
     market->structure_only = true;
     reader->numbers_all = true;
     reader->declared_vertices = market->rows;
@@ -64,7 +66,7 @@ static bool next_of_market(edge_reader_t *reader, uint64_t *from, uint64_t *to)
         return false;
     *from = entry.row + 1;
     *to = entry.column + 1;
-    return true;
+    return !reader->weighted || weight_read_last(reader, 2);
 }
 
 /* A format that names itself above its numbers. Stores the line at which those begin. */
@@ -117,13 +119,15 @@ static bool find_format(edge_reader_t *reader, const preview_t *preview)
 
 bool edge_reader_begin(edge_reader_t *reader, text_t *text, file_hints_t hints)
 {
-    *reader = (edge_reader_t){.text = text, .format = hints.format};
+    *reader = (edge_reader_t){.text = text, .format = hints.format, .weighted = hints.weighted};
     preview_t preview;
     if (!preview_take(&preview, text) || (!reader->format && !find_format(reader, &preview)))
         return false;
     switch (reader->format) {
     case FORMAT_ADJACENCY:
-        return true;
+        text->line_number = hints.weighted ? 1 : text->line_number;
+        return !hints.weighted ||
+               text_fail(text, "the weights are missing: an adjacency list has none for --sssp");
     case FORMAT_METIS:
         return metis_begin(reader);
     case FORMAT_DIMACS:

@@ -18,7 +18,8 @@ typedef enum {
 /* What the user says of the file. Whatever is 0 is found from the file itself. */
 typedef struct file_hints {
     graph_format_t format;
-    uint64_t from_column, to_column; /* from 1 */
+    uint64_t from_column, to_column, weight_column; /* from 1 */
+    bool weighted;                                  /* every edge must have a weight */
 } file_hints_t;
 
 /* The two columns of an edge list that hold its vertices. */
@@ -30,7 +31,8 @@ typedef struct columns {
 typedef struct table {
     columns_t columns;
     int first_row_fields;
-    bool row_waiting; /* the first edge's row, which ended the search for a header */
+    int weight_column, width; /* no row with a weight may have more fields */
+    bool row_waiting;         /* the first edge's row, which ended the search for a header */
     /* What the first row says if it is really a line of sizes. 0 once that is ruled out. */
     uint64_t supposed_vertices, supposed_edges, first_row_line;
 } table_t;
@@ -53,6 +55,9 @@ typedef struct edge_reader {
     uint64_t declared_vertices, declared_edges; /* 0 if the file does not say */
     uint64_t declared_on_line;
     uint64_t edges_read;
+    bool weighted;
+    double weight;        /* of the last edge, if weighted */
+    char decimal_mark;    /* of the weights so far, or 0 */
     uint64_t title_lines; /* skipped above the first edge, other than comments and empty rows */
     union {
         table_t table;

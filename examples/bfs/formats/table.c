@@ -1,6 +1,6 @@
 /* Edge lists: a row for each edge, perhaps under a title and a header. */
 #include "examples/bfs/formats/formats.h"
-#include "examples/bfs/formats/header.h"
+#include "examples/bfs/formats/weights.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -162,7 +162,7 @@ bool table_begin(edge_reader_t *reader, const preview_t *preview, file_hints_t h
         header_leaves_doubt(&header, text, &sample))
         return text_fail(text, "the first column could hold vertices or only number the rows; "
                                "give --columns 1,2 or --columns 2,3");
-    return true;
+    return !hints.weighted || weight_find_column(reader, &header, hints);
 }
 
 static bool end_table(edge_reader_t *reader)
@@ -207,5 +207,5 @@ bool table_next(edge_reader_t *reader, uint64_t *from, uint64_t *to)
         return false;
     if (reader->edges_read && (*from > table->supposed_vertices || *to > table->supposed_vertices))
         table->supposed_vertices = 0;
-    return true;
+    return !reader->weighted || weight_read_from_row(reader);
 }
