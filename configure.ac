@@ -36,6 +36,8 @@ LIBAM_FOUND([valgrind], [Valgrind sees misuse of messages], [valgrind])
 LIBAM_BENCH
 LIBAM_FOUND([mpi], [am-bench's twins], [libopenmpi-dev, libmpich-dev])
 LIBAM_FOUND([scalapack], [pdgemm in make bench], [libscalapack-openmpi-dev])
+LIBAM_FFTW
+LIBAM_FOUND([fftw], [am-fft], [libfftw3-dev])
 LIBAM_PYTHON
 LIBAM_FOUND([python], [import libam in the build tree], [python3-dev, python3-numpy])
 LIBAM_CRITERION

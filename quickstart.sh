@@ -25,6 +25,7 @@ basic_packages=(
     libc6-dev
     libcriterion-dev
     libfabric-dev
+    libfftw3-dev
     libhwloc-dev
     libibverbs-dev
     libjansson-dev
@@ -66,6 +67,7 @@ extra_packages=(
     libc6-dev-arm64-cross
     libclang-rt-dev
     libfabric-bin
+    libfftw3-mpi-dev
     libscalapack-openmpi-dev
     nftables
     python3-matplotlib

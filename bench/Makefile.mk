@@ -95,10 +95,16 @@ bench_pdgemm_SOURCES = bench/peers/pdgemm.c $(MULTIPLY_FILES)
 bench_pdgemm_CPPFLAGS = $(COMMAND_CPPFLAGS) $(TWIN_OPENMPI_CFLAGS)
 bench_pdgemm_LDADD = bench/libsystem.la $(SCALAPACK_LIBS) $(OPENBLAS_LIBS) $(TWIN_OPENMPI_LIBS)
 endif
+if PEER_FFTW
+noinst_PROGRAMS += bench/fftw-mpi
+bench_fftw_mpi_SOURCES = bench/peers/fftw.c
+bench_fftw_mpi_CPPFLAGS = $(COMMAND_CPPFLAGS) $(FFTW_CFLAGS) $(TWIN_OPENMPI_CFLAGS)
+bench_fftw_mpi_LDADD = bench/libsystem.la -lfftw3_mpi $(FFTW_LIBS) $(TWIN_OPENMPI_LIBS) -lm
+endif
 
 EXTRA_DIST += bench/compare.py bench/comparison bench/long_wire.py bench/placement.sh \
 	bench/slow-link.sh bench/tuning.sh
-CLEANFILES += bench-results.json bench-results.html
+CLEANFILES += bench-results.json bench-results.html fftw.wisdom
 
 # make bench BENCH_FLAGS=--help
 .PHONY: bench

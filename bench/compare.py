@@ -27,8 +27,9 @@ PEER_OPTIONS = {
     "--openmpi": (m.OPEN_MPI, "Open MPI's launcher"),
     "--mpich": (m.MPICH, "MPICH's launcher"),
     "--ucx-perftest": (m.OTHER_PERFTEST, "a ucx_perftest to run besides the one on PATH"),
-    "--graph500": (m.GRAPH500, "graph500_reference_bfs, built with Open MPI"),
-    "--gap": (m.GAP, "the GAP benchmark suite's bfs"),
+    "--graph500": (m.GRAPH500, "graph500_reference_bfs, built with Open MPI; its _sssp twin "
+                   "lies beside it"),
+    "--gap": (m.GAP, "the GAP benchmark suite's bfs; its sssp lies beside it"),
 }
 
 

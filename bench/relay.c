@@ -3,6 +3,7 @@
 #include "cli/random.h"
 
 #include <dirent.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +93,14 @@ static bool is_first_on_its_host(const job_t *job)
     return rank == job->rank;
 }
 
+/* The library's tables and one buffer: what a rank has before any link but the ring's is made. */
+static uint64_t heap_after_one_send(const job_t *job, am_id_t id, unsigned flags)
+{
+    must(am_send(job->am, job->ranks - 1, id, &(uint64_t){0}, sizeof(uint64_t), flags));
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
 /* Returns the sum of the updates. */
 static uint64_t send_updates(const job_t *job, am_id_t id, uint64_t count, unsigned flags)
 {
@@ -121,6 +130,7 @@ int main(int argc, char **argv)
                       usage);
     unsigned flags = batch ? AM_BATCH : AM_RELAY;
     am_id_t id = job_serve(&job, "update", apply, NULL);
+    json_int_t first_heap = (json_int_t)heap_after_one_send(&job, id, flags);
     uint64_t balance = send_updates(&job, id, 100 * (uint64_t)job.ranks, flags); /* connects */
     uint64_t packets = -count_sent(interface, "packets"), bytes = -count_sent(interface, "bytes");
     double start = job_start_clock(&job);
@@ -139,9 +149,9 @@ int main(int argc, char **argv)
     json_int_t all_bytes = (json_int_t)job_reduce(&job, counts ? bytes : 0, AM_SUM);
     json_int_t most_resident = (json_int_t)job_reduce(&job, resident, AM_MAX);
     job_report(&job,
-               json_pack("{sisIsIsIsIsf}", "ranks", job.ranks, "network_links", most_links,
-                         "packets", all_packets, "network_bytes", all_bytes, "resident_bytes",
-                         most_resident, "updates_per_second",
+               json_pack("{sisIsIsIsIsIsf}", "ranks", job.ranks, "network_links", most_links,
+                         "packets", all_packets, "network_bytes", all_bytes, "first_heap_bytes",
+                         first_heap, "resident_bytes", most_resident, "updates_per_second",
                          (double)updates * job.ranks / seconds),
                as_json);
 }

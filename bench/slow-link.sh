@@ -5,13 +5,33 @@ set -eu
 usage() {
     cat <<'TEXT'
 usage: slow-link.sh [BUILD_DIRECTORY [matmul | bfs]...]
+       slow-link.sh --at MBIT COMMAND...
 Runs two ranks in two network namespaces, over UCX and TCP, on a link limited by tc tbf.
-The environment may set SIZE (4096), SCALE (20), ROOTS (5) and ROUNDS (2 for matmul, 1 for bfs).
+The environment may set SIZE (4096), SCALE (20), ROOTS (5) and ROUNDS (3 for matmul, 1 for bfs).
+The second form runs a launcher of your own on such a link, as "hosts.sh up 2" would.
 TEXT
 }
 
 case ${1-} in -h | --help) usage && exit ;; esac
 hosts=$(cd "$(dirname "$0")/.." && pwd)/tests/hosts/hosts.sh
+
+# The bucket holds one of the kernel's 64 KiB segments. What an idle link saves up in it would pass
+# for speed in the separate phases. BBR, the default of some kernels, paces by its own guess at the
+# rate and leaves the link idle.
+limit_link() {
+    for host in 0 1; do
+        "$hosts" on $host tc qdisc replace dev eth0 root tbf rate "${1}mbit" burst 72kb limit 16mb
+        "$hosts" on $host ip route change 10.77.0.0/24 dev eth0 congctl reno
+    done
+}
+
+if [ "${1-}" = --at ] && [ $# -ge 3 ]; then
+    [ -n "${TEST_HOSTS-}" ] || exec "$hosts" up 2 "$0" "$@"
+    limit_link "$2"
+    shift 2
+    exec "$@"
+fi
+
 build=${1-build}
 [ $# = 0 ] || shift
 [ $# != 0 ] || set -- matmul bfs
@@ -26,14 +46,6 @@ done
 export AM_TRANSPORT=ucx AM_UCX_DEVICES=eth0 UCX_TLS=tcp,self LC_ALL=C
 newline='
 '
-
-# The bucket holds one of the kernel's 64 KiB segments. What an idle link saves up in it would pass
-# for speed in the separate phases.
-limit_link() {
-    for host in 0 1; do
-        "$hosts" on $host tc qdisc replace dev eth0 root tbf rate "${1}mbit" burst 72kb limit 16mb
-    done
-}
 
 run() {
     results=$("$build/amrun" -n 2 "$hosts" place 1 "$build/am-$application" "$@")
@@ -85,7 +97,7 @@ time_matmul() {
     multiply
     echo "$rate $alone $(result compute_time) $mbits $(result time)" |
         awk '{ print $1, ($2 < $3 ? $2 : $3), $4 / $1, $5,
-            ($3 > $2 * 0.9 && $3 < $2 * 1.1 ? "steady" : "unsteady") }'
+            ($3 > $2 * 0.95 && $3 < $2 * 1.05 ? "steady" : "unsteady") }'
 }
 
 median() {
@@ -112,7 +124,7 @@ take_rounds() {
 }
 
 measure() {
-    rounds=2
+    rounds=3
     [ "$application" = matmul ] || rounds=1 # a search repeats itself
     take_rounds "${ROUNDS-$rounds}"
     echo "${application}_steady_rounds: $steady of $round"
@@ -124,8 +136,4 @@ measure() {
     }'
 }
 
-# BBR, the default of some kernels, paces by its own guess at the rate and leaves the link idle.
-for host in 0 1; do
-    "$hosts" on $host ip route change 10.77.0.0/24 dev eth0 congctl reno
-done
 for application; do measure; done

@@ -24,6 +24,17 @@ shared_t shared_register(const job_t *job, void *base, size_t size)
     return share(job, base, mem);
 }
 
+bool shared_is_networked(const job_t *job, const shared_t *shared)
+{
+    bool unmapped = false;
+    for (int rank = 0; rank < job->ranks; rank++) {
+        am_remote_info_t info;
+        must(am_remote_info(shared->remotes[rank], &info));
+        unmapped |= !info.address;
+    }
+    return job_reduce(job, unmapped, AM_OR);
+}
+
 void shared_free(const job_t *job, shared_t *shared)
 {
     for (int rank = 0; rank < job->ranks; rank++)

@@ -14,6 +14,8 @@ typedef struct shared {
 shared_t shared_create(const job_t *job, size_t size); /* zeroed */
 /* Shares memory that the caller has, and keeps. */
 shared_t shared_register(const job_t *job, void *base, size_t size);
+/* Whether any rank cannot map some part. */
+bool shared_is_networked(const job_t *job, const shared_t *shared);
 void shared_free(const job_t *job, shared_t *shared);
 
 #endif

@@ -63,3 +63,17 @@ am_matmul_SOURCES = examples/matmul/main.c
 am_matmul_CPPFLAGS = $(COMMAND_CPPFLAGS)
 am_matmul_LDADD = examples/matmul/libmatmul.la $(APPLICATION_LIBS)
 endif
+
+if HAVE_FFTW
+noinst_LTLIBRARIES += examples/fft/libfft.la
+examples_fft_libfft_la_CPPFLAGS = $(COMMAND_CPPFLAGS) $(FFTW_CFLAGS)
+examples_fft_libfft_la_LIBADD = $(FFTW_LIBS)
+examples_fft_libfft_la_SOURCES = \
+	examples/fft/check.c examples/fft/check.h \
+	examples/fft/transform.c examples/fft/transform.h \
+	examples/fft/vector.h
+bin_PROGRAMS += am-fft
+am_fft_SOURCES = examples/fft/main.c
+am_fft_CPPFLAGS = $(COMMAND_CPPFLAGS) $(FFTW_CFLAGS)
+am_fft_LDADD = examples/fft/libfft.la $(APPLICATION_LIBS)
+endif

@@ -7,14 +7,19 @@ import statistics
 from collections.abc import Iterator
 
 from . import measures as m
-from .launch import Command, Launcher, Missing, script
+from .launch import Command, Launcher, Missing, installed, script
 from .measures import Side
-from .micro import hosts_script, need_ucx, ping_now
+from .micro import hosts_script, mpi_over_tcp, need_ucx, ping_now
 from .results import Series
 
 PDGEMM_BLOCKS = 128, 256
 ROOTS = 64
 SLOW_ROOTS = 16  # for searches that go top-down all the way
+PATH_ROOTS = 8
+GAP_DELTAS = 1, 2
+GAP_THREADS = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true"}
+SLOW_LINK_MBIT = 4000
+PLANNING_LENGTH = 60  # FFTW takes minutes over its first plan
 SOLVERS = {m.OPEN_MPI: "bench/solver-openmpi", m.MPICH: "bench/solver-mpich"}
 
 
@@ -48,10 +53,52 @@ def run_search(launcher: Launcher, program: str, setting: str,
             seconds = statistics.mean(numbers_after(" is", text))
         else:
             words = [launcher.peer(program, "--gap"), "-g", scale, "-n", str(ROOTS)]
-            text = launcher.output(Command(words, {"OMP_NUM_THREADS": "2",
-                                                   "OMP_PROC_BIND": "true"}))
+            text = launcher.output(Command(words, GAP_THREADS))
             seconds = numbers_after("Average Time:", text)[0]
         yield Series(program, setting, side.test, side.method, side.size, "ms", [seconds * 1e3])
+
+
+def run_shortest_paths(launcher: Launcher, program: str, setting: str,
+                       sides: list[Side]) -> Iterator[Series]:
+    side = sides[0]
+    scale, roots = str(side.size), str(PATH_ROOTS)
+    if program == m.LIBAM:
+        words = launcher.ranks(2, launcher.built("am-bfs"), "--json", "--sssp", "--scale", scale,
+                               "--roots", roots)
+        seconds = launcher.report(Command(words))["sssp_mean_time"]
+    elif program == m.GRAPH500:
+        reference = installed(launcher.peer(program, "--graph500") + "_sssp")
+        command = Command([*launcher.mpi(m.OPEN_MPI), reference, scale],
+                          {"SKIP_VALIDATION": "1", "SKIP_BFS": "1"})
+        text = launcher.first_errors(command, "Time for SSSP", PATH_ROOTS)
+        seconds = statistics.mean(numbers_after(" is", text))
+    else:
+        gap = installed(os.path.join(os.path.dirname(launcher.peer(program, "--gap")), "sssp"))
+        texts = (launcher.output(Command([gap, "-g", scale, "-n", roots, "-d", str(delta)],
+                                         GAP_THREADS)) for delta in GAP_DELTAS)
+        seconds = min(numbers_after("Average Time:", text)[0] for text in texts)
+    yield Series(program, setting, side.test, side.method, side.size, "ms", [seconds * 1e3])
+
+
+def run_transform(launcher: Launcher, program: str, setting: str,
+                  sides: list[Side]) -> Iterator[Series]:
+    side = sides[0]
+    if program == m.LIBAM:
+        start, words = launcher.ranks(2), [launcher.built("am-fft")]
+    else:
+        start = launcher.mpi(m.OPEN_MPI)
+        words = [launcher.built("bench/fftw-mpi"), "--wisdom", str(launcher.build / "fftw.wisdom")]
+    environment = {}
+    if setting == m.FFT_SLOW_LINK:
+        need_ucx(launcher)
+        start = [script("bench/slow-link.sh"), "--at", str(SLOW_LINK_MBIT), *start,
+                 hosts_script(launcher), "place", "1"]
+        environment = ({"AM_UCX_DEVICES": "eth0"} if program == m.LIBAM
+                       else mpi_over_tcp(m.OPEN_MPI, "eth0"))
+    command = Command([*start, *words, "--json", "--log2-size", str(side.size)], environment,
+                      PLANNING_LENGTH)
+    yield Series(program, setting, side.test, side.method, side.size, "ms",
+                 [launcher.report(command)["time"] * 1e3])
 
 
 def run_multiply(launcher: Launcher, program: str, setting: str,

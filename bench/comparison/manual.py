@@ -15,7 +15,7 @@ FIGURES = re.compile(r"(<!-- figures: written by bench/compare.py --docs -->\n).
 README_SWEEPS = "sweep-latency", "sweep-bandwidth-read"
 HEADLINES = ["latency", "rate", "batched-both", "notify-window", "barrier", "tcp-latency",
              "tcp-bandwidth"]
-HEADLINE_APPLICATIONS = ["bfs-top-down", "multiply-pdgemm"]
+HEADLINE_APPLICATIONS = ["bfs-top-down", "sssp", "fft", "multiply-pdgemm"]
 # What the manual shows. Any other measure appears only if it misses its target.
 SECTIONS = {
     "Within one host": [
@@ -27,7 +27,8 @@ SECTIONS = {
     "Crossings of the wire": [measure.name for measure in GROUPS["wire"]],
     "Costs and applications": [
         "instructions", "longest-poll", "longest-try", "tracing", "flood", "idle", "bfs", "bfs-gap",
-        "bfs-top-down", "multiply-pdgemm", "hidden-multiply", "hidden-bfs", "place-halo"],
+        "bfs-top-down", "sssp", "sssp-gap", "fft", "fft-slow-link", "multiply-pdgemm",
+        "hidden-multiply", "hidden-bfs", "place-halo"],
 }
 
 

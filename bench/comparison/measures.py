@@ -25,6 +25,7 @@ GRAPH500 = "Graph500 reference"
 GAP = "GAP"
 OPENBLAS = "OpenBLAS"
 SCALAPACK = "ScaLAPACK"
+FFTW = "FFTW's MPI version"
 
 # Settings: how the ranks are placed and joined.
 ONE_HOST = "one host"
@@ -44,7 +45,10 @@ OFI_TCP = "libfabric TCP"
 OFI_WIRE = "libfabric on a long wire"
 MIXED_ROUTES = "mixed routes"
 BFS = "BFS"
+SSSP = "SSSP"
 MULTIPLY = "multiply"
+FFT = "FFT"
+FFT_SLOW_LINK = "FFT on a slow link"
 SOLVER = "solver"
 SLOW_LINK = "slow link"
 TWO_RACKS = "two racks"
@@ -143,7 +147,10 @@ BATCHED_WORKING = replace(BATCHED, test="rate-batched-working")
 NOTIFY = Side("put-notify", MIB)
 UPDATES = Side("random-access", 64 * MIB, "buckets")
 SEARCH = Side("search", 20, "direction-optimising", BFS)
+PATHS = Side("shortest-paths", 20, "", SSSP)
 PRODUCT = Side("multiply", 4096, "", MULTIPLY)
+TRANSFORM = Side("fft", 24, "", FFT)
+SLOW_TRANSFORM = replace(TRANSFORM, setting=FFT_SLOW_LINK)
 
 GROUPS: dict[str, list[Measure]] = {
     "core": [
@@ -297,12 +304,18 @@ GROUPS: dict[str, list[Measure]] = {
                 replace(SEARCH, method="every-edge"), SEARCH.by(GRAPH500)),
         limit("bfs-memory", "BFS peak memory at scale 22",
               replace(SEARCH, test="memory", size=22), 40),
+        Measure("sssp", "SSSP at scale 20", PATHS, PATHS.by(GRAPH500), at_least=5),
+        Measure("sssp-gap", "SSSP at scale 20, beside shared memory", PATHS, PATHS.by(GAP),
+                at_least=1),
+        Measure("fft", "FFT of 2^24 points", TRANSFORM, TRANSFORM.by(FFTW), at_least=1.2),
+        Measure("fft-slow-link", "The same at 4 Gbit/s", SLOW_TRANSFORM, SLOW_TRANSFORM.by(FFTW),
+                at_least=1.3),
         Measure("multiply", "Multiply at 4096, beside two threads", PRODUCT, PRODUCT.by(OPENBLAS),
                 at_least=0.95),
         Measure("multiply-pdgemm", "Multiply at 4096, beside pdgemm", PRODUCT,
                 PRODUCT.by(SCALAPACK), at_least=1),
         Measure("hidden-multiply", "Hidden on a slow link: multiply",
-                Side("hidden", 0, "matmul", SLOW_LINK), None, Basis.VALUE, at_least=90),
+                Side("hidden", 0, "matmul", SLOW_LINK), None, Basis.VALUE, at_least=95),
         Measure("hidden-bfs", "Hidden on a slow link: top-down BFS",
                 Side("hidden", 0, "bfs", SLOW_LINK), None, Basis.VALUE, at_least=60),
     ],

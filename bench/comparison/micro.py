@@ -101,6 +101,18 @@ def libam_command(launcher: Launcher, setting: str) -> Command:
     return Command([hosts, "up", "2", *pair_and_bystander(launcher, hosts, "place", "2", bench)])
 
 
+def mpi_over_tcp(program: str, device: str) -> dict[str, str]:
+    """The launcher believes that both ranks are local, so shared memory is ruled out by name."""
+    over_tcp = {
+        m.MPICH: {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": device},
+        m.OPEN_MPI: {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self", "OMPI_MCA_osc": "pt2pt",
+                     "OMPI_MCA_btl_tcp_if_include": device,
+                     "PMIX_MCA_ptl_tcp_remote_connections": "1",
+                     "PMIX_MCA_ptl_tcp_if_include": "switch"},
+    }
+    return over_tcp[program]
+
+
 def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
     start = launcher.mpi(program)
     twin = launcher.built(TWINS[program])
@@ -110,18 +122,9 @@ def mpi_command(launcher: Launcher, program: str, setting: str) -> Command:
                                         "OMPI_MCA_btl": "self", "FI_TCP_IFACE": "lo"})
     if setting not in DEVICES:
         return Command([*start, twin])
-    device = DEVICES[setting]
     hosts = hosts_script(launcher)
-    # The launcher believes that both ranks are local, so shared memory is ruled out by name.
-    over_tcp = {
-        m.MPICH: {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": device},
-        m.OPEN_MPI: {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self", "OMPI_MCA_osc": "pt2pt",
-                     "OMPI_MCA_btl_tcp_if_include": device,
-                     "PMIX_MCA_ptl_tcp_remote_connections": "1",
-                     "PMIX_MCA_ptl_tcp_if_include": "switch"},
-    }
     return Command([*two_hosts(hosts, setting), *start, hosts, "place", "1", twin],
-                   over_tcp[program])
+                   mpi_over_tcp(program, DEVICES[setting]))
 
 
 def bench_command(launcher: Launcher, program: str, setting: str) -> Command:

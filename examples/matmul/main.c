@@ -179,7 +179,7 @@ int main(int argc, char **argv)
         times.fetching = summa_run(&product, SUMMA_FETCH_ONLY).fetching;
     }
     /* A get from mapped memory is a copy by the same core, which no computation can hide. */
-    bool can_hide = !settings.no_overlap && summa_is_networked(&product);
+    bool can_hide = !settings.no_overlap && shared_is_networked(&job, &product.shared_a);
     product_free(&product); /* first, so that the dgemm that describe times has room */
     json_t *results = describe(&product, times, !settings.no_overlap, error);
     if (!can_hide && !settings.json)

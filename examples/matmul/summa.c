@@ -7,6 +7,7 @@
 
 #include <cblas.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Some milliseconds of dgemm: about what a network's buffers cover between two polls. */
 enum { SLICE_ROWS = 1024, SLICE_COLUMNS = 1024, QUIET_POLLS = 32 };
@@ -17,6 +18,8 @@ enum { LOOK_AHEAD_COLUMNS = 1024, LEAST_WINDOW = 2, MOST_WINDOW = 8 };
  * whatever is going the same way, so ordering whole panels would leave each direction idle in turn.
  */
 enum { PIECES = 8, ON_ORDER = 12 };
+/* Nothing hides the product of what arrives last. So on a network, that panel is halved twice. */
+enum { LAST_PANEL_CUTS = 2 };
 
 typedef struct slot {
     const double *a, *b; /* in the buffers, or in place if this rank owns the panel */
@@ -28,7 +31,7 @@ typedef struct slot {
 typedef struct summa {
     product_t *product;
     am_t *am;
-    size_t steps, first_panel, window;
+    size_t panels, steps, first_panel, window;
     size_t next_piece; /* counted through all steps */
     size_t window_end; /* the first step that has no slot yet */
     bool must_poll;
@@ -65,10 +68,11 @@ static size_t panel_of_step(const summa_t *summa, size_t step)
 {
     const matrix_t *c = &summa->product->c;
     size_t owners = c->columns.parts > 1 ? c->columns.parts : c->rows.parts;
+    step = size_min(step, summa->panels - 1);
     size_t next_own = (step + owners - 1) / owners * owners, ahead = step;
-    if (step > 0 && next_own < summa->steps)
+    if (step > 0 && next_own < summa->panels)
         ahead = (step - 1) % owners == 0 ? next_own : step - 1;
-    return (summa->first_panel + ahead) % summa->steps;
+    return (summa->first_panel + ahead) % summa->panels;
 }
 
 static void fetch_piece(summa_t *summa, size_t step, size_t piece)
@@ -76,12 +80,19 @@ static void fetch_piece(summa_t *summa, size_t step, size_t piece)
     const product_t *product = summa->product;
     const matrix_t *a = &product->a, *b = &product->b;
     size_t inner = panel_of_step(summa, step) * product->panel;
+    size_t width = size_min(product->panel, product->k - inner);
+    for (size_t cut = summa->panels; cut <= step; cut++) {
+        inner += width / 2;
+        width -= width / 2;
+    }
+    if (step + 1 >= summa->panels && step + 1 < summa->steps)
+        width /= 2;
     panel_t of_a = {&product->shared_a, matrix_rank(a, a->rows.mine, axis_part(&a->columns, inner)),
                     axis_local(&a->columns, inner), a->local_rows};
     panel_t of_b = {&product->shared_b, matrix_rank(b, axis_part(&b->rows, inner), b->columns.mine),
                     axis_local(&b->rows, inner), b->local_columns};
     slot_t *slot = &summa->slots[step % summa->window];
-    slot->width = size_min(product->panel, product->k - inner);
+    slot->width = width;
     size_t from = slot->width * piece / PIECES, to = slot->width * (piece + 1) / PIECES;
     slot->a = fetch_lines(summa, of_a, from, to, slot->a_buffer, &slot->arrived);
     slot->b = fetch_lines(summa, of_b, from, to, slot->b_buffer, &slot->arrived);
@@ -144,7 +155,7 @@ static void multiply(summa_t *summa, size_t step)
                 keep_transfers_moving(summa);
         }
     }
-    job_progress(summa->product->job, "panel %zu of %zu", step + 1, summa->steps);
+    job_progress(summa->product->job, "step %zu of %zu", step + 1, summa->steps);
 }
 
 static void run_overlapped(summa_t *summa)
@@ -171,24 +182,13 @@ static void run_phased(summa_t *summa, bool multiplies)
 }
 
 /* Starting with its own panels, a rank has work at once, and ranks ask different owners. */
-static size_t choose_first_panel(const product_t *product, size_t steps)
+static size_t choose_first_panel(const product_t *product, size_t panels)
 {
     const axis_t *a = &product->a.columns, *b = &product->b.rows;
-    for (size_t panel = a->mine; panel < steps; panel += a->parts)
+    for (size_t panel = a->mine; panel < panels; panel += a->parts)
         if (panel % b->parts == b->mine)
             return panel;
     return a->mine;
-}
-
-bool summa_is_networked(const product_t *product)
-{
-    bool unmapped = false;
-    for (int rank = 0; rank < product->job->ranks; rank++) {
-        am_remote_info_t info;
-        must(am_remote_info(product->shared_a.remotes[rank], &info));
-        unmapped |= !info.address;
-    }
-    return job_reduce(product->job, unmapped, AM_OR);
 }
 
 size_t summa_deepest_window(const product_t *product)
@@ -201,14 +201,17 @@ summa_times_t summa_run(product_t *product, summa_mode_t mode)
 {
     const job_t *job = product->job;
     summa_t summa = {.product = product, .am = job->am};
-    summa.steps = (product->k + product->panel - 1) / product->panel;
-    summa.first_panel = choose_first_panel(product, summa.steps);
-    bool networked = summa_is_networked(product);
+    summa.panels = (product->k + product->panel - 1) / product->panel;
+    summa.first_panel = choose_first_panel(product, summa.panels);
+    bool networked = shared_is_networked(job, &product->shared_a);
     summa.must_poll = networked && mode == SUMMA_OVERLAPPED;
+    summa.steps = summa.panels + (summa.must_poll && summa.panels > 1 ? LAST_PANEL_CUTS : 0);
     summa.window = networked ? summa_deepest_window(product) : LEAST_WINDOW;
     size_t a_count = product->a.columns.parts > 1 ? product->panel * product->a.local_rows : 0;
     size_t b_count = product->b.rows.parts > 1 ? product->panel * product->b.local_columns : 0;
     double *buffers = job_alloc(summa.window * (a_count + b_count), sizeof *buffers);
+    /* Touching a page for the first time would hold up the first steps, and the link with them. */
+    explicit_bzero(buffers, summa.window * (a_count + b_count) * sizeof *buffers);
     for (size_t i = 0; i < summa.window; i++) {
         summa.slots[i].a_buffer = buffers + i * (a_count + b_count);
         summa.slots[i].b_buffer = summa.slots[i].a_buffer + a_count;

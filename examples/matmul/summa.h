@@ -19,7 +19,5 @@ typedef struct summa_times {
 size_t summa_deepest_window(const product_t *product);
 /* Collective: C = A B. */
 summa_times_t summa_run(product_t *product, summa_mode_t mode);
-/* Collective: whether any rank fetches from memory that it cannot map. */
-bool summa_is_networked(const product_t *product);
 
 #endif

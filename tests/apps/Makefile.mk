@@ -18,3 +18,11 @@ tests_apps_wrong_product_SOURCES = tests/apps/wrong_product.c
 tests_apps_wrong_product_CPPFLAGS = $(COMMAND_CPPFLAGS)
 tests_apps_wrong_product_LDADD = examples/matmul/libmatmul.la $(APPLICATION_LIBS)
 endif
+
+if HAVE_FFTW
+tests_suite_SOURCES += tests/apps/fft_test.c
+check_PROGRAMS += tests/apps/wrong-transform
+tests_apps_wrong_transform_SOURCES = tests/apps/wrong_transform.c
+tests_apps_wrong_transform_CPPFLAGS = $(COMMAND_CPPFLAGS)
+tests_apps_wrong_transform_LDADD = examples/fft/libfft.la $(APPLICATION_LIBS)
+endif

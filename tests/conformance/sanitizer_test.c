@@ -66,6 +66,7 @@ static void run_commands(void)
     run_command_line("./amrun -n 3 ./am-bfs --input graph --output tree", 0);
     run_command_line("./amrun -n 4 ./am-bfs --scale 9 --roots 2 --sssp --layout 2d", 0);
     run_command_line("./amrun -n 2 ./am-bfs --input tree --root 7", 2);
+    run_command_line("./amrun -n 3 ./am-fft --log2-size 13", 0);
     run_command_line("./amrun -n 3 ./am-matmul --size 101 --panel 16", 0);
     run_command_line("./amrun -n 2 ./am-matmul --a a.mtx --b a.mtx --output c.mtx", 0);
     run_command_line("./amrun -n 2 ./am-matmul --a a.mtx --b graph", 2);
@@ -80,7 +81,7 @@ static void run_commands(void)
 Test(sanitizers, no_bad_address_leak_or_undefined_behaviour)
 {
     const char *program =
-        build_with("address,undefined", "amrun am-info am-bfs am-matmul am-trace am-tune");
+        build_with("address,undefined", "amrun am-info am-bfs am-fft am-matmul am-trace am-tune");
     assert_found("overrun", ON_SHM, "heap-buffer-overflow");
     assert_found("undefined", ON_SHM, "misaligned address");
     assert_found("leak", ON_SHM, "detected memory leaks");

@@ -64,6 +64,7 @@ for prefix in "$HOME/from-clone" "$HOME/from/tar.ball+1"; do
     step "running from $prefix"
     export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     amrun -n 2 am-bfs | grep -x 'validation: passed'
+    amrun -n 2 am-fft | grep -x 'check: passed'
     amrun -n 2 am-matmul | grep -x 'check: passed'
     # shellcheck disable=SC2046 # the flags are several words
     cc "$prefix/share/doc/libam/examples/hello.c" $(pkg-config --cflags --libs libam) -o hello
