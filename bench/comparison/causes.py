@@ -28,8 +28,8 @@ CAUSES = {
                       "copied twice.",
     "sweep-tcp": "A plain message leaves at once, in a system call of its own. The sizes that "
                  "lose are those below 32 KiB, for which `AM_BATCH` shares one.",
-    "hidden-multiply": "The kernel's TCP work runs on the cores that multiply, and the link can "
-                       "fall idle between two polls.",
+    "hidden-multiply": "The kernel's TCP work runs on the cores that multiply, which costs about "
+                       "2.5%, and `dgemm`'s speed drifts by as much between runs.",
     "ucx-shm-latency": "libam's header, ordering and dispatch come on top of UCX's own path. "
                        "Ranks of one host use `shm` by default.",
     "ucx-shm-bandwidth": "Data crosses UCX's shared memory in copied packets. Ranks of one host "

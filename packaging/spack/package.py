@@ -22,6 +22,7 @@ class Libam(AutotoolsPackage):
     variant("ofi", default=True, description="The ofi transport")
     variant("pmix", default=True, description="Start under PMIx launchers")
     variant("blas", default=True, description="Build am-matmul")
+    variant("fftw", default=True, description="Build am-fft")
     variant("scotch", default=True, description="Place ranks with Scotch")
     variant("mpi", default=False, description="Build am-bench's twin for Open MPI or MPICH")
 
@@ -38,6 +39,7 @@ class Libam(AutotoolsPackage):
     depends_on("libfabric@1.9:", when="+ofi")
     depends_on("pmix", when="+pmix")
     depends_on("openblas", when="+blas")
+    depends_on("fftw@3:", when="+fftw")
     depends_on("scotch", when="+scotch")
     depends_on("mpi", when="+mpi")
 
@@ -50,7 +52,7 @@ class Libam(AutotoolsPackage):
                 args.append(f"--with-{name}={self.spec[package].prefix}")
             else:
                 args.append(f"--without-{name}")
-        for name in ("blas", "scotch", "mpi"):
+        for name in ("blas", "fftw", "scotch", "mpi"):
             args += self.with_or_without(name)
         if self.spec.satisfies("+mpi"):
             # Left to search, configure also takes any other MPI that is on PATH.

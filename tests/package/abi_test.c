@@ -29,7 +29,7 @@ Test(abi, breaking_changes_are_caught)
                 "AM_INT32,/' am/am.h\n"
                 "sed -i '/ am_flush;/d' am/libam.map\n"
                 "./configure -q CFLAGS=-g --disable-{static,dependency-tracking} "
-                "--without-{ucx,verbs,ofi,pmix,blas,mpi}\n"
+                "--without-{ucx,verbs,ofi,pmix,blas,fftw,mpi}\n"
                 "make -s -j \"$(nproc)\" libam.la >/dev/null\n"
                 "! " ABI_CHECK ".libs/libam.so")
             .out;

@@ -9,7 +9,7 @@ export PKG_CONFIG_LIBDIR=$libraries/pkgconfig PKG_CONFIG_SYSROOT_DIR=$root
 
 "$source/configure" --quiet --build="$("$source/build-aux/config.guess")" --host=aarch64-linux-gnu \
     --disable-static --disable-dependency-tracking --with-ucx --with-verbs --with-ofi \
-    --without-pmix --without-blas --without-mpi CFLAGS=-O2 \
+    --without-pmix --without-blas --without-fftw --without-mpi CFLAGS=-O2 \
     CPPFLAGS="-isystem $root/usr/include -isystem $root/usr/include/aarch64-linux-gnu" \
     LDFLAGS="-L$libraries -Wl,-rpath-link,$libraries"
 MAKEFLAGS="-s -j$(nproc) WERROR=-Werror"
