@@ -126,7 +126,7 @@ int main(int argc, char **argv)
                                         {"updates", .number = &updates, 1, INT64_MAX},
                                         {"interface", .text = &interface},
                                         {"json", .flag = &as_json},
-                                        {NULL}},
+                                        {0}},
                       usage);
     unsigned flags = batch ? AM_BATCH : AM_RELAY;
     am_id_t id = job_serve(&job, "update", apply, NULL);

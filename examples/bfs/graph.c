@@ -131,11 +131,13 @@ static void append_links(filling_t *filling, const link_t *links, size_t count)
 static void on_mirrored_links(am_t *am, const am_msg_t *msg, void *filling)
 {
     (void)am;
-    const weighted_link_t *weighted = msg->size == sizeof *weighted ? msg->data : NULL;
-    for (size_t i = 0; weighted && i < msg->count; i++)
-        append_weighted(filling, weighted[i].link, weighted[i].weight);
-    if (!weighted)
+    if (msg->size == sizeof(link_t)) {
         append_links(filling, msg->data, msg->count);
+        return;
+    }
+    const weighted_link_t *weighted = msg->data;
+    for (size_t i = 0; i < msg->count; i++)
+        append_weighted(filling, weighted[i].link, weighted[i].weight);
 }
 
 static void append_and_mirror(void *user, const link_t *links, const double *weights, size_t count)

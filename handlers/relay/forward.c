@@ -70,6 +70,9 @@ static bool consume(am_t *am, struct peer *hop, const struct fragment *fragment,
     int rank = (int)head->rank;
     if (!(head->flags & RELAY_LAST_HOP))
         forward(am, hop->link.rank, *head, fragment->id, whole);
+    else if (peer_at(am, rank)
+                 ->connection.is_written_off) /* this also ends a batch that has begun */
+        ami_dispatch_runs(am, hop, rank, (struct span){NULL, 0});
     else if (head->flags & RELAY_ASKS)
         send_receipt(am, hop, am->rank, rank, fragment->id);
     else if (head->flags & RELAY_RUNS)

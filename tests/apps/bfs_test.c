@@ -258,7 +258,7 @@ Test(bfs, a_grid_talks_to_few_ranks_and_is_chosen_where_it_wins)
         cr_assert_lt(result_number(runs[i], "frontier_bytes_per_rank"),
                      result_number(runs[0], "frontier_bytes_per_rank"));
     }
-    for (size_t i = 0; i < COUNT(runs); i++)
+    for (size_t i = 0; i < 4; i++)
         json_decref(runs[i]);
 }
 

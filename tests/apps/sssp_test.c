@@ -107,16 +107,17 @@ static json_t *kronecker(int ranks, const char *const *env)
 Test(sssp, graph500_runs_both_kernels_on_the_same_roots)
 {
     const char *const *tcp = over_tcp();
-    json_t *runs[] = {kronecker(1, NULL), kronecker(5, NULL),
-                      kronecker(3, LIST(tcp[0], tcp[1], tcp[2], "AM_WINDOW=4K"))};
-    for (size_t i = 0; i < COUNT(runs); i++) {
+    enum { RUNS = 3 };
+    json_t *runs[RUNS] = {kronecker(1, NULL), kronecker(5, NULL),
+                          kronecker(3, LIST(tcp[0], tcp[1], tcp[2], "AM_WINDOW=4K"))};
+    for (size_t i = 0; i < RUNS; i++) {
         cr_assert_gt(result_number(runs[i], "sssp_harmonic_mean_TEPS"), 0);
         cr_assert_eq(result_number(runs[i], "sssp_mean_nedge"),
                      result_number(runs[0], "bfs_mean_nedge"));
     }
     /* An offer along each arc between ranks would be 1.6 messages for each edge. */
     cr_assert_lt(result_number(runs[1], "offers_per_search"), 0.6 * (16 << 12));
-    for (size_t i = 0; i < COUNT(runs); i++)
+    for (size_t i = 0; i < RUNS; i++)
         json_decref(runs[i]);
 }
 
@@ -133,7 +134,7 @@ Test(sssp, weights_that_mislead_the_buckets_cost_no_quadratic_work)
     fclose(file);
     json_t *results = results_of(run_on(2, in_temp("graph"), "--json", NULL));
     cr_assert_eq(result_number(results, "max_distance"), STEPS + 3);
-    cr_assert_lt(result_number(results, "offers_per_search"), STEPS * STEPS / 10);
+    cr_assert_lt(result_number(results, "offers_per_search"), STEPS * STEPS / 10.0);
     json_decref(results);
 }
 
@@ -143,8 +144,7 @@ Test(sssp, messy_files_give_the_clean_files_paths)
 {
     static const char *const files[] = {
         "1 2 0.5\n2 3 1.25\n1 3 7\n3 4 0\n",
-        "\357\273\277Roads\r\n\r\nFrom,To,Weight\r\n1,2,.5\r\n2,3,125e-2\r\n,,\r\n1,3,7\r\n3,4,-"
-        "0\r\n",
+        "\357\273\277Roads\r\n\r\nFrom,To,W\r\n1,2,.5\r\n2,3,125e-2\r\n,,\r\n1,3,7\r\n3,4,-0\r\n",
         "u;v;cost\n1;2;0,5\n2;3;1,250\n1;3;7\n3;4;0\n",
         "a,b,km\n1,2,\"0,5\"\n2,3,\"1,25\"\n1,3,7\n3,4,0\n",
         "length\tsource\ttarget\tyear\n0.5\t1\t2\t5\n1.25\t2\t3\t5\n7\t1\t3\t5\n0\t3\t4\t5\n",

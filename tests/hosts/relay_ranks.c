@@ -147,6 +147,26 @@ static void a_dead_receiver_is_an_error(am_t *unused)
     recover_and_finalize(AM_OK);
 }
 
+static void nothing_runs_from_a_rank_that_was_left_out(am_t *unused)
+{
+    (void)unused;
+    enum { SHRUNK = 1 };
+    int rank = begin();
+    send_some();
+    if (rank == SENDER)
+        OK(am_flush(stream.am));
+    if (rank == RELAY)
+        board_await(stream.board, SHRUNK, 1, NULL);
+    await_death(SENDER);
+    am_team_t *alone;
+    if (rank == RECEIVER) {
+        OK(am_team_shrink(stream.am, stream.pair, &alone));
+        board_add(stream.board, SHRUNK);
+    }
+    recover_and_finalize(AM_OK);
+    EQUAL(stream.next, rank == RECEIVER ? 100 : 0);
+}
+
 static void survivors_finish_relaying_before_they_leave(am_t *unused)
 {
     (void)unused;
@@ -190,6 +210,7 @@ int main(int argc, char **argv)
         CASE(a_failed_quiescence_is_report_enough, .traits = OWN_INIT),
         CASE(an_idle_relay_is_replaced, .traits = OWN_INIT),
         CASE(a_dead_receiver_is_an_error, .traits = OWN_INIT),
+        CASE(nothing_runs_from_a_rank_that_was_left_out, .traits = OWN_INIT),
         CASE(survivors_finish_relaying_before_they_leave, .traits = OWN_INIT),
         CASE(a_relay_dies_at_a_random_moment, .traits = OWN_INIT),
         END_OF_CASES,

@@ -47,6 +47,7 @@ Test(relay, a_death_is_an_error_and_never_a_silent_loss)
     assert_three_survive("a_failed_quiescence_is_report_enough", NULL);
     assert_three_survive("an_idle_relay_is_replaced", NULL);
     assert_three_survive("a_dead_receiver_is_an_error", NULL);
+    assert_three_survive("nothing_runs_from_a_rank_that_was_left_out", NULL);
     assert_three_survive("survivors_finish_relaying_before_they_leave", NULL);
     for (int seed = 1; seed <= repeats(3, 3, 100); seed++)
         assert_three_survive("a_relay_dies_at_a_random_moment", text("%d", seed));

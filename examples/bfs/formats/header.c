@@ -9,9 +9,8 @@
 #define INDICES "id index idx edge eid edgeid link row rowid key no nr num number unnamed"
 #define WEIGHTS "weight weights w wt"
 #define LENGTHS "cost length len dist distance"
-#define MEASURES                                                                                   \
-    WEIGHTS " " LENGTHS " depth value val time timestamp t ts date year capacity count rating "    \
-                        "score sign label type"
+#define OTHER_MEASURES "depth value val time timestamp t ts date year capacity count rating score"
+#define MEASURES WEIGHTS " " LENGTHS " " OTHER_MEASURES " sign label type"
 #define NO_WEIGHTS "timestamp ts date year sign label type name id index"
 
 /* "SrcNId", "From Node" and "node1" become "src_nid", "from_node" and "node_1". */

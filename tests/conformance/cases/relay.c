@@ -1,6 +1,8 @@
 /* AM_RELAY. Where a job is too small to relay, these cases show that the flag is harmless. */
 #include "tests/conformance/cases/cases.h"
 
+#include <pthread.h>
+
 #define LARGEST (300 * KIB) /* more than any packet */
 
 /* Each message's size and bytes follow from its two ranks and its number between them. */
@@ -8,7 +10,6 @@ struct traffic {
     am_t *am;
     am_id_t single, runs;
     long sent[MAX_RANKS], arrived[MAX_RANKS];
-    long replies_left;
 };
 
 static uint64_t key_of(int source, int destination, long number)
@@ -108,6 +109,30 @@ static void relayed_messages_run_once_in_order_with_their_source(am_t *am)
 static void relayed_messages_fit_the_smallest_buffers(am_t *am)
 {
     relayed_messages_run_once_in_order_with_their_source(am);
+}
+
+static void *send_to_everyone(void *user)
+{
+    const struct traffic *traffic = user;
+    for (long i = 0; i < scaled(4000) * am_size(traffic->am); i++)
+        OK(am_send(traffic->am, (int)(i % am_size(traffic->am)), traffic->single, &i, sizeof i,
+                   AM_RELAY));
+    return NULL;
+}
+
+static void threads_relay_beside_a_progress_thread(am_t *am)
+{
+    enum { THREADS = 3 };
+    long arrived = 0;
+    struct traffic traffic = {am, .single = serve(am, "count", count_message, &arrived)};
+    pthread_t threads[THREADS];
+    OK(am_barrier(am));
+    for (int i = 0; i < THREADS; i++)
+        EQUAL(pthread_create(&threads[i], NULL, send_to_everyone, &traffic), 0);
+    for (int i = 0; i < THREADS; i++)
+        EQUAL(pthread_join(threads[i], NULL), 0);
+    OK(am_quiesce(am));
+    EQUAL(arrived, THREADS * scaled(4000) * am_size(am));
 }
 
 struct walk {
@@ -247,6 +272,7 @@ const struct test_case relay_cases[] = {
     CASE(relayed_messages_run_once_in_order_with_their_source),
     CASE(relayed_messages_fit_the_smallest_buffers,
          .settings = "batch_size=256 window=32K ring_size=32K poll_us=1"),
+    CASE(threads_relay_beside_a_progress_thread, .settings = "threads=progress"),
     CASE(quiescence_waits_for_chains_of_relayed_messages),
     CASE(a_relayed_message_waits_for_its_receiver_to_leave, .min_ranks = 2),
     CASE(a_relayed_flood_leaves_memory_flat, .traits = PROCESS),
