@@ -203,7 +203,8 @@ summarise() {
     fi
     if ((failed)); then
         say "Failed"
-        awk '/^(ok|#|1\.\.)/ { left = 0 } sub(/^not ok - /, "") { left = 12 } left-- > 0' "$results"
+        awk '/^ok/ { left = 0 } sub(/^not ok - /, "") { print; left = 8 } /^      / && left-- > 0' \
+            "$results"
     elif (($1 != 0 || passed == 0)); then
         say "The tests could not be built, or did not run to their end"
         failed=1

@@ -19,7 +19,9 @@ static void bad_sends_are_refused(am_t *am)
         EQUAL(am_rank_status(am, ranks[i]), AM_ERR_ARG);
     }
     for (unsigned flag = 4; flag; flag <<= 1) {
-        FAILS(am_send(am, next, id, &id, 8, flag | AM_BATCH), AM_ERR_ARG);
+        if ((flag | AM_BATCH) != AM_RELAY)
+            FAILS(am_send(am, next, id, &id, 8, flag | AM_BATCH), AM_ERR_ARG);
+        FAILS(am_send(am, next, id, &id, 8, flag | AM_RELAY | AM_RUNS), AM_ERR_ARG);
         FAILS(am_send_zc(am, next, id, &id, 8, flag, NULL), AM_ERR_ARG);
         FAILS(am_reserve(am, next, id, 8, flag, &buffer), AM_ERR_ARG);
     }
