@@ -55,8 +55,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="show the groups and their measures")
     add("--quick", action="store_true", help="the headline measures, in a few seconds")
     add("--rounds", type=positive, default=5, metavar="N", help="turns each program takes (5)")
-    add("--seconds", type=positive, default=500, metavar="N",
-        help="the run's length, unless its first round takes over three quarters of that (500)")
+    add("--seconds", type=positive, default=570, metavar="N",
+        help="the run's length, unless its first round takes over three quarters of that (570)")
     add("--samples", type=positive, default=3, metavar="N", help="samples in each turn (3)")
     add("--sample-us", type=positive, default=3000, metavar="N", help="a sample's length (3000)")
     add("--patience", type=positive, default=10, metavar="N", help="seconds after which a short "

@@ -18,7 +18,7 @@ enum {
     SCANS_PER_ARC = 8, /* more shows that the buckets are too wide for these weights */
     NARROWING = 16,
     PULL_RATIO = 5,    /* pull once the waiting arcs are so many times the unsettled ones */
-    EARLY_RATIO = 256, /* the first vertices, with this share of the arcs, are never pulled from */
+    EARLY_RATIO = 256, /* the floor for pulling lies above vertices with this share of the arcs */
 };
 
 /* A path to vertex by way of parent. In a request, distance is only the arc's weight. */
