@@ -169,6 +169,13 @@ static inline void close_fast_path(struct peer *peer)
     peer->fast_limit = NULL;
 }
 
+/* A ring that is not watched may have a packet. */
+static inline unsigned bell_rang(const am_t *am)
+{
+    /* Relaxed: the transport's poll looks again, in order. */
+    return atomic_load_explicit(am->rings.bell, memory_order_relaxed);
+}
+
 static inline bool in_handler(const am_t *am)
 {
     return am->attention & ATTEND_POLLING;

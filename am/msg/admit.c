@@ -120,7 +120,7 @@ static bool may_go_on_or_overdraw(const am_t *am, const void *goal)
 static bool neglects_its_rings(am_t *am)
 {
     uint64_t header;
-    return has_batched_a_lot(am) && ring_set_peek(&am->rings, &header);
+    return has_batched_a_lot(am) && (bell_rang(am) || ring_set_peek(&am->rings, &header));
 }
 
 int ami_flow_wait(am_t *am, struct peer *peer, unsigned flags, enum flow_wait how,

@@ -24,12 +24,6 @@ static inline bool ends_before_report(const struct ring_reader *ring, uint64_t h
     return packet_end(ring, header) < ring->report_at;
 }
 
-static inline unsigned bell_rang(const am_t *am)
-{
-    /* Relaxed: the transport's poll looks again, in order. */
-    return atomic_load_explicit(am->rings.bell, memory_order_relaxed);
-}
-
 /* The rank's ring with its next packet's header, or NULL if a poll has to find that. */
 static inline struct ring_reader *await_in_ring(const am_t *am, int rank, uint64_t *header)
 {

@@ -175,7 +175,7 @@ static void a_sleeping_rank_always_wakes(am_t *am)
 }
 
 /* Half a ring of batches: room enough, but the peer's ring must not be left to fill meanwhile. */
-static void a_rank_that_sends_many_batches_serves_its_rings(am_t *am)
+static void send_many_batches_after_a_sleep(am_t *am, int sleep_ms)
 {
     struct board *board = board_open(am);
     long arrived = 0;
@@ -184,6 +184,7 @@ static void a_rank_that_sends_many_batches_serves_its_rings(am_t *am)
     OK(am_quiesce(am));
     board_add(board, 0);
     board_await(board, 0, am_size(am), am);
+    OK(am_wait(am, sleep_ms));
     board_add(board, 1);
     board_await(board, 1, am_size(am), NULL);
     if (am_rank(am) == last_rank(am) && all_on_shared_memory(am))
@@ -198,6 +199,14 @@ static void a_rank_that_sends_many_batches_serves_its_rings(am_t *am)
     }
     OK(am_quiesce(am));
     board_close(board);
+}
+
+static void a_rank_that_sends_many_batches_serves_its_rings(am_t *am)
+{
+    send_many_batches_after_a_sleep(am, 0);
+    OK(am_register(am, "count", NULL, NULL, NULL));
+    OK(am_barrier(am));
+    send_many_batches_after_a_sleep(am, 30); /* which parks the rings */
 }
 
 const struct test_case progress_cases[] = {
