@@ -38,6 +38,11 @@ static inline int must(int status)
 /* am_rank_info, for a rank that is in the job. */
 am_rank_info_t job_rank_info(const job_t *job, int rank);
 
+static inline size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 /* Zeroed, on huge pages if it is large. Both end the rank rather than return NULL. */
 void *job_alloc(size_t count, size_t size);
 void *job_resize(void *memory, size_t count, size_t size);

@@ -20,7 +20,7 @@ static inline void end_run(am_t *am, struct peer *peer)
     struct batch *batch = &peer->batch;
     if (!batch->run)
         return;
-    batch->run->count = run_length(batch);
+    batch->run->count = run_length(batch->run, batch->cursor);
     if (unlikely(am->observer))
         ami_observe_run_end(am, peer);
     if (batch->run->count == 0) /* its only message was reserved and cancelled */

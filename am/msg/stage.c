@@ -51,18 +51,12 @@ int ami_stage_open(am_t *am, struct stage *stage)
     return AM_OK;
 }
 
-static uint16_t open_run_length(const struct stage *stage)
-{
-    size_t bytes = (size_t)(stage->cursor - (const char *)(stage->run + 1));
-    return (uint16_t)(bytes / run_stride(stage->run->size));
-}
-
 /* At most: each destination of a run needs a header of its own. */
 static size_t packed_runs(const am_t *am, const struct stage *stage)
 {
     if (!stage->run)
         return stage->packed;
-    size_t count = open_run_length(stage);
+    size_t count = run_length(stage->run, stage->cursor);
     return stage->packed + count * run_stride(stage->run->size) +
            smaller(count, places_of(am, stage)) * sizeof(struct run);
 }
@@ -71,7 +65,7 @@ static void end_run(const am_t *am, struct stage *stage)
 {
     stage->packed = packed_runs(am, stage);
     if (stage->run)
-        stage->run->count = open_run_length(stage);
+        stage->run->count = run_length(stage->run, stage->cursor);
     stage->run = NULL;
     stage->limit = NULL;
 }

@@ -22,11 +22,10 @@ struct batch {
     const char *seen;             /* the cursor at the last poll */
 };
 
-/* The messages in the open run so far. */
-static inline uint16_t run_length(const struct batch *batch)
+/* The messages so far in an open run, which ends at the cursor. */
+static inline uint16_t run_length(const struct run *run, const char *cursor)
 {
-    size_t bytes = (size_t)(batch->cursor - (const char *)(batch->run + 1));
-    return (uint16_t)(bytes / run_stride(batch->run->size));
+    return (uint16_t)((size_t)(cursor - (const char *)(run + 1)) / run_stride(run->size));
 }
 
 /* A peer's backlog. Urgent sends stand at the front. */

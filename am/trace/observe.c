@@ -226,7 +226,7 @@ static void count_run(struct observer *observer, const struct peer *peer, uint16
 static void count_open_run(struct observer *observer, const struct peer *peer)
 {
     if (peer->batch.run)
-        count_run(observer, peer, run_length(&peer->batch));
+        count_run(observer, peer, run_length(peer->batch.run, peer->batch.cursor));
 }
 
 void ami_observe_run_end(am_t *am, const struct peer *peer)

@@ -44,14 +44,9 @@ struct transform {
     double computing;
 };
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static size_t pitch_for(const job_t *job, size_t longest)
 {
-    return smaller(PANEL_COLUMNS, longest / (size_t)job->ranks + 1) + PADDING;
+    return size_min(PANEL_COLUMNS, longest / (size_t)job->ranks + 1) + PADDING;
 }
 
 double transform_bytes(const job_t *job, size_t rows, size_t columns)
@@ -70,7 +65,7 @@ static size_t panel_count(const pass_t *pass)
 
 static size_t panel_start(const pass_t *pass, size_t panel)
 {
-    return smaller(pass->first + panel * PANEL_COLUMNS, pass->end);
+    return size_min(pass->first + panel * PANEL_COLUMNS, pass->end);
 }
 
 /* Starts to get the panel from the pass's source, or to put it in the same place in its target. */
@@ -118,7 +113,7 @@ static void store_twiddled(const transform_t *transform, const complex_t *from, 
 {
     const vector_t *to = transform->passes[0].to;
     complex_t *row = to->values + (column - to->first_row) * to->columns, fine[TWIDDLE_STEP];
-    size_t step = smaller(TWIDDLE_STEP, to->columns);
+    size_t step = size_min(TWIDDLE_STEP, to->columns);
     for (size_t k = 0; k < step; k++)
         fine[k] = twiddle(transform, k * column);
     for (size_t base = 0; base < to->columns; base += step) {
@@ -168,7 +163,7 @@ static void run_pass(transform_t *transform, const pass_t *pass)
     size_t panels = panel_count(pass), ordered = 0;
     for (size_t panel = 0; panel < panels; panel++) {
         slot_t *slot = &transform->slots[panel % transform->window];
-        for (; ordered < smaller(panel + transform->window, panels); ordered++)
+        for (; ordered < size_min(panel + transform->window, panels); ordered++)
             move_panel(transform, pass, ordered, false);
         must(am_counter_wait(am, &slot->arrived));
         must(am_counter_wait(am, &slot->left));

@@ -10,11 +10,6 @@ typedef struct axis {
     size_t parts, mine;
 } axis_t;
 
-static inline size_t size_min(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static inline size_t axis_part(const axis_t *axis, size_t index)
 {
     return index / axis->block % axis->parts;
