@@ -74,6 +74,9 @@ bool ami_survivors_have_met(am_t *am, struct shutdown *shutdown)
         shutdown->events_at_request = events_so_far(am);
         request_receipts(am);
     }
+    /* Rounds that are over need no repeating, however many a report claims. */
+    if (am->survivors.round > shutdown->round)
+        shutdown->round = am->survivors.round - 1;
     if (shutdown->stage == ROUND_DRAINS && has_drained(am)) {
         shutdown->stage = ROUND_MEETS;
         shutdown->active =

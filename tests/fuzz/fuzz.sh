@@ -24,7 +24,7 @@ for harness in "${harnesses[@]}"; do
     "tests/fuzz/$harness" -max_len=4096 -timeout=60 -entropic=0 -len_control=0 -close_fd_mask=2 \
         -print_final_stats=1 -artifact_prefix="$harness-" "$@" "${corpora[@]}" \
         >"$harness.log" 2>&1 || {
-        tail -n 100 "$harness.log" >&2
+        grep -avE '^(#[0-9]|INFO:)|NEW_FUNC' "$harness.log" | tail -n 100 >&2
         echo "$harness: failed; the whole log is $PWD/$harness.log" >&2
         exit 1
     }

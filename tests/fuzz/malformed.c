@@ -72,8 +72,25 @@ static bool is_refused(const struct fault *fault, uint64_t bits, enum wire_way w
     return failed && untouched;
 }
 
+/* No call can tell that this one is false, but am_finalize must return all the same. */
+static void finalize_after_a_report_of_round(uint64_t round)
+{
+    struct ring_report report = {round, 1, true};
+    pair_open();
+    struct wire_queue *queue = wire_queue_to(0);
+    struct wire_packet *packet = &queue->packets[queue->count++];
+    packet->size = PACKET_HEADER_SIZE + sizeof report;
+    packet->words[HEADER] =
+        (uint64_t)KIND_SURVIVORS << PACKET_KIND_SHIFT | sizeof report << PACKET_SIZE_SHIFT;
+    memcpy((char *)packet->words + PACKET_HEADER_SIZE, &report, sizeof report);
+    REQUIRE(pair_settle(AS_DATAGRAM) == AM_OK);
+    pair_close();
+}
+
 int main(void)
 {
+    finalize_after_a_report_of_round(UINT64_C(1) << 60);
+    finalize_after_a_report_of_round(UINT64_MAX);
     int status = 0;
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         for (enum wire_way way = AS_DATAGRAM; way <= THROUGH_RING; way++) {
