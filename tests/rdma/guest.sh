@@ -21,6 +21,8 @@ trap 'die "failed: $BASH_COMMAND"' ERR
 
 modules=(virtio_pci virtio_console 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm veth nf_tables
     nft_numgen)
+# Five levels of page tables and "rep movsb" are slow under emulation.
+cpu=max,-la57,-erms,-fsrm
 
 pack() {
     (cd "$1" && find . | cpio --quiet -o -H newc -R 0:0)
@@ -97,8 +99,8 @@ printf '%s\n' "$(cd "$(dirname "$0")/../.." && pwd -P)" "$(pwd -P)" >"$work/star
 mkfifo "$work/output"
 cat "$work/output" &
 timeout --foreground -k 5 "${LIBAM_TEST_GUEST_SECONDS:-300}" qemu-system-x86_64 \
-    -accel tcg,thread=multi -cpu max -smp 2 -m 3G -nodefaults -display none -nic none -no-reboot \
-    -kernel "$cache.kernel" -initrd "$work/initrd" \
+    -accel tcg,thread=multi -cpu "$cpu" -smp 2 -m 3G -nodefaults -display none -nic none \
+    -no-reboot -kernel "$cache.kernel" -initrd "$work/initrd" \
     -append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests" \
     -virtfs local,path=/,mount_tag=host,readonly=on,security_model=none,multidevs=remap \
     -serial "file:$work/console" -chardev "file,id=output,path=$work/output" \
