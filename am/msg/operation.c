@@ -54,19 +54,34 @@ int ami_operation_begin(am_t *am, struct operation *operation, int outcome)
     return outcome;
 }
 
-/* The peer or a device used the buffer, so a checker has not seen it, nor whether it was freed. */
-static void show_buffer_to_checker(const struct transfer *transfer)
+/* What lies between the blocks is not the transfer's. */
+static void show_blocks(const am_shape_t *shape, size_t dims, const char *start, bool written)
 {
-    ami_checker_expect_live(transfer->local, transfer->size);
-    if (transfer->kind != TRANSFER_PUT)
-        ami_checker_mark_written(transfer->local, transfer->size);
+    if (dims) {
+        for (size_t i = 0; i < shape->count[dims - 1]; i++)
+            show_blocks(shape, dims - 1, start + i * shape->local_stride[dims - 1], written);
+        return;
+    }
+    ami_checker_expect_live(start, shape->block_size);
+    if (written)
+        ami_checker_mark_written(start, shape->block_size);
+}
+
+/* The peer or a device used the buffer, so a checker has not seen it, nor whether it was freed. */
+__attribute__((cold, noinline)) static void
+show_buffer_to_checker(const struct operation *operation)
+{
+    const struct transfer *transfer = &operation->transfer;
+    const am_shape_t whole = {.block_size = transfer->size};
+    const am_shape_t *shape = operation->shape ? operation->shape : &whole;
+    show_blocks(shape, shape->dims, transfer->local, transfer->kind != TRANSFER_PUT);
 }
 
 void ami_operation_finish(am_t *am, struct operation *operation, int status)
 {
     note_progress(am);
     if (unlikely(am->checked) && status == AM_OK && !operation->has_returned_source)
-        show_buffer_to_checker(&operation->transfer);
+        show_buffer_to_checker(operation);
     am->operations.count--;
     am->operations.needing_calls -= operation->needs_calls;
     ami_gauge_remove(am, &peer_of(am, operation->transfer.rank)->operations, sizeof *operation);

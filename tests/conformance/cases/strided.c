@@ -201,6 +201,31 @@ static void a_put_can_transpose(am_t *am)
     segment_close(am, &segment);
 }
 
+/* Under a sanitizer, what lies between the two is forbidden. */
+static void blocks_may_lie_in_separate_allocations(am_t *am)
+{
+    enum { BLOCK = 4096 };
+    char *blocks[2] = {memset(allocate(BLOCK), 7, BLOCK), memset(allocate(BLOCK), 7, BLOCK)};
+    int last = (uintptr_t)blocks[1] > (uintptr_t)blocks[0];
+    size_t stride = (uintptr_t)blocks[last] - (uintptr_t)blocks[!last];
+    const am_shape_t shape = {BLOCK, 1, {2}, {stride}, {BLOCK}};
+    struct segment segment;
+    segment_open(am, &segment, (size_t)2 * BLOCK, REGISTERED);
+    am_remote_t *next = segment.of[next_rank(am)];
+    am_counter_t done = AM_COUNTER_INIT;
+    OK(am_put_strided(am, next, 0, blocks[!last], &shape, 0, NULL, 0, 0, &done));
+    OK(am_counter_wait(am, &done));
+    for (int i = 0; i < 2; i++)
+        memset(blocks[i], 0, BLOCK);
+    OK(am_get_strided(am, blocks[!last], next, 0, &shape, 0, &done));
+    OK(am_counter_wait(am, &done));
+    for (int i = 0; i < 2; i++) {
+        CHECK(all_bytes_are(blocks[i], BLOCK, 7));
+        free(blocks[i]);
+    }
+    segment_close(am, &segment);
+}
+
 static void empty_shapes_notify_and_bad_ones_are_refused(am_t *am)
 {
     static const am_shape_t bad[] = {
@@ -236,6 +261,7 @@ const struct test_case strided_cases[] = {
     CASE(a_progress_thread_serves_everything, .traits = PROCESS, .min_ranks = 2,
          .settings = "threads=progress cma=no"),
     CASE(a_put_can_transpose),
+    CASE(blocks_may_lie_in_separate_allocations, .traits = CORE),
     CASE(empty_shapes_notify_and_bad_ones_are_refused),
     END_OF_CASES,
 };
