@@ -2,6 +2,10 @@
 #include "tests/hosts/hosts.h"
 #include "tests/support/namespaces.h"
 
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 TestSuite(ofi, .timeout = 600);
 
 #define TCP "AM_TRANSPORT=shm,ofi", "FI_PROVIDER=tcp"
@@ -28,15 +32,32 @@ Test(ofi, everything_passes_on_tcp_between_hosts)
     run_programs(LIST(TCP));
 }
 
-/* Its sender repeats what is lost, so am_flush needs a receiver that polls, as in the core cases.
- */
-Test(ofi, the_core_cases_pass_on_datagrams_between_hosts)
+/* Installs conda-forge's in the build directory, once. Returns the setting that loads it. */
+static const char *newer_libfabric(void)
+{
+    heavy();
+    need_program("micromamba");
+    const char *prefix = built("conda/libfabric");
+    if (access(text("%s/lib/libfabric.so.1", prefix), F_OK) != 0)
+        assert_status(RUN(.argv = LIST("micromamba", "create", "--yes", "--quiet", "--root-prefix",
+                                       built("conda"), "--prefix", prefix, "--override-channels",
+                                       "--channel", "conda-forge", "libfabric>=2.4"),
+                          .limit = 300),
+                      0);
+    return text("LD_LIBRARY_PATH=%s:%s/lib", built(".libs"), prefix);
+}
+
+/* The sender repeats what is lost, so am_flush needs a receiver that polls, as these cases have. */
+Test(ofi, the_core_cases_pass_on_datagrams_of_a_newer_libfabric)
 {
     need_hosts();
-    const char *const *env = LIST("AM_TRANSPORT=shm,ofi", "FI_PROVIDER=udp");
+    const char *library = newer_libfabric();
+    const char *const *env = LIST("AM_TRANSPORT=shm,ofi", "FI_PROVIDER=udp", library);
     CONFORMS(.launcher = LIST(HOSTS, "up", "2", AMRUN("2", "1")), .env = env,
              .arguments = LIST("--scale", "50", "core"));
     run_programs(env);
+    conformance_survives_case(&(struct launch){.ranks = 3, .env = LIST(LOOPBACK("udp"), library)},
+                              "death_fails_unfinished_transfers");
 }
 
 /* Above a size, ofi_rxm's own protocol needs a handshake, so its messages are small. */
@@ -72,8 +93,6 @@ Test(ofi, survivors_carry_on)
     conformance_survives_case(
         &(struct launch){.ranks = 3, .env = LIST(LOOPBACK("tcp"), "AM_OFI_RMA=yes")},
         "death_fails_unfinished_transfers");
-    conformance_survives_case(&(struct launch){.ranks = 3, .env = LIST(LOOPBACK("udp"))},
-                              "death_fails_unfinished_transfers");
 }
 
 Test(ofi, a_cut_is_noticed_and_silence_is_not_a_death)
@@ -116,7 +135,25 @@ Test(ofi, a_provider_that_cannot_serve_is_told_what_it_lacks)
     assert_refused("FI_PROVIDER=absent", "FI_PROVIDER=absent lacks reliable datagram endpoints");
     assert_refused("AM_OFI_DEVICE=absent0", "absent0 names no domain; this host has: ");
     assert_refused("AM_OFI_RMA=no AM_OFI_ATOMICS=yes", "AM_OFI_ATOMICS=yes, but");
-    assert_refused("test $PMI_RANK = 0 || FI_PROVIDER=udp;", "set FI_PROVIDER to one that all");
+}
+
+Test(ofi, ranks_on_different_providers_are_refused)
+{
+    assert_refused(text("export '%s'; test $PMI_RANK = 0 || FI_PROVIDER=udp;", newer_libfabric()),
+                   "set FI_PROVIDER to one that all");
+}
+
+Test(ofi, udp_is_refused_where_it_corrupts_messages)
+{
+    const char *out = RUN(.argv = LIST(built("am-info")), .env = LIST(LOOPBACK("tcp"))).out;
+    assert_contains(out, "libfabric ");
+    char *dot;
+    long major = strtol(strstr(out, "libfabric ") + strlen("libfabric "), &dot, 10);
+    if (major * 100 + strtol(dot + 1, NULL, 10) < 204)
+        assert_refused("FI_PROVIDER=udp", "use libfabric 2.4 or newer");
+    else
+        assert_status(RUN(.argv = LIST(RANKS, "guest"), .ranks = 2, .env = LIST(LOOPBACK("udp"))),
+                      0);
 }
 
 /* Runs am-info on two hosts, of which so many show a Slingshot adapter in sysfs. */

@@ -10,4 +10,4 @@ EXTRA_DIST += tests/package/abi.ignore tests/package/abi.sh tests/package/baseli
 	tests/package/sysroot.sh
 
 distclean-local:
-	rm -rf arm64-sysroot
+	rm -rf arm64-sysroot conda

@@ -228,6 +228,19 @@ static int give_reason(struct provider *provider)
     return AM_OK;
 }
 
+/* Under load, its completion queue overwrites itself. That was mended in 2.3.1. */
+static int refuse_old_udp(const struct fi_info *info)
+{
+    const char *name = row_of(info)->name;
+    uint32_t version = ami_fi.version();
+    if (!name || strcmp(name, "udp") != 0 || version >= FI_VERSION(2, 4))
+        return AM_OK;
+    return ami_fail(AM_ERR_CONFIG,
+                    "ofi: the udp provider of libfabric %u.%u can corrupt messages; use libfabric "
+                    "2.4 or newer, or set FI_PROVIDER=tcp",
+                    FI_MAJOR(version), FI_MINOR(version));
+}
+
 static int choose_among(const struct transport_env *env, const struct fi_info *all,
                         struct provider *provider)
 {
@@ -239,6 +252,9 @@ static int choose_among(const struct transport_env *env, const struct fi_info *a
         return ami_fail(AM_ERR_CONFIG, "AM_OFI_DEVICE=%s names no domain; this host has: %s",
                         allowed, domains);
     }
+    int status = refuse_old_udp(best);
+    if (status < 0)
+        return status;
     provider->traits = row_of(best)->traits;
     pick_domain(env, provider->traits, domains, list_domains(all, best, allowed, domains));
     struct fi_info *info = provider->info = with_one_sided(env->settings, cheapest(all, domains));
