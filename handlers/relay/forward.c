@@ -86,11 +86,12 @@ static bool relay_run(am_t *am, const struct fragment *fragment)
 {
     const struct relay_head *head = fragment->head;
     struct peer *hop = peer_of(am, fragment->source);
-    if (head->rank >= (uint32_t)am->size) {
+    bool is_last_hop = head->flags & RELAY_LAST_HOP;
+    /* A rank's messages to itself are never relayed. */
+    if (head->rank >= (uint32_t)am->size || (is_last_hop && head->rank == (uint32_t)am->rank)) {
         ami_reject_packet(am, fragment->source);
         return true;
     }
-    bool is_last_hop = head->flags & RELAY_LAST_HOP;
     if (is_last_hop && fragment->offset == 0 && is_early(am, head))
         return false;
     if (fragment->size == fragment->total)

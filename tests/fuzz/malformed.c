@@ -72,25 +72,43 @@ static bool is_refused(const struct fault *fault, uint64_t bits, enum wire_way w
     return failed && untouched;
 }
 
+/* Returns the first failure of a poll, once rank 0 has had a packet that is only a head. */
+static int outcome_of_forged(uint64_t kind, am_id_t id, const void *head, size_t size)
+{
+    struct wire_queue *queue = wire_queue_to(0);
+    struct wire_packet *packet = &queue->packets[queue->count++];
+    packet->size = PACKET_HEADER_SIZE + size;
+    packet->words[HEADER] = kind << PACKET_KIND_SHIFT | size << PACKET_SIZE_SHIFT;
+    packet->words[ID] = id;
+    memcpy((char *)packet->words + PACKET_HEADER_SIZE, head, size);
+    return pair_settle(AS_DATAGRAM);
+}
+
 /* No call can tell that this one is false, but am_finalize must return all the same. */
 static void finalize_after_a_report_of_round(uint64_t round)
 {
     struct ring_report report = {round, 1, true};
     pair_open();
-    struct wire_queue *queue = wire_queue_to(0);
-    struct wire_packet *packet = &queue->packets[queue->count++];
-    packet->size = PACKET_HEADER_SIZE + sizeof report;
-    packet->words[HEADER] =
-        (uint64_t)KIND_SURVIVORS << PACKET_KIND_SHIFT | sizeof report << PACKET_SIZE_SHIFT;
-    memcpy((char *)packet->words + PACKET_HEADER_SIZE, &report, sizeof report);
-    REQUIRE(pair_settle(AS_DATAGRAM) == AM_OK);
+    REQUIRE(outcome_of_forged(KIND_SURVIVORS, 0, &report, sizeof report) == AM_OK);
     pair_close();
+}
+
+static bool runs_if_relayed_from(uint32_t source)
+{
+    struct relay_head head = {source, .flags = RELAY_LAST_HOP};
+    pair_open();
+    int status = outcome_of_forged(KIND_RELAY, pair.ids[PLAIN], &head, sizeof head);
+    bool ran = pair.handled;
+    REQUIRE(ran == (status == AM_OK));
+    pair_close();
+    return ran;
 }
 
 int main(void)
 {
     finalize_after_a_report_of_round(UINT64_C(1) << 60);
     finalize_after_a_report_of_round(UINT64_MAX);
+    REQUIRE(runs_if_relayed_from(1) && !runs_if_relayed_from(0) && !runs_if_relayed_from(2));
     int status = 0;
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         for (enum wire_way way = AS_DATAGRAM; way <= THROUGH_RING; way++) {
